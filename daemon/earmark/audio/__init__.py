@@ -1,0 +1,1 @@
+"""Bytes and files in, mono samples at the engine's rate out."""

@@ -1,0 +1,46 @@
+"""Sample-rate conversion that holds nothing back."""
+
+import av
+import numpy as np
+
+from earmark.units import Floats
+
+_DELAY_SECONDS = 0.005
+
+
+def packed_floats(frame: av.AudioFrame) -> Floats:
+    """The interleaved samples of a `flt` frame, without `to_ndarray`'s overhead."""
+    plane = memoryview(frame.planes[0])
+    return np.frombuffer(plane, np.float32, frame.samples * frame.layout.nb_channels)
+
+
+class Resampler:
+    """Converts a stream piece by piece; where the pieces are cut does not change the output.
+
+    The filter needs a few samples from the future. Starting it on silence turns that wait into a fixed
+    delay of 5 ms, so the output is never shorter than the input so far.
+    """
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        self._from_rate = from_rate
+        self._filter = av.AudioResampler("flt", "mono", to_rate) if from_rate != to_rate else None
+        self._lead_in = np.zeros(round(_DELAY_SECONDS * from_rate), np.float32)
+
+    def __call__(self, samples: Floats) -> Floats:
+        if self._filter is None or not len(samples):
+            return samples
+        samples = np.concatenate([self._lead_in, samples], dtype=np.float32)
+        self._lead_in = self._lead_in[:0]
+        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+        frame.sample_rate = self._from_rate
+        return np.concatenate([samples[:0], *map(packed_floats, self._filter.resample(frame))])
+
+
+def resample(samples: Floats, from_rate: int, to_rate: int) -> Floats:
+    """Convert a whole recording, keeping its timing."""
+    if from_rate == to_rate:
+        return samples
+    tail = np.zeros(round(2 * _DELAY_SECONDS * from_rate), np.float32)
+    converted = Resampler(from_rate, to_rate)(np.concatenate([samples, tail]))
+    delay = round(_DELAY_SECONDS * to_rate)
+    return converted[delay : delay + len(samples) * to_rate // from_rate]

@@ -1,0 +1,48 @@
+"""The errors that Earmark raises on purpose. Their messages are written for the user."""
+
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class EarmarkError(Exception):
+    """Something that the user can put right."""
+
+
+class SettingsError(EarmarkError):
+    """A flag, variable or line of config.toml is wrong."""
+
+
+class AudioError(EarmarkError):
+    """Audio cannot be read, or is not what it claims to be."""
+
+
+class ModelError(EarmarkError):
+    """A model is missing or unusable."""
+
+
+class StreamRefusedError(EarmarkError):
+    """A stream cannot open: its id is unusable or taken, or there is no room for it."""
+
+    def __init__(self, message: str, why: Literal["bad-id", "taken", "full"]) -> None:
+        super().__init__(message)
+        self.why = why
+
+
+class DaemonError(EarmarkError):
+    """A daemon cannot start, or cannot be reached."""
+
+
+def explain(error: "ValidationError") -> str:
+    """Each wrong key with its fault, on one line."""
+    faults = []
+    for fault in error.errors():
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            message = "no such key"
+        elif fault["type"] not in ("missing", "value_error"):
+            message += f", not {fault['input']!r}"
+        key = ".".join(map(str, fault["loc"]))
+        faults.append(f"{key}: {message}" if key else message)
+    return "; ".join(faults)

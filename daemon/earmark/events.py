@@ -1,0 +1,109 @@
+"""The events that Earmark publishes. docs/events.md describes them for subscribers."""
+
+from datetime import datetime
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+GENDERS = ("female", "male")
+AGES = ("child", "teens", "twenties", "thirties", "forties", "fifties", "sixties+")
+OTHER = "other"
+
+Reason: TypeAlias = Literal["confident", "deadline", "ended", "no-speech", "no-audio", "changed"]
+
+
+class Result(BaseModel):
+    """One question's answer: probabilities that sum to 1, and the likeliest label."""
+
+    top: str
+    probs: dict[str, float]
+
+
+Results: TypeAlias = dict[str, Result | None]
+
+
+class Segment(BaseModel):
+    """A stretch of one speaker in one language, in seconds from the start of the stream."""
+
+    start: float
+    end: float
+    language: str | None
+    speaker: str
+
+
+class BaseEvent(BaseModel):
+    v: Literal[1] = 1
+    type: str
+    stream: str = ""
+    seq: int = 0
+    """From 0 in its stream, with no gaps."""
+    time: float = 0
+    """Seconds of audio so far."""
+    at: datetime | None = Field(None, exclude_if=lambda at: at is None)
+    """When the daemon published it."""
+
+
+class Start(BaseEvent):
+    """A stream has opened."""
+
+    type: Literal["start"] = "start"
+    source: str
+    metadata: dict[str, str]
+    candidates: list[str]
+
+
+class Update(BaseEvent):
+    """The person talking now; sent for every 100 ms of audio."""
+
+    type: Literal["update"] = "update"
+    speech: float
+    speech_seconds: float
+    level: float
+    """RMS, in decibels below full scale."""
+    results: Results
+    mixed: bool
+
+
+class Decision(BaseEvent):
+    """The language to act on."""
+
+    type: Literal["decision"] = "decision"
+    language: str | None
+    confidence: float
+    reason: Reason
+    route: str | None = None
+    mixed: bool
+    speech_seconds: float
+    results: Results
+
+
+class Turn(Segment, BaseEvent):
+    """The speaker or the language has changed. This is the segment that finished."""
+
+    type: Literal["turn"] = "turn"
+
+
+class Status(BaseEvent):
+    """A fault or a recovery."""
+
+    type: Literal["status"] = "status"
+    code: str
+    message: str
+
+
+class End(BaseEvent):
+    """A stream has closed. Its results cover all of it."""
+
+    type: Literal["end"] = "end"
+    speech_seconds: float
+    results: Results
+    segments: list[Segment]
+    languages: dict[str, float]
+    """Each language's share of the speech."""
+    mixed: bool
+
+
+Event: TypeAlias = Start | Update | Decision | Turn | Status | End
+EVENT_TYPES = ("start", "update", "decision", "turn", "status", "end")
+EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+"""Parses any event's JSON, and gives their schema."""

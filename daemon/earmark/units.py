@@ -1,0 +1,19 @@
+"""The time grid that every part shares."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+
+RATE = 16_000
+"""Samples a second, inside the engine."""
+
+FRAME_SAMPLES = 160
+FRAMES_PER_SECOND = RATE // FRAME_SAMPLES
+
+HOP_FRAMES = 10
+"""A hop is the audio behind one `update` event."""
+HOP_SAMPLES = HOP_FRAMES * FRAME_SAMPLES
+HOPS_PER_SECOND = RATE // HOP_SAMPLES
