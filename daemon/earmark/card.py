@@ -1,0 +1,32 @@
+"""Every model is a folder: `model.onnx` and a `card.json` that says how to use it and where it came from."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from earmark.errors import ModelError, explain
+
+GRAPH_FILE = "model.onnx"
+CARD_FILE = "card.json"
+
+
+class Card(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    description: str
+    licence: str
+    credits: list[str] = []
+    measured: dict[str, float] = {}
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / CARD_FILE
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except OSError as error:
+            raise ModelError(f"{path}: {error.strerror}") from error
+        except ValidationError as error:
+            raise ModelError(f"{path}: {explain(error)}") from error
+
+    def write(self, folder: Path) -> None:
+        (folder / CARD_FILE).write_text(self.model_dump_json(indent=2) + "\n", "utf-8")

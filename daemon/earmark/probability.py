@@ -1,0 +1,35 @@
+"""From scores to the probabilities that events carry."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from earmark.events import Result
+from earmark.units import Floats
+
+_DIGITS = 4
+
+
+def softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def result(labels: Sequence[str], probabilities: Floats) -> Result:
+    """Rounded for the wire, with the rounding error given to the top label so that the sum stays 1."""
+    rounded = probabilities.astype(np.float64).round(_DIGITS).tolist()
+    top = int(probabilities.argmax())
+    rounded[top] = round(rounded[top] + 1 - sum(rounded), _DIGITS)
+    return Result(top=labels[top], probs=dict(zip(labels, rounded, strict=True)))
+
+
+class Trust(BaseModel, frozen=True):
+    """How far to believe a model's scores. More speech earns more, up to a limit."""
+
+    limit: float = 1
+    half_seconds: float = 0
+    """The speech that earns half of the limit."""
+
+    def after(self, seconds: float | Floats) -> float | Floats:
+        return self.limit * seconds / (seconds + self.half_seconds)

@@ -1,0 +1,1 @@
+"""Speech, gender, age and speaker, from the recurrent model."""

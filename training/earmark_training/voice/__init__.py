@@ -1,0 +1,1 @@
+"""Trains the shipped voice model: speech, gender, age and a voice embedding."""

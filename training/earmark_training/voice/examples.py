@@ -1,0 +1,99 @@
+"""Turns a manifest's recordings into augmented features, cached on disk so that a run can resume."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from rich.progress import track
+
+from earmark.audio.files import read
+from earmark.audio.resample import resample
+from earmark.features.extractor import Extractor
+from earmark.manifest import Clip
+from earmark.units import FRAME_SAMPLES, HOP_SAMPLES, RATE, Floats
+from earmark_training.augment import augment
+from earmark_training.silero import Silero
+from earmark_training.sounds import any_sound
+
+SPEEDS = (1.0, 0.9, 1.1)
+"""Played slower or faster, a voice counts as another speaker's."""
+
+_SYNTHETIC_SOUNDS = 400
+_SOUND_SAMPLES = 5 * RATE
+
+T = TypeVar("T")
+
+
+@dataclass
+class Source:
+    """A decoded recording and the teacher's opinion of each frame."""
+
+    clip: Clip
+    samples: Floats
+    speech: Floats
+
+
+@dataclass
+class Example:
+    """One augmented hearing of a recording, or of a synthetic sound."""
+
+    clip: Clip | None
+    """None for anything but speech."""
+    speed: int
+    """An index into `SPEEDS`."""
+    vectors: Floats
+    speech: Floats
+
+
+def cached(path: Path, make: Callable[[], T]) -> T:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(pickle.dumps(make()))
+        partial.replace(path)
+    return pickle.loads(path.read_bytes())
+
+
+def decode(clips: Sequence[Clip], threads: int) -> list[Source]:
+    teacher = Silero()
+
+    def one(clip: Clip) -> Source:
+        samples = read(clip.path)
+        samples = samples * np.float32(0.5 / (np.abs(samples).max(initial=0) + 1e-6))
+        return Source(clip, samples.astype(np.float16), teacher(samples) * clip.is_speech)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(track(pool.map(one, clips), "Decoding", total=len(clips)))
+
+
+def hear(sources: Sequence[Source], extractor: Extractor, seed: int) -> Iterator[Example]:
+    """Every source once, and some synthetic sounds, each in conditions of its own."""
+    rng = np.random.default_rng(seed)
+    sounds = [any_sound(rng, _SOUND_SAMPLES) for _ in range(min(_SYNTHETIC_SOUNDS, len(sources)))]
+    noises = sounds + [s.samples.astype(np.float32) for s in sources if not s.clip.is_speech]
+
+    def example(clip: Clip | None, speed: int, samples: Floats, speech: Floats) -> Example:
+        samples, speech = _between_silences(rng, samples, speech)
+        vectors = extractor.whole(augment(rng, samples, noises))
+        return Example(clip, speed, vectors.astype(np.float16), speech[: len(vectors)].astype(np.float16))
+
+    for sound in sounds:
+        yield example(None, 0, sound, np.zeros(len(sound) // FRAME_SAMPLES))
+    for source in sources:
+        speed = int(rng.choice(len(SPEEDS), p=(0.5, 0.25, 0.25)))
+        samples = resample(source.samples.astype(np.float32), round(RATE * SPEEDS[speed]), RATE)
+        frames = np.arange(len(samples) // FRAME_SAMPLES) * SPEEDS[speed]
+        speech = source.speech.take(frames.astype(int), mode="clip")
+        yield example(source.clip if source.clip.is_speech else None, speed, samples, speech)
+
+
+def _between_silences(rng: Generator, samples: Floats, speech: Floats) -> tuple[Floats, Floats]:
+    before = int(rng.integers(60) if rng.random() < 0.3 else 0)
+    after = HOP_SAMPLES // FRAME_SAMPLES + int(rng.integers(60) if rng.random() < 0.3 else 0)
+    lead_in = before * FRAME_SAMPLES + int(rng.integers(FRAME_SAMPLES))
+    return np.pad(samples, (lead_in, after * FRAME_SAMPLES)), np.pad(speech, (before, after + 2))
