@@ -1,0 +1,27 @@
+"""Live language, gender, age and speaker probabilities. docs/python.md describes this API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from earmark.errors import EarmarkError
+
+if TYPE_CHECKING:
+    from earmark.classifier import Classifier
+    from earmark.client import subscribe, subscribe_async
+    from earmark.settings import Settings
+
+__all__ = ["Classifier", "EarmarkError", "Settings", "subscribe", "subscribe_async"]
+
+_HOMES = {
+    "Classifier": "classifier",
+    "Settings": "settings",
+    "subscribe": "client",
+    "subscribe_async": "client",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `earmark --help` and subscribers do not load the models' libraries."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'earmark' has no attribute {name!r}")
+    return getattr(import_module(f"earmark.{_HOMES[name]}"), name)

@@ -1,0 +1,60 @@
+"""Subscribes to a running daemon."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlencode
+
+from websockets.asyncio import client as asyncio_client
+from websockets.exceptions import ConnectionClosedError, InvalidStatus, WebSocketException
+from websockets.sync import client as sync_client
+
+from earmark.errors import DaemonError
+from earmark.events import EVENT, Event
+
+DEFAULT_URL = "http://127.0.0.1:8765"
+_SERVICE_RESTART = 1012
+
+
+def subscribe(
+    url: str = DEFAULT_URL, *, stream: str | None = None, types: Iterable[str] = (), token: str | None = None
+) -> Iterator[Event]:
+    """The daemon's events, until it stops. Raises `DaemonError` if the connection fails or is lost."""
+    with _explained(url), sync_client.connect(_events_url(url, stream, types), **_options(token)) as socket:
+        for message in socket:
+            yield EVENT.validate_json(message)
+
+
+async def subscribe_async(
+    url: str = DEFAULT_URL, *, stream: str | None = None, types: Iterable[str] = (), token: str | None = None
+) -> AsyncIterator[Event]:
+    """`subscribe`, for asyncio."""
+    with _explained(url):
+        async with asyncio_client.connect(_events_url(url, stream, types), **_options(token)) as socket:
+            async for message in socket:
+                yield EVENT.validate_json(message)
+
+
+def _events_url(url: str, stream: str | None, types: Iterable[str]) -> str:
+    base = url.replace("http", "ws", 1) if url.startswith("http") else url
+    filters = {"stream": stream, "types": types if isinstance(types, str) else ",".join(types)}
+    query = urlencode({name: value for name, value in filters.items() if value})
+    return f"{base.rstrip('/').removesuffix('/v1/events')}/v1/events?{query}"
+
+
+def _options(token: str | None) -> dict[str, Any]:
+    return {"additional_headers": {"Authorization": f"Bearer {token}"} if token else {}, "max_size": None}
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidStatus as error:
+        body = bytes(error.response.body).decode(errors="replace")
+        raise DaemonError(f"{url} refused with status {error.response.status_code}: {body}") from error
+    except ConnectionClosedError as error:
+        if error.rcvd is None or error.rcvd.code != _SERVICE_RESTART:
+            raise DaemonError(f"lost the connection to {url}: {error}") from error
+    except (OSError, WebSocketException) as error:
+        raise DaemonError(f"cannot reach a daemon at {url}: {error}") from error

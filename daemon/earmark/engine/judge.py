@@ -1,0 +1,138 @@
+"""A stream's slow path: language looks, and the decisions, turns and ending that depend on them.
+
+The fast path leaves checkpoints, and the judge takes them strictly in order, pausing for each look that it
+wants. So what it concludes depends on the audio alone, and not on how long the looks take.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from earmark.engine.decider import Decider, Verdict
+from earmark.engine.speech import RecentSpeech
+from earmark.engine.timeline import Timeline
+from earmark.events import Decision, End, Event, Reason, Result, Results, Turn
+from earmark.language.candidates import Candidates
+from earmark.language.tracker import LanguageChange, LanguageTracker
+from earmark.settings import DecisionSettings
+from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.voice.tracker import SpeakerChange
+
+_MOST_CHECKPOINTS = 12
+_NOTABLE_SPEECH_HOPS = 3
+
+
+class Cause(Enum):
+    SPEECH = auto()
+    PAUSE = auto()
+    TURN = auto()
+    FORGET = auto()
+    DEADLINE = auto()
+    END = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """What the fast path knew at one moment."""
+
+    cause: Cause
+    speech: RecentSpeech
+    speaker: str
+    results: Results
+    has_audio: bool
+    change: SpeakerChange | None = None
+
+
+class Judge:
+    def __init__(self, candidates: Candidates, settings: DecisionSettings, emit: Callable[[Event], None]) -> None:
+        self.tracker = LanguageTracker(candidates)
+        self.decider = Decider(settings)
+        self._timeline = Timeline()
+        self._emit = emit
+        self._forgotten = 0
+        self._checkpoints: deque[Checkpoint] = deque()
+        self._work = self._judge_checkpoints()
+        self.wanted: Floats | None = next(self._work)
+        """The samples whose look it is waiting for."""
+
+    def add(self, checkpoint: Checkpoint) -> None:
+        self._checkpoints.append(checkpoint)
+        if self.wanted is None:
+            self.resume(None)
+
+    def resume(self, logits: Floats | None) -> None:
+        """Go on with the wanted look's logits, or with None if there will be none."""
+        self.wanted = self._work.send(logits)
+
+    def shed_backlog(self) -> int:
+        """When looks cannot keep up, drop the routine checkpoints but the latest. Returns how many went."""
+        count = len(self._checkpoints)
+        if count > _MOST_CHECKPOINTS:
+            *older, latest = self._checkpoints
+            self._checkpoints = deque([*(c for c in older if c.cause not in (Cause.SPEECH, Cause.PAUSE)), latest])
+        return count - len(self._checkpoints)
+
+    def _judge_checkpoints(self) -> Generator[Floats | None, Floats | None, None]:
+        while True:
+            while not self._checkpoints:
+                yield None
+            checkpoint = self._checkpoints.popleft()
+            now = checkpoint.speech.spoken
+            self._timeline.notice(checkpoint.speech)
+            if change := checkpoint.change:
+                self._turn(checkpoint, self.tracker.restart(change.position, keep_expecting=True), change.finished)
+            elif checkpoint.cause is Cause.FORGET:
+                self._turn(checkpoint, self.tracker.restart(now, keep_expecting=False), checkpoint.speaker)
+                self.decider.forget()
+                self._forgotten = now
+
+            start = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause))
+            logits = None if start is None else (yield checkpoint.speech.samples_since(start))
+            if start is not None and logits is not None:
+                if language_change := self.tracker.saw(start, now, logits):
+                    self._turn(checkpoint, language_change, checkpoint.speaker)
+                answer = self.tracker.result
+                self._announce(checkpoint, self.decider.consider(answer, self.tracker.heard_seconds), answer)
+
+            if checkpoint.cause is Cause.DEADLINE:
+                self._force(checkpoint, "deadline")
+            elif checkpoint.cause is Cause.END:
+                self._force(checkpoint, "ended")
+                self._end(checkpoint)
+
+    def _is_urgent(self, cause: Cause) -> bool:
+        """Whether even a little new speech deserves a look."""
+        if cause in (Cause.PAUSE, Cause.DEADLINE):
+            return not self.decider.has_decided or self.tracker.result is None
+        return cause is not Cause.SPEECH
+
+    def _turn(self, checkpoint: Checkpoint, change: LanguageChange, speaker: str) -> None:
+        if segment := self._timeline.cut(checkpoint.speech, change.position, speaker, change.finished):
+            self._emit(Turn(**segment.model_dump()))
+
+    def _force(self, checkpoint: Checkpoint, reason: Reason) -> None:
+        if checkpoint.speech.spoken - self._forgotten < _NOTABLE_SPEECH_HOPS:
+            reason = "no-speech" if checkpoint.has_audio else "no-audio"
+        answer = self.tracker.result
+        self._announce(checkpoint, self.decider.force(answer, reason), answer)
+
+    def _announce(self, checkpoint: Checkpoint, verdict: Verdict | None, answer: Result | None) -> None:
+        if verdict:
+            seconds = checkpoint.speech.spoken / HOPS_PER_SECOND
+            results = {"language": answer} | checkpoint.results
+            self._emit(Decision(**verdict._asdict(), mixed=self.tracker.mixed, speech_seconds=seconds, results=results))
+
+    def _end(self, checkpoint: Checkpoint) -> None:
+        speech = checkpoint.speech
+        if speech.spoken >= _NOTABLE_SPEECH_HOPS:
+            self._timeline.cut(speech, speech.spoken, checkpoint.speaker, self.tracker.language)
+        self._emit(
+            End(
+                speech_seconds=speech.spoken / HOPS_PER_SECOND,
+                results={"language": self.tracker.overall(speech.spoken)} | checkpoint.results,
+                segments=list(self._timeline.segments),
+                languages=self._timeline.language_shares(),
+                mixed=self._timeline.is_mixed,
+            )
+        )

@@ -1,0 +1,70 @@
+"""Finds the speech in a stream, and keeps its last few seconds with the long pauses cut out."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from earmark.units import HOPS_PER_SECOND, Floats
+
+_STARTS_ABOVE, _STOPS_BELOW = 0.6, 0.4
+_HOPS_BEFORE, _HOPS_AFTER = 2, 2
+"""Kept around speech, where soft consonants hide."""
+_KEPT_HOPS = 80
+
+
+class Hop(NamedTuple):
+    number: int
+    spoken: int
+    """How many hops of speech came before it. Trackers count in these, so pauses do not concern them."""
+    is_speech: bool
+    samples: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class RecentSpeech:
+    """A snapshot. Positions older than the snapshot are read as its beginning."""
+
+    hops: tuple[Hop, ...]
+    spoken: int
+
+    def samples_since(self, position: int) -> Floats:
+        start = next(i for i, hop in enumerate(self.hops) if hop.is_speech and hop.spoken >= position)
+        lead_in = [hop for hop in self.hops[max(0, start - _HOPS_BEFORE) : start] if not hop.is_speech]
+        return np.concatenate([hop.samples for hop in (*lead_in, *self.hops[start:])])
+
+    def seconds_around(self, position: int) -> tuple[float, float]:
+        """When the speech before a position ended, and when the speech after it began."""
+        speech = [hop for hop in self.hops if hop.is_speech]
+        end = max((hop.number + 1 for hop in speech if hop.spoken < position), default=speech[0].number)
+        start = min((hop.number for hop in speech if hop.spoken >= position), default=end)
+        return end / HOPS_PER_SECOND, start / HOPS_PER_SECOND
+
+
+class SpeechGate:
+    def __init__(self) -> None:
+        self._kept: deque[Hop] = deque(maxlen=_KEPT_HOPS)
+        self._lead_in: deque[Hop] = deque(maxlen=_HOPS_BEFORE)
+        self._hops = 0
+        self.spoken = 0
+        """Hops of speech so far."""
+        self.pause = _HOPS_AFTER
+        """Hops since the last one of speech."""
+
+    def hear(self, samples: Floats, probability: float) -> bool:
+        """Whether this hop is speech."""
+        is_speech = probability > (_STARTS_ABOVE if self.pause else _STOPS_BELOW)
+        hop = Hop(self._hops, self.spoken, is_speech, samples)
+        self.pause = 0 if is_speech else self.pause + 1
+        if self.pause > _HOPS_AFTER:
+            self._lead_in.append(hop)
+        else:
+            self._kept.extend((*self._lead_in, hop))
+            self._lead_in.clear()
+        self._hops += 1
+        self.spoken += is_speech
+        return is_speech
+
+    def snapshot(self) -> RecentSpeech:
+        return RecentSpeech(tuple(self._kept), self.spoken)

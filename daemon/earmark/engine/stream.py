@@ -1,0 +1,132 @@
+"""One stream's fast path: a hop in, an `update` out, and now and then a checkpoint for its judge."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from earmark.engine.intake import Intake
+from earmark.engine.judge import Cause, Checkpoint, Judge
+from earmark.engine.speech import SpeechGate
+from earmark.events import End, Event, Start, Status, Update
+from earmark.language.candidates import Candidates
+from earmark.settings import Settings
+from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.voice.model import VoiceModel
+from earmark.voice.tracker import SpeakerChange, VoiceTracker
+
+_CHECKPOINT_HOPS = 5
+"""Of speech, or of silence after it."""
+_SILENT_POWER = 1e-10
+
+
+@dataclass(frozen=True)
+class StreamSpec:
+    id: str
+    rate: int
+    source: str
+    languages: tuple[str, ...] | None = None
+    """None takes the settings' candidates; empty means any language."""
+    priors: Mapping[str, float] = field(default_factory=dict)
+    """The expected share of some of the languages, or of `other`."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+class Stream:
+    def __init__(self, spec: StreamSpec, model: VoiceModel, settings: Settings, emit: Callable[[Event], None]) -> None:
+        languages = settings.languages if spec.languages is None else spec.languages
+        self.id = spec.id
+        self.intake = Intake(spec.rate)
+        self.voice_state = model.new_state()
+        self.judge = Judge(Candidates(languages, spec.priors), settings.decision, self._emit)
+        self.waits_for_looks = True
+        """Recordings wait, so that every event repeats. Live audio does not."""
+        self.is_closing = False
+        self.has_ended = False
+        self._gate = SpeechGate()
+        self._voices = VoiceTracker(model.card)
+        self._hops_to_decide = math.ceil(settings.decision.deadline_seconds * HOPS_PER_SECOND)
+        self._deadline_hop = self._hops_to_decide
+        self._publish = emit
+        self._seq = 0
+        self._reported_bad_samples = False
+        self._emit(Start(source=spec.source, metadata=dict(spec.metadata), candidates=list(languages)))
+
+    def feed(self, samples: Floats) -> None:
+        """Add mono samples at the stream's own rate."""
+        if not self.is_closing:
+            self.intake.add(samples)
+
+    def close(self) -> None:
+        """No more audio will come. `end` follows once the rest is heard."""
+        if not self.is_closing:
+            self.is_closing = True
+            self._end_if_drained()
+
+    def expire(self) -> None:
+        """The deadline has passed by the clock, though not in audio: decide on what there is."""
+        if not self.is_closing:
+            self._checkpoint(Cause.DEADLINE)
+
+    def forget(self) -> None:
+        """Decide afresh, with a new deadline, on the audio that has not been heard yet."""
+        if not self.is_closing:
+            self._checkpoint(Cause.FORGET)
+            self._voices.end_turn()
+            self._deadline_hop = self.intake.hops_taken + self._hops_to_decide
+
+    def report(self, code: str, message: str) -> None:
+        if not self.has_ended:
+            self._emit(Status(code=code, message=message))
+
+    @property
+    def has_hop(self) -> bool:
+        if self.waits_for_looks and self.judge.wanted is not None:
+            return False
+        return self.intake.whole_hops > 0 or (self.is_closing and not self.intake.is_empty)
+
+    def advance(self, samples: Floats, speech: float, evidence: Floats) -> None:
+        """Take in the hop that `intake` dealt, and what the voice model made of it."""
+        pause = self._gate.pause
+        is_speech = self._gate.hear(samples, speech)
+        change = self._voices.hear(evidence, pause) if is_speech else None
+        if self.intake.bad_samples and not self._reported_bad_samples:
+            self._reported_bad_samples = True
+            self.report("bad-samples", "samples that are not finite, or far outside -1..1, are heard as silence")
+        if self.intake.whole_hops >= 0:  # A last, partial hop is heard but gets no update.
+            self._update(samples, speech)
+
+        if change:
+            self._checkpoint(Cause.TURN, change)
+        elif is_speech and self._gate.spoken % _CHECKPOINT_HOPS == 0:
+            self._checkpoint(Cause.SPEECH)
+        elif self._gate.pause == _CHECKPOINT_HOPS and self._gate.spoken:
+            self._checkpoint(Cause.PAUSE)
+        if self.intake.hops_taken == self._deadline_hop:
+            self._checkpoint(Cause.DEADLINE)
+        self._end_if_drained()
+
+    def _update(self, samples: Floats, speech: float) -> None:
+        self._emit(
+            Update(
+                speech=round(speech, 3),
+                speech_seconds=self._gate.spoken / HOPS_PER_SECOND,
+                level=round(10 * math.log10(float(samples @ samples) / len(samples) + _SILENT_POWER), 1),
+                results={"language": self.judge.tracker.result} | self._voices.results,
+                mixed=self.judge.tracker.mixed,
+            )
+        )
+
+    def _end_if_drained(self) -> None:
+        if self.is_closing and self.intake.is_empty:
+            self._checkpoint(Cause.END)
+
+    def _checkpoint(self, cause: Cause, change: SpeakerChange | None = None) -> None:
+        results = self._voices.overall() if cause is Cause.END else self._voices.results
+        has_audio = self.intake.hops_taken > 0
+        self.judge.add(Checkpoint(cause, self._gate.snapshot(), self._voices.speaker, results, has_audio, change))
+
+    def _emit(self, event: Event) -> None:
+        event.stream, event.seq, event.time = self.id, self._seq, self.intake.seconds_taken
+        self._seq += 1
+        self.has_ended = isinstance(event, End)
+        self._publish(event)

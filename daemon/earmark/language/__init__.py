@@ -1,0 +1,1 @@
+"""Language, from short looks by Whisper."""

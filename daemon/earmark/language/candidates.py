@@ -1,0 +1,63 @@
+"""Reads Whisper's scores as probabilities of the languages that a stream expects."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from earmark.events import OTHER, Result
+from earmark.language.codes import CLOSE_GROUPS, CODES
+from earmark.probability import result
+from earmark.units import Floats
+
+_OTHER_PRIOR = 0.2
+_LEAST_OF_PRIOR = 0.02
+"""However unexpected a language is, enough speech must be able to prove it."""
+_LEADING = 5
+
+
+class Candidates:
+    """Distributions here are over `labels`: the candidates and `other`, or without candidates, every language."""
+
+    def __init__(self, languages: Sequence[str], priors: Mapping[str, float] = {}) -> None:
+        """`priors` are the expected shares of some labels. The other labels divide what is left."""
+        self._is_open = not languages
+        self.labels = CODES if self._is_open else (*languages, OTHER)
+        label_of = {code: code for code in languages or CODES}
+        for group in CLOSE_GROUPS:
+            # The only candidate in a group gets the evidence for all of it.
+            if len(chosen := set(group) & set(languages)) == 1:
+                label_of |= dict.fromkeys(group, *chosen)
+        self._label_index = np.array([self.labels.index(label_of.get(code, OTHER)) for code in CODES])
+        self._others = max(1, len(CODES) - len(label_of))
+
+        self.prior: Floats = np.full(len(self.labels), 1 / len(self.labels))
+        if not self._is_open:
+            self.prior = np.append(np.full(len(languages), (1 - _OTHER_PRIOR) / len(languages)), _OTHER_PRIOR)
+        given = np.array([priors.get(label, np.nan) for label in self.labels])
+        free = np.isnan(given)
+        if free.any():
+            given[free] = self.prior[free] / self.prior[free].sum() * max(0, 1 - given[~free].sum())
+        given = np.maximum(given, _LEAST_OF_PRIOR * self.prior)
+        self.prior = given / given.sum()
+
+    def posterior(self, log_likelihoods: Floats, prior: Floats) -> Floats:
+        """From a score for each of `CODES`."""
+        likelihoods = np.exp(log_likelihoods - log_likelihoods.max())
+        by_label = np.bincount(self._label_index, likelihoods, len(self.labels))
+        if not self._is_open:
+            by_label[-1] /= self._others
+        return by_label * prior / (by_label @ prior)
+
+    def result(self, probabilities: Floats) -> Result:
+        if not self._is_open:
+            return result(self.labels, probabilities)
+        order = np.argsort(-probabilities, kind="stable")
+        remainders = np.maximum(1 - np.cumsum(probabilities[order]), 0)
+        # List enough languages that the remainder never outranks the best of them.
+        count = max(_LEADING, int(np.argmax(remainders < probabilities[order[0]])) + 1)
+        labels = [*(self.labels[index] for index in order[:count]), OTHER]
+        return result(labels, np.append(probabilities[order[:count]], remainders[count - 1]))
+
+
+def are_close(one: str, other: str) -> bool:
+    return one == other or any(one in group and other in group for group in CLOSE_GROUPS)

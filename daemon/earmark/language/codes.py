@@ -1,0 +1,40 @@
+"""The languages that Whisper knows, in the order of its tokens."""
+
+import difflib
+from collections.abc import Iterable
+
+_TABLE = """
+en English, zh Chinese, de German, es Spanish, ru Russian, ko Korean, fr French, ja Japanese, pt Portuguese,
+tr Turkish, pl Polish, ca Catalan, nl Dutch, ar Arabic, sv Swedish, it Italian, id Indonesian, hi Hindi,
+fi Finnish, vi Vietnamese, he Hebrew, uk Ukrainian, el Greek, ms Malay, cs Czech, ro Romanian, da Danish,
+hu Hungarian, ta Tamil, no Norwegian, th Thai, ur Urdu, hr Croatian, bg Bulgarian, lt Lithuanian, la Latin,
+mi Maori, ml Malayalam, cy Welsh, sk Slovak, te Telugu, fa Persian, lv Latvian, bn Bengali, sr Serbian,
+az Azerbaijani, sl Slovenian, kn Kannada, et Estonian, mk Macedonian, br Breton, eu Basque, is Icelandic,
+hy Armenian, ne Nepali, mn Mongolian, bs Bosnian, kk Kazakh, sq Albanian, sw Swahili, gl Galician,
+mr Marathi, pa Punjabi, si Sinhala, km Khmer, sn Shona, yo Yoruba, so Somali, af Afrikaans, oc Occitan,
+ka Georgian, be Belarusian, tg Tajik, sd Sindhi, gu Gujarati, am Amharic, yi Yiddish, lo Lao, uz Uzbek,
+fo Faroese, ht Haitian, ps Pashto, tk Turkmen, nn Nynorsk, mt Maltese, sa Sanskrit, lb Luxembourgish,
+my Burmese, bo Tibetan, tl Tagalog, mg Malagasy, as Assamese, tt Tatar, haw Hawaiian, ln Lingala, ha Hausa,
+ba Bashkir, jv Javanese, su Sundanese
+"""
+NAMES = dict(entry.split() for entry in _TABLE.split(","))
+CODES = tuple(NAMES)
+
+CLOSE_GROUPS = (("hi", "ur"), ("id", "ms"), ("no", "nn"), ("bs", "hr", "sr"))
+"""Languages that a few seconds of speech cannot tell apart."""
+
+_BY_WORD = {word.lower(): code for code, name in NAMES.items() for word in (code, name)} | {"nb": "no"}
+
+
+def parse(languages: str | Iterable[str]) -> tuple[str, ...]:
+    """Codes from a list, or from text such as `en, ES, French, pt-BR`. Raises ValueError if one is unknown."""
+    text = languages if isinstance(languages, str) else ",".join(map(str, languages))
+    codes = []
+    for word in text.replace(",", " ").replace(";", " ").split():
+        key = word.lower().replace("_", "-").partition("-")[0]
+        if key not in _BY_WORD:
+            near = [_BY_WORD[match] for match in difflib.get_close_matches(key, _BY_WORD, n=1, cutoff=0.7)]
+            hint = f"did you mean {near[0]} ({NAMES[near[0]]})?" if near else "`earmark languages` lists them"
+            raise ValueError(f"unknown language {word!r}; {hint}")
+        codes.append(_BY_WORD[key])
+    return tuple(dict.fromkeys(codes))

@@ -1,0 +1,139 @@
+"""Turns Whisper's weights into a small graph that answers one question: which language?
+
+The encoder runs on as many tokens as it is given, each with a position and a weight, so a few tokens can
+stand in for the silence that Whisper expects up to 30 s. The decoder runs for one step.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from earmark.features.mel import BANDS
+from earmark.graph import RUNTIME_DOMAIN, Graph, Value
+from earmark.units import Floats
+
+_HEAD_SIZE = 64
+_QUERY_SCALE = _HEAD_SIZE**-0.5
+_LARGEST_LEVEL = 63
+"""Seven bits: with eight, the sums saturate on processors that lack VNNI."""
+
+
+class _Affine(NamedTuple):
+    """`x @ matrix + bias`"""
+
+    matrix: Floats
+    bias: Floats
+
+    def then(self, following: "_Affine") -> "_Affine":
+        return _Affine(self.matrix @ following.matrix, self.bias @ following.matrix + following.bias)
+
+    def times(self, factor: float) -> "_Affine":
+        return _Affine(self.matrix * factor, self.bias * factor)
+
+
+def build(weights: Mapping[str, Floats], start_token: int, tokens: Sequence[int], *, quantise: bool) -> bytes:
+    """A graph that gives the logits of `tokens` after `start_token`.
+
+    Its inputs are `mel`, Whisper's normalised spectrogram with an odd number of frames, and for each encoder
+    token its `rows` in the convolutions' output, its `positions` and its `log_weights`.
+    """
+    return _Builder(weights, quantise).build(start_token, tokens)
+
+
+class _Builder:
+    def __init__(self, weights: Mapping[str, Floats], quantise: bool) -> None:
+        self._weights, self._quantise = weights, quantise
+        self._graph = Graph()
+        self._op = self._graph.op
+        self._width = len(self._weight("encoder.layer_norm.weight"))
+        self._heads = self._width // _HEAD_SIZE
+        self._log_weights = self._graph.input("log_weights", ["tokens"])
+
+    def build(self, start_token: int, tokens: Sequence[int]) -> bytes:
+        hidden = self._tokens()
+        for layer in self._layers("encoder"):
+            hidden = self._feed_forward(self._self_attention(hidden, layer), layer)
+        memory = self._norm(hidden, "encoder.layer_norm")
+
+        vocabulary = self._weight("decoder.embed_tokens.weight")
+        hidden = self._graph.constant(vocabulary[[start_token]] + self._weight("decoder.embed_positions.weight")[0])
+        for layer in self._layers("decoder"):
+            hidden = self._cross_attention(self._lone_attention(hidden, layer), memory, layer)
+            hidden = self._feed_forward(hidden, layer)
+        hidden = self._norm(hidden, "decoder.layer_norm")
+        self._graph.output("logits", self._op("MatMul", hidden, vocabulary[list(tokens)].T), [1, len(tokens)])
+        return self._graph.serialise()
+
+    def _tokens(self) -> Value:
+        op = self._op
+        hidden = self._graph.input("mel", ["frames", BANDS])
+        for name, stride in (("encoder.conv1", 1), ("encoder.conv2", 2)):
+            # As a matrix product, a convolution can be quantised like the rest.
+            padded = op("Pad", hidden, [1, 0, 1, 0])
+            spans = ((0, -2), (1, -1), (2, 1 << 30))
+            taps = [op("Slice", padded, [start], [end], [0], [stride]) for start, end in spans]
+            kernel = self._weight(f"{name}.weight").T.reshape(-1, self._width)
+            affine = _Affine(kernel, self._weight(f"{name}.bias"))
+            hidden = op("Gelu", self._apply(op("Concat", *taps, axis=1), affine, exact=stride == 1))
+        rows, positions = (self._graph.input(n, ["tokens"], onnx.TensorProto.INT64) for n in ("rows", "positions"))
+        embedded_positions = op("Gather", self._weight("encoder.embed_positions.weight"), positions)
+        return op("Add", op("Gather", hidden, rows), embedded_positions)
+
+    def _self_attention(self, hidden: Value, layer: str) -> Value:
+        op = self._op
+        query, key, value, out = (self._affine(f"{layer}.self_attn.{n}_proj") for n in ("q", "k", "v", "out"))
+        joined = _Affine(*map(np.hstack, zip(query.times(_QUERY_SCALE), key, value, strict=True)))
+        projected = self._apply(self._norm(hidden, f"{layer}.self_attn_layer_norm"), joined)
+        by_head = op("Transpose", op("Reshape", projected, [0, -1, _HEAD_SIZE]), perm=[1, 0, 2])
+        queries, keys, values = self._graph.ops(3, "Split", by_head, num_outputs=3)
+        attention = self._attention(op("MatMul", queries, op("Transpose", keys, perm=[0, 2, 1])))
+        heard = op("Reshape", op("Transpose", op("MatMul", attention, values), perm=[1, 0, 2]), [0, -1])
+        return op("Add", hidden, self._apply(heard, out))
+
+    def _lone_attention(self, hidden: Value, layer: str) -> Value:
+        """A token that is alone attends to itself, which leaves two projections in a row."""
+        both = self._affine(f"{layer}.self_attn.v_proj").then(self._affine(f"{layer}.self_attn.out_proj"))
+        return self._op("Add", hidden, self._apply(self._norm(hidden, f"{layer}.self_attn_layer_norm"), both))
+
+    def _cross_attention(self, hidden: Value, memory: Value, layer: str) -> Value:
+        """With one query, project it back through the keys, and pool before projecting the values."""
+        op = self._op
+        query, key, value, out = (self._affine(f"{layer}.encoder_attn.{n}_proj") for n in ("q", "k", "v", "out"))
+        own_columns = np.eye(self._heads).repeat(_HEAD_SIZE, axis=1)
+        normalised = self._norm(hidden, f"{layer}.encoder_attn_layer_norm")
+        queries = op("Mul", self._apply(normalised, query.times(_QUERY_SCALE)), own_columns)
+        probes = self._apply(queries, _Affine(key.matrix.T, key.bias))
+        pooled = op("MatMul", self._attention(op("Gemm", probes, memory, transB=1)), memory)
+        heard = op("ReduceSum", op("Mul", self._apply(pooled, value), own_columns), [0])
+        return op("Add", hidden, self._apply(heard, out))
+
+    def _attention(self, scores: Value) -> Value:
+        return self._op("Softmax", self._op("Add", scores, self._log_weights))
+
+    def _feed_forward(self, hidden: Value, layer: str) -> Value:
+        wide = self._apply(self._norm(hidden, f"{layer}.final_layer_norm"), self._affine(f"{layer}.fc1"))
+        return self._op("Add", hidden, self._apply(self._op("Gelu", wide), self._affine(f"{layer}.fc2")))
+
+    def _norm(self, hidden: Value, name: str) -> Value:
+        return self._op("LayerNormalization", hidden, self._weight(f"{name}.weight"), self._weight(f"{name}.bias"))
+
+    def _apply(self, inputs: Value, affine: _Affine, *, exact: bool = False) -> Value:
+        if exact or not self._quantise:
+            return self._op("Gemm", inputs, *affine)
+        scales = np.abs(affine.matrix).max(axis=0) / _LARGEST_LEVEL + 1e-12
+        levels = np.round(affine.matrix / scales).astype(np.int8)
+        return self._op("DynamicQuantizeMatMul", inputs, levels, scales, "", affine.bias, domain=RUNTIME_DOMAIN)
+
+    def _affine(self, name: str) -> _Affine:
+        matrix = self._weight(f"{name}.weight").T
+        has_bias = not name.endswith("k_proj")
+        return _Affine(matrix, self._weight(f"{name}.bias") if has_bias else np.zeros_like(matrix[0]))
+
+    def _layers(self, part: str) -> list[str]:
+        count = sum(name.startswith(f"model.{part}.") and name.endswith("fc1.bias") for name in self._weights)
+        return [f"{part}.layers.{index}" for index in range(count)]
+
+    def _weight(self, name: str) -> Floats:
+        return self._weights[f"model.{name}"].astype(np.float32, copy=False)

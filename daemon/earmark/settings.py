@@ -1,0 +1,129 @@
+"""Settings: flags, then `EARMARK_*` variables, then config.toml. docs/settings.md describes each."""
+
+import ipaddress
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from earmark.assets import VOICE_MODEL
+from earmark.errors import SettingsError, explain
+from earmark.language import codes
+
+
+def _comma_separated(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _language_codes(value: object) -> object:
+    return codes.parse(value) if isinstance(value, str | list | tuple) else value
+
+
+Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
+Languages = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_language_codes)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+class Section(BaseModel, frozen=True, extra="forbid"):
+    """A table of config.toml."""
+
+
+class LanguageSettings(Section, frozen=True):
+    model: str = Field("openai/whisper-base", min_length=1)
+    revision: str | None = None
+    workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
+
+
+class DecisionSettings(Section, frozen=True):
+    confidence: float = Field(0.9, gt=0.5, le=1)
+    deadline_seconds: float = Field(10, gt=0, allow_inf_nan=False)
+    deadline_confidence: float = Field(0.6, ge=0, le=1)
+
+
+class ZeroMQSettings(Section, frozen=True):
+    enabled: bool = True
+    host: str = "127.0.0.1"
+    port: Port | None = None
+    secret_key: SecretStr | None = None
+    client_keys: Words = ()
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="EARMARK_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    sources: Words = ("mic",)
+    languages: Languages = ()
+    max_streams: int = Field(200, ge=1)
+    voice_model: Folder = VOICE_MODEL
+    cache_dir: Folder | None = None
+
+    host: str = "127.0.0.1"
+    port: Port = 8765
+    token: SecretStr | None = None
+    public_hosts: Words = ()
+    allowed_origins: Words = ()
+
+    language: LanguageSettings = LanguageSettings()
+    decision: DecisionSettings = DecisionSettings()
+    zeromq: ZeroMQSettings = ZeroMQSettings()
+
+    @classmethod
+    def load(cls, config: Path | None = None, **flags: Any) -> Self:
+        """Flags that are None were not given. Without `config`, the first of `config_paths()` that exists."""
+        config = config or next((path for path in config_paths() if path.is_file()), None)
+        layers = [
+            ("", {key: value for key, value in flags.items() if value is not None}),
+            ("an EARMARK_ variable: ", EnvSettingsSource(cls)()),
+            (f"{config}: ", _read_toml(config) if config else {}),
+        ]
+        merged: dict[str, Any] = {}
+        for origin, layer in reversed(layers):
+            for key, value in layer.items():
+                both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+                merged[key] = merged[key] | value if both_tables else value
+            # Checked after each layer, so that the message can say where the fault is.
+            try:
+                settings = cls(**merged)
+            except ValidationError as error:
+                raise SettingsError(origin + explain(error)) from None
+        return settings
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Only `load` reads the environment, so `Settings(...)` means the same in any process."""
+        return (init_settings,)
+
+
+def config_paths() -> list[Path]:
+    return [Path("config.toml"), platformdirs.user_config_path("earmark") / "config.toml"]
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise SettingsError(f"{path}: not valid TOML in UTF-8: {error}") from error
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
