@@ -1,0 +1,33 @@
+"""The `earmark` command. Each subcommand imports its heavy libraries only when it runs."""
+
+import logging
+import os
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, Parameter
+
+from earmark.cli import classify, lists, serve, tail
+from earmark.errors import EarmarkError
+
+app = App(
+    name="earmark",
+    help="Live language, gender, age and speaker probabilities from microphones and phone calls.",
+    version=lambda: version("earmark"),
+    default_parameter=Parameter(negative=()),
+)
+for command in (serve.serve, classify.classify, tail.tail, lists.devices, lists.languages):
+    app.command(command)
+
+
+def main() -> None:
+    # Our matrices are small: a thread pool only burns the cores that the other streams need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("earmark").setLevel(logging.INFO)
+    try:
+        app()
+    except EarmarkError as error:
+        sys.exit(f"earmark: {error}")
+    except BrokenPipeError:  # As in `earmark tail | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,36 @@
+"""`earmark tail`"""
+
+from earmark.cli.options import Config
+
+
+def tail(
+    url: str | None = None,
+    *,
+    config: Config = None,
+    port: int | None = None,
+    stream: str | None = None,
+    types: str = "",
+    json: bool = False,
+) -> None:
+    """Follow a daemon's events. The token, if any, comes from the settings.
+
+    Args:
+        url: The daemon, such as http://127.0.0.1:8765. By default, the one that the settings describe.
+        port: The port of a daemon on this machine.
+        stream: Only this stream.
+        types: Only these types, such as decision,turn.
+        json: Print every event as one line of JSON. Otherwise a stream's updates show once a second.
+    """
+    from earmark.cli.describe import describe
+    from earmark.client import subscribe
+    from earmark.settings import Settings
+
+    settings = Settings.load(config, port=port)
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    url = url or f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+    token = settings.token.get_secret_value() if settings.token else None
+    for event in subscribe(url, stream=stream, types=types, token=token):
+        if json:
+            print(event.model_dump_json(), flush=True)
+        elif event.type != "update" or event.time.is_integer():
+            print(describe(event), flush=True)

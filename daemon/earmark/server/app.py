@@ -1,0 +1,31 @@
+"""The ASGI application."""
+
+from fastapi import FastAPI
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.requests import HTTPConnection
+
+from earmark.assets import FRONTEND
+from earmark.errors import EarmarkError, StreamRefusedError
+from earmark.server.guard import Guard
+from earmark.server.routes import events, listen, page, status, streams
+from earmark.server.services import Services
+
+_REFUSAL_STATUS = {"bad-id": 400, "taken": 409, "full": 503}
+
+
+def create_app(services: Services) -> FastAPI:
+    # FastAPI's documentation pages load their scripts from the internet.
+    app = FastAPI(title="Earmark", version=status.VERSION, docs_url=None, redoc_url=None)
+    app.state.services = services
+    app.add_middleware(Guard, settings=services.settings)
+    app.add_exception_handler(EarmarkError, _explain)
+    for module in (page, status, events, listen, streams):
+        app.include_router(module.router)
+    app.mount("/static", StaticFiles(directory=FRONTEND))
+    return app
+
+
+async def _explain(request: HTTPConnection, error: Exception) -> JSONResponse:
+    code = _REFUSAL_STATUS[error.why] if isinstance(error, StreamRefusedError) else 400
+    return JSONResponse({"detail": str(error)}, code)

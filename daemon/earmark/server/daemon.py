@@ -1,0 +1,98 @@
+"""Starts the daemon's parts in order, and stops them so that every stream gets its `end`."""
+
+import asyncio
+import logging
+import os
+import socket
+from contextlib import ExitStack, suppress
+from types import FrameType
+
+import uvicorn
+
+from earmark.errors import DaemonError
+from earmark.server import zeromq
+from earmark.server.app import create_app
+from earmark.server.guard import check_exposure
+from earmark.server.health import Health
+from earmark.server.hub import Hub
+from earmark.server.language import load_language_model
+from earmark.server.runner import Runner
+from earmark.server.services import Services
+from earmark.settings import Settings
+from earmark.sources import check_sources, start_sources
+from earmark.voice.model import VoiceModel
+
+log = logging.getLogger(__name__)
+
+LARGEST_MESSAGE_BYTES = 16 << 20
+_CACHED_LOAD_SECONDS = 2
+_DRAIN_SECONDS = 10
+
+
+def serve(settings: Settings) -> None:
+    """Run until SIGINT or SIGTERM."""
+    check_exposure(settings)
+    check_sources(settings.sources)
+    voice_model, hub = VoiceModel(settings.voice_model), Hub()
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        publisher = None
+        if settings.zeromq.enabled:
+            next_port = settings.port and settings.port + 1
+            publisher = stack.enter_context(zeromq.publishing(hub, settings.zeromq, next_port))
+        loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("").get_loop_factory()))
+        loop.run(_run(settings, Runner(voice_model, settings, hub), hub, listener, publisher))
+
+
+async def _run(settings: Settings, runner: Runner, hub: Hub, listener: socket.socket, publisher: str | None) -> None:
+    async with asyncio.TaskGroup() as group:
+        services = Services(settings, hub, runner, Health(), group, publisher)
+        running = group.create_task(runner.run())
+        loading = services.spawn(load_language_model(settings, runner, services.health))
+        server = _Server(services)
+        # A cached model is worth a moment: the first streams then miss no look.
+        await asyncio.wait([loading], timeout=_CACHED_LOAD_SECONDS)
+        start_sources(services)
+        host, port = listener.getsockname()[:2]
+        log.info("live view: http://%s:%d/", f"[{host}]" if ":" in host else host, port)
+        log.info("ZeroMQ: %s", publisher or "off")
+        await server.serve([listener])
+        services.cancel_jobs()
+        running.cancel()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise DaemonError(f"cannot listen on {host}:{port}: {cause}; choose another --port or --host") from error
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, services: Services) -> None:
+        config = uvicorn.Config(
+            create_app(services),
+            ws="websockets-sansio",
+            ws_max_size=LARGEST_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            lifespan="off",
+            log_config=None,
+            log_level="warning",  # Below this, it logs URLs, which may hold the token.
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        super().__init__(config)
+        self._services = services
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """uvicorn's own would raise the signal again afterwards, and a clean stop would look like a crash."""
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._services.cancel_jobs()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._services.runner.drain(), _DRAIN_SECONDS)
+        await self._services.hub.close(patience=1)
+        await super().shutdown(sockets)

@@ -1,0 +1,68 @@
+"""The handle through which a source gives one stream its audio."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from types import TracebackType
+from typing import Self
+
+from earmark.engine import Stream
+from earmark.units import Floats
+
+_BACKLOG_HOPS = 10
+_RECORDING_LEAD_SECONDS, _MOST_LEAD_SECONDS = 0.5, 2.0
+_FORGIVING_CLOCK = 1.1
+"""A clock that runs fast, so that a live source's drift or one burst does not count against it for long."""
+
+
+class Feed:
+    """Leaving its `with` block closes the stream."""
+
+    def __init__(self, stream: Stream, rate: int, wake: Callable[[], None]) -> None:
+        self.stream = stream
+        self._rate = rate
+        self._wake = wake
+        self._has_room = asyncio.Event()
+        self._lead = 0.0
+        self._written_at = time.monotonic()
+        stream.waits_for_looks = False
+
+    async def write(self, samples: Floats) -> None:
+        """Add mono samples. Audio that comes faster than it can be heard waits here."""
+        self._notice_pace(len(samples) / self._rate)
+        self.stream.feed(samples)
+        if self.stream.intake.whole_hops > 0:
+            self._wake()
+        while self._is_full:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    def report(self, code: str, message: str) -> None:
+        """Publish a `status` event."""
+        self.stream.report(code, message)
+        self._wake()
+
+    def close(self) -> None:
+        self.stream.close()
+        self._wake()
+
+    def notice_progress(self) -> None:
+        if not self._is_full:
+            self._has_room.set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    @property
+    def _is_full(self) -> bool:
+        return self.stream.intake.whole_hops > _BACKLOG_HOPS
+
+    def _notice_pace(self, seconds: float) -> None:
+        """Audio that runs ahead of the clock is a recording, and gets every look that a file would."""
+        now = time.monotonic()
+        self._lead = min(max(self._lead - _FORGIVING_CLOCK * (now - self._written_at), 0) + seconds, _MOST_LEAD_SECONDS)
+        self._written_at = now
+        self.stream.waits_for_looks = self._lead > _RECORDING_LEAD_SECONDS

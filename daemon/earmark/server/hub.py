@@ -1,0 +1,99 @@
+"""Serialises each event once, fans it out, and remembers the state of recent streams."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from pydantic import BaseModel
+
+from earmark.events import Decision, End, Event, Start, Status, Update
+from earmark.server import metrics
+from earmark.server.subscriber import Subscriber
+
+KEEP_ENDED_SECONDS = 300
+_MOST_ENDED = 10_000
+
+Sink = Callable[[Event, str], None]
+"""Hears every event with its JSON, and must not block."""
+
+
+class StreamState(BaseModel):
+    """A stream's latest event of each kind."""
+
+    stream: str
+    start: Start
+    update: Update | None = None
+    decision: Decision | None = None
+    status: Status | None = None
+    end: End | None = None
+
+    def events(self) -> list[Event]:
+        latest = (self.start, self.update, self.decision, self.status, self.end)
+        return sorted((event for event in latest if event), key=lambda event: event.seq)
+
+
+class Hub:
+    def __init__(self) -> None:
+        self.open: dict[str, StreamState] = {}
+        self.ended: dict[str, StreamState] = {}
+        self.sinks: list[Sink] = []
+        self._subscribers: defaultdict[str | None, set[Subscriber]] = defaultdict(set)
+        """By the stream that they follow; None follows all."""
+
+    def state(self, stream: str) -> StreamState | None:
+        return self.open.get(stream) or self.ended.get(stream)
+
+    def publish(self, event: Event) -> None:
+        event.at = datetime.now(UTC)
+        text = event.model_dump_json()
+        self._remember(event)
+        for followed in (None, event.stream):
+            for subscriber in self._subscribers.get(followed, ()):
+                subscriber.offer(event, text)
+        for sink in self.sinks:
+            sink(event, text)
+
+    @contextmanager
+    def subscribed(self, subscriber: Subscriber) -> Iterator[Subscriber]:
+        """The subscriber first hears the state of the open streams that it follows."""
+        for state in self.open.values():
+            if subscriber.stream in (None, state.stream):
+                for event in state.events():
+                    subscriber.offer(event, event.model_dump_json())
+        peers = self._subscribers[subscriber.stream]
+        peers.add(subscriber)
+        try:
+            with metrics.SUBSCRIBERS.track_inprogress():
+                yield subscriber
+        finally:
+            peers.remove(subscriber)
+            if not peers:
+                del self._subscribers[subscriber.stream]
+
+    async def close(self, patience: float) -> None:
+        """Let the subscribers read what is left."""
+        for peers in self._subscribers.values():
+            for subscriber in peers:
+                subscriber.close()
+        for _ in range(round(patience / 0.01)):
+            if self._subscribers:
+                await asyncio.sleep(0.01)
+
+    def _remember(self, event: Event) -> None:
+        if isinstance(event, Start):
+            self.ended.pop(event.stream, None)
+            self.open[event.stream] = StreamState(stream=event.stream, start=event)
+        elif event.type in StreamState.model_fields:
+            setattr(self.open[event.stream], event.type, event)
+        if isinstance(event, End):
+            self.ended[event.stream] = self.open.pop(event.stream)
+            asyncio.get_running_loop().call_later(KEEP_ENDED_SECONDS, self._forget, event.stream, event.at)
+            if len(self.ended) > _MOST_ENDED:
+                del self.ended[next(iter(self.ended))]
+
+    def _forget(self, stream: str, ended_at: datetime | None) -> None:
+        state = self.ended.get(stream)
+        if state and state.end and state.end.at == ended_at:  # The name may have been used again since.
+            del self.ended[stream]

@@ -1,0 +1,20 @@
+"""`WS /v1/events`"""
+
+from fastapi import APIRouter, HTTPException, WebSocket
+
+from earmark.events import EVENT_TYPES
+from earmark.server.routes.sockets import converse, until_disconnected
+from earmark.server.services import Injected
+from earmark.server.subscriber import Subscriber
+
+router = APIRouter()
+
+
+@router.websocket("/v1/events")
+async def events(socket: WebSocket, services: Injected, stream: str = "", types: str = "") -> None:
+    wanted = set(types.lower().replace(",", " ").split())
+    if unknown := wanted - set(EVENT_TYPES):
+        raise HTTPException(400, f"types: no such type {min(unknown)!r}; choose from {', '.join(EVENT_TYPES)}")
+    with services.hub.subscribed(Subscriber(stream or None, wanted)) as subscriber:
+        await socket.accept()
+        await converse(socket, subscriber, until_disconnected(socket), until_end=False)

@@ -1,0 +1,59 @@
+"""`WS /v1/listen`: raw audio in, that stream's events out."""
+
+import uuid
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, WebSocket
+from pydantic import BaseModel, Field, ValidationError
+
+from earmark.audio.pcm import Encoding, PcmDecoder
+from earmark.engine import StreamSpec
+from earmark.errors import explain
+from earmark.server.feed import Feed
+from earmark.server.routes.sockets import converse, until_disconnected
+from earmark.server.services import Injected
+from earmark.server.subscriber import Subscriber
+from earmark.settings import Languages
+
+router = APIRouter()
+
+
+class _Query(BaseModel, extra="forbid"):
+    rate: int
+    encoding: Encoding
+    channels: int = Field(1, ge=1, le=32)
+    stream: str = ""
+    languages: Languages | None = None
+    token: str = ""
+
+
+class _EndMessage(BaseModel):
+    type: Literal["end"]
+
+
+@router.websocket("/v1/listen")
+async def listen(socket: WebSocket, services: Injected) -> None:
+    try:
+        query = _Query.model_validate(dict(socket.query_params))
+    except ValidationError as error:
+        raise HTTPException(400, explain(error)) from None
+    spec = StreamSpec(query.stream or uuid.uuid4().hex[:12], query.rate, "listen", query.languages)
+    with services.runner.open(spec) as feed, services.hub.subscribed(Subscriber(spec.id)) as subscriber:
+        await socket.accept()
+        receiving = _receive(socket, feed, PcmDecoder(query.encoding, query.channels))
+        await converse(socket, subscriber, receiving, until_end=True)
+
+
+async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder) -> None:
+    while (message := await socket.receive())["type"] != "websocket.disconnect":
+        if (audio := message.get("bytes")) is not None:
+            await feed.write(decoder.feed(audio))
+            continue
+        try:
+            _EndMessage.model_validate_json(message["text"])
+        except ValidationError:
+            feed.report("bad-message", 'audio goes in binary messages; the only text is {"type":"end"}')
+        else:
+            feed.close()
+            await until_disconnected(socket)
+            return

@@ -1,0 +1,46 @@
+"""The audio that the daemon opens by itself: microphones, files and the demo."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from earmark.audio.files import Recording
+from earmark.errors import AudioError, SettingsError
+from earmark.server.services import Services
+from earmark.sources.demo import start_demo
+from earmark.sources.microphone import capture
+from earmark.sources.playback import play_file
+
+
+def _is_microphone(source: str) -> bool:
+    return source == "mic" or source.startswith("mic:")
+
+
+def check_sources(sources: Iterable[str]) -> None:
+    """A file that cannot be played is a mistake in the settings, and stops the start."""
+    for source in sources:
+        if source not in ("none", "demo") and not _is_microphone(source):
+            try:
+                with Recording(Path(source).expanduser()):
+                    pass
+            except AudioError as error:
+                raise SettingsError(f"source {error}. A source is mic, mic:NAME, demo, none or a file") from error
+
+
+def start_sources(services: Services) -> None:
+    taken = {"demo"}
+    for source in dict.fromkeys(services.settings.sources):
+        if source == "demo":
+            start_demo(services, repeat=True)
+        elif _is_microphone(source):
+            services.spawn(capture(services, _stream_id(source, taken), source.partition(":")[2] or None))
+        elif source != "none":
+            path = Path(source).expanduser()
+            services.spawn(play_file(services, _stream_id(path.name, taken), path))
+
+
+def _stream_id(name: str, taken: set[str]) -> str:
+    stem = "".join(character if character.isprintable() and character != "/" else "_" for character in name[:120])
+    numbered = (f"{stem}-{number}" for number in range(2, len(taken) + 3))
+    stream = next(candidate for candidate in (stem, *numbered) if candidate not in taken)
+    taken.add(stream)
+    return stream

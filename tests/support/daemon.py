@@ -1,0 +1,98 @@
+"""A real `earmark serve` in another process, on free loopback ports."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+from websockets.sync.client import connect
+
+EARMARK = (sys.executable, "-m", "earmark")
+PATIENCE = 120
+
+
+def wait_for(condition, what, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def environment(**variables):
+    """The developer's own Earmark settings must not reach the tests."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("EARMARK_")} | variables
+
+
+def read_until(socket, kind):
+    """The events up to and including the first of a type."""
+    events = []
+    while not events or events[-1]["type"] != kind:
+        events.append(json.loads(socket.recv(PATIENCE)))
+    return events
+
+
+class Daemon:
+    """A context manager. `config` is TOML text, and the default source is `none`."""
+
+    def __init__(self, *arguments, config="", env=None, port=0, ready=True, command=EARMARK):
+        self._folder = tempfile.TemporaryDirectory()
+        folder = Path(self._folder.name)
+        (folder / "config.toml").write_text(config)
+        self._log = folder / "log"
+        self._ready = ready
+        source = () if "--source" in arguments else ("--source", "none")
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, "serve", "--port", str(port), *source, *map(str, arguments)],
+                cwd=folder,
+                env=environment(**{"EARMARK_DATA_DIR": str(folder / "data")} | (env or {})),
+                stdout=log,
+                stderr=log,
+            )
+
+    def __enter__(self):
+        try:
+            self.zeromq = self.wait_for_log(r"ZeroMQ: (\S+)")[1]
+            self.port = int(self.wait_for_log(r"live view: http://\S+:(\d+)/")[1])
+            self.url = f"http://127.0.0.1:{self.port}"
+            self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
+            if self._ready:
+                wait_for(lambda: self.http.get("/readyz").is_success, "the language model")
+        except BaseException:
+            self.process.kill()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        self.http.close()
+        log = self.log
+        self._folder.cleanup()
+        assert "Traceback" not in log, log
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, pattern):
+        def logged():
+            assert self.process.poll() is None, self.log
+            return re.search(pattern, self.log)
+
+        return wait_for(logged, pattern)
+
+    def connect(self, path, **options):
+        return connect(f"ws://127.0.0.1:{self.port}{path}", proxy=None, max_queue=None, **options)
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            return self.process.wait(PATIENCE)
+        finally:
+            self.process.kill()
