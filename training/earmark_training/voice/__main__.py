@@ -4,6 +4,7 @@ import hashlib
 import logging
 import zlib
 from pathlib import Path
+from typing import Annotated
 
 import cyclopts
 import platformdirs
@@ -16,17 +17,18 @@ from earmark.manifest import Clip, read_manifest
 from earmark.voice.model import VoiceCard, VoiceModel
 from earmark_training.voice.batches import Sampler
 from earmark_training.voice.calibrate import calibrate
-from earmark_training.voice.examples import Example, cached, decode, hear
+from earmark_training.voice.examples import Example, cached, decode, hear, hear_music
 from earmark_training.voice.export import export
 from earmark_training.voice.fit import fit
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("earmark_training")
 
 
 def train(
     manifest: Path,
     *,
     out: Path,
+    music: Annotated[list[Path] | None, cyclopts.Parameter(consume_multiple=True)] = None,
     steps: int = 7000,
     hearings: int = 6,
     seed: int = 0,
@@ -38,6 +40,7 @@ def train(
     Args:
         manifest: A CSV file of recordings; docs/training.md lists its columns.
         out: The model folder to create.
+        music: Instrumental recordings, to learn what is not speech.
         steps: Batches to learn from.
         hearings: Augmented copies of each recording.
         seed: For augmentation, batches and initial weights.
@@ -49,8 +52,7 @@ def train(
     clips = [clip for clip in read_manifest(manifest) if clip.split in ("train", "")]
     if len({clip.speaker for clip in clips if clip.is_speech and clip.speaker}) < 4:
         raise EarmarkError(f"{manifest}: the `train` rows must name at least four speakers")
-    data = hashlib.sha256(repr((manifest.resolve(), clips, seed)).encode()).hexdigest()[:16]
-    work = (work or platformdirs.user_cache_path("earmark") / "training") / data
+    work = (work or platformdirs.user_cache_path("earmark") / "training") / _digest((manifest.resolve(), clips, seed))
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(1)
 
@@ -64,8 +66,10 @@ def train(
         path = work / f"hearing-{number}.pickle"
         return cached(path, lambda: list(hear(taught, Extractor(recipe), 1000 * seed + number)))
 
-    sampler = Sampler([example for number in range(hearings) for example in hearing(number)])
-    network = fit(sampler, steps, work / f"checkpoints-{hearings}-{steps}", seed)
+    pieces = sorted(music or ())
+    tunes = cached(work / f"music-{_digest(pieces)}.pickle", lambda: list(hear_music(pieces, Extractor(recipe), seed)))
+    sampler = Sampler([*(example for number in range(hearings) for example in hearing(number)), *tunes])
+    network = fit(sampler, steps, work / f"checkpoints-{hearings}-{steps}-{_digest(pieces)}", seed)
 
     out.mkdir(parents=True, exist_ok=True)
     hours = sum(len(source.speech) for source in sources) / 360_000
@@ -80,6 +84,10 @@ def train(
     log.info("wrote %s", out)
 
 
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
 def calibration_speakers(clips: list[Clip]) -> set[str]:
     """A tenth of the speakers, chosen by name so that more data does not change the choice."""
     names = sorted({clip.speaker for clip in clips if clip.is_speech and clip.speaker})
@@ -88,7 +96,8 @@ def calibration_speakers(clips: list[Clip]) -> set[str]:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("earmark_training").setLevel(logging.INFO)
     try:
         cyclopts.run(train)
     except EarmarkError as error:

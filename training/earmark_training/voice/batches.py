@@ -14,7 +14,7 @@ from earmark.voice.model import STEP_FRAMES
 from earmark_training.voice.examples import SPEEDS, Example
 
 _CROP_STEPS = (30, 45, 60)
-_SOUND_SHARE = 0.1
+_SOUND_SHARE = 0.14
 _CHILD = AGES.index("child")
 
 

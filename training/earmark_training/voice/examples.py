@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,14 +17,15 @@ from earmark.audio.resample import resample
 from earmark.features.extractor import Extractor
 from earmark.manifest import Clip
 from earmark.units import FRAME_SAMPLES, HOP_SAMPLES, RATE, Floats
-from earmark_training.augment import augment
+from earmark_training.augment import augment, excerpt
 from earmark_training.silero import Silero
-from earmark_training.sounds import any_sound
+from earmark_training.sounds import any_sound, coloured_noise
 
 SPEEDS = (1.0, 0.9, 1.1)
 """Played slower or faster, a voice counts as another speaker's."""
 
 _SYNTHETIC_SOUNDS = 400
+_EXCERPTS_A_PIECE = 60
 _SOUND_SAMPLES = 5 * RATE
 
 T = TypeVar("T")
@@ -53,9 +55,9 @@ class Example:
 def cached(path: Path, make: Callable[[], T]) -> T:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        partial.write_bytes(pickle.dumps(make()))
-        partial.replace(path)
+        unfinished = path.with_suffix(".partial")
+        unfinished.write_bytes(pickle.dumps(make()))
+        unfinished.replace(path)
     return pickle.loads(path.read_bytes())
 
 
@@ -77,10 +79,7 @@ def hear(sources: Sequence[Source], extractor: Extractor, seed: int) -> Iterator
     sounds = [any_sound(rng, _SOUND_SAMPLES) for _ in range(min(_SYNTHETIC_SOUNDS, len(sources)))]
     noises = sounds + [s.samples.astype(np.float32) for s in sources if not s.clip.is_speech]
 
-    def example(clip: Clip | None, speed: int, samples: Floats, speech: Floats) -> Example:
-        samples, speech = _between_silences(rng, samples, speech)
-        vectors = extractor.whole(augment(rng, samples, noises))
-        return Example(clip, speed, vectors.astype(np.float16), speech[: len(vectors)].astype(np.float16))
+    example = partial(_example, rng, extractor, noises)
 
     for sound in sounds:
         yield example(None, 0, sound, np.zeros(len(sound) // FRAME_SAMPLES))
@@ -90,6 +89,31 @@ def hear(sources: Sequence[Source], extractor: Extractor, seed: int) -> Iterator
         frames = np.arange(len(samples) // FRAME_SAMPLES) * SPEEDS[speed]
         speech = source.speech.take(frames.astype(int), mode="clip")
         yield example(source.clip if source.clip.is_speech else None, speed, samples, speech)
+
+
+def hear_music(paths: Sequence[Path], extractor: Extractor, seed: int) -> Iterator[Example]:
+    """Excerpts at many pitches: instruments are what a speech detector most often mistakes for voices."""
+    rng = np.random.default_rng(seed)
+    noises = [coloured_noise(rng, _SOUND_SAMPLES)]
+    for path in track(paths, "Decoding music"):
+        piece = read(path)
+        for _ in range(_EXCERPTS_A_PIECE):
+            samples = resample(excerpt(rng, piece, _SOUND_SAMPLES), 800 * int(rng.integers(14, 28)), RATE)
+            yield _example(rng, extractor, noises, None, 0, samples, np.zeros(len(samples) // FRAME_SAMPLES))
+
+
+def _example(
+    rng: Generator,
+    extractor: Extractor,
+    noises: Sequence[Floats],
+    clip: Clip | None,
+    speed: int,
+    samples: Floats,
+    speech: Floats,
+) -> Example:
+    samples, speech = _between_silences(rng, samples, speech)
+    vectors = extractor.whole(augment(rng, samples, noises))
+    return Example(clip, speed, vectors.astype(np.float16), speech[: len(vectors)].astype(np.float16))
 
 
 def _between_silences(rng: Generator, samples: Floats, speech: Floats) -> tuple[Floats, Floats]:

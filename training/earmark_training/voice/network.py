@@ -13,6 +13,8 @@ from earmark_training.voice.batches import Batch
 STATE_SIZE = 160
 EMBEDDING_SIZE = 128
 _MARGIN_SCALE = 24
+_WRONG_LABELS = 0.02
+"""Some stated genders are not how the voice sounds. Allowing for them keeps them from moving the boundary."""
 
 
 def _block(inputs: keras.KerasTensor, units: int, name: str) -> keras.KerasTensor:
@@ -61,11 +63,11 @@ def losses(outputs: dict[str, tf.Tensor], batch: Batch, centres: tf.Variable, ma
         transpose_b=True,
     )
     classifications = (
-        (speakers, _MARGIN_SCALE * (cosines - margin * speakers)),
-        (batch.gender, outputs["gender"]),
-        (batch.age, outputs["age"]),
+        (speakers, tf.nn.log_softmax(_MARGIN_SCALE * (cosines - margin * speakers))),
+        (batch.gender, tf.math.log(_WRONG_LABELS + (1 - 2 * _WRONG_LABELS) * tf.nn.softmax(outputs["gender"]))),
+        (batch.age, tf.nn.log_softmax(outputs["age"])),
     )
-    rest = [-tf.reduce_sum(target * tf.nn.log_softmax(logits), axis=1) for target, logits in classifications]
+    rest = [-tf.reduce_sum(target * log_odds, axis=1) for target, log_odds in classifications]
     return tf.stack([tf.reduce_mean(loss) for loss in (speech, *rest)])
 
 
