@@ -40,6 +40,8 @@ class Stream:
         self.judge = Judge(Candidates(languages, spec.priors), settings.decision, self._emit)
         self.waits_for_looks = True
         """Recordings wait, so that every event repeats. Live audio does not."""
+        self.taps: list[Callable[[float, Floats], None]] = []
+        """Each is handed the time at a hop's end and its samples, at the engine's rate. None may block or raise."""
         self.is_closing = False
         self.has_ended = False
         self._gate = SpeechGate()
@@ -86,6 +88,8 @@ class Stream:
 
     def advance(self, samples: Floats, speech: float, evidence: Floats) -> None:
         """Take in the hop that `intake` dealt, and what the voice model made of it."""
+        for tap in self.taps:
+            tap(self.intake.seconds_taken, samples)
         pause = self._gate.pause
         is_speech = self._gate.hear(samples, speech)
         change = self._voices.hear(evidence, pause) if is_speech else None

@@ -5,7 +5,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from earmark.engine import Engine, Look, StreamSpec
+from earmark.engine import Engine, Look, Stream, StreamSpec
 from earmark.errors import StreamRefusedError
 from earmark.events import End
 from earmark.language.whisper import Whisper
@@ -49,6 +49,10 @@ class Runner:
         self._watch_deadline(feed, self._settings.decision.deadline_seconds + _DEADLINE_GRACE_SECONDS)
         self._publish()
         return feed
+
+    def stream(self, name: str) -> Stream | None:
+        """The open stream with that id."""
+        return self._engine.streams.get(name)
 
     def use_whisper(self, whisper: Whisper) -> None:
         self._whisper = whisper
