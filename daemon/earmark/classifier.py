@@ -1,26 +1,41 @@
 """Classifies recordings and streams in this process, with no daemon."""
 
-import os
-from collections import deque
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from itertools import repeat
+from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark.audio.files import Recording
+from earmark.audio.files import Recording, Source
 from earmark.audio.pcm import mono
 from earmark.engine import Engine, StreamSpec
 from earmark.errors import AudioError, SettingsError
 from earmark.events import End, Event
 from earmark.language import codes
 from earmark.language.cache import load_whisper
+from earmark.language.whisper import Whisper
 from earmark.settings import Settings
 from earmark.units import Floats
 from earmark.voice.model import VoiceModel
 
 Samples = NDArray[np.number]
 Languages = str | Iterable[str] | None
+
+_CUT_OFF_PACKETS = 1
+"""A file that was cut short ends in a broken packet, which is not worth a warning."""
+
+
+class Party(NamedTuple):
+    """Whose events these are: a whole recording's, or those of one of its channels, counted from 1."""
+
+    file: str
+    channel: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}, channel {self.channel}" if self.channel else self.file
 
 
 class Classifier:
@@ -31,44 +46,81 @@ class Classifier:
         self._voice_model = VoiceModel(self._settings.voice_model)
         self._whisper = load_whisper(self._settings)
 
-    def classify(self, path: str | os.PathLike[str], *, languages: Languages = None) -> End:
-        """The results over a whole recording."""
-        (end,) = deque(self.file_events(path, languages=languages), maxlen=1)
-        assert isinstance(end, End)
+    def classify(self, file: Source, *, languages: Languages = None) -> End:
+        """The results over a whole recording, given as a path or a binary file."""
+        (end,) = (event for event in self.file_events(file, languages=languages) if isinstance(event, End))
         return end
 
-    def file_events(self, path: str | os.PathLike[str], *, languages: Languages = None) -> Iterator[Event]:
+    def classify_channels(self, file: Source, *, languages: Languages = None) -> list[End]:
+        """The results for each channel, such as the two parties of a stereo call."""
+        with Recording(file) as recording:
+            events = self.recording_events(recording, languages=languages, split_channels=True)
+            return [event for _, event in events if isinstance(event, End)]
+
+    def file_events(self, file: Source, *, languages: Languages = None) -> Iterator[Event]:
         """Every event of a recording, from `start` to `end`."""
-        with Recording(path) as recording:
-            spec = StreamSpec(Path(path).name, recording.rate, "file", _candidates(languages))
-            yield from self._events(spec, recording)
+        with Recording(file) as recording:
+            yield from (event for _, event in self.recording_events(recording, languages=languages))
 
     def stream_events(
         self, chunks: Iterable[Samples], *, rate: int, languages: Languages = None, stream: str = "stream"
     ) -> Iterator[Event]:
         """Events as the chunks arrive: floats in -1..1 or integers, as `[samples]` or `[samples, channels]`."""
-        return self._events(
-            StreamSpec(stream, rate, "samples", _candidates(languages)),
-            (_as_mono(np.asarray(chunk)) for chunk in chunks),
-        )
-
-    def _events(self, spec: StreamSpec, chunks: Iterable[Floats]) -> Iterator[Event]:
-        engine = Engine(self._voice_model, self._settings)
-        stream = engine.open(spec)
+        listener = self._listener(StreamSpec(stream, rate, "samples", _candidates(languages)))
         for chunk in chunks:
-            stream.feed(chunk)
-            yield from self._catch_up(engine)
-        stream.close()
-        yield from self._catch_up(engine)
+            yield from listener.hear(_as_mono(np.asarray(chunk)))
+        yield from listener.finish()
 
-    def _catch_up(self, engine: Engine) -> Iterator[Event]:
+    def recording_events(
+        self, recording: Recording, *, languages: Languages = None, split_channels: bool = False
+    ) -> Generator[tuple[Party, Event], None, None]:
+        """An open recording's events. Split channels are streams of their own, which advance side by side."""
+        spec = StreamSpec(PurePath(recording.name).name, recording.rate, "file", _candidates(languages))
+        specs = {Party(recording.name): spec}
+        pieces: Iterable[Floats] = (piece[:, None] for piece in recording)
+        if split_channels:
+            numbers = range(1, recording.channels + 1)
+            specs = {Party(recording.name, n): replace(spec, id=f"{spec.id}.channel-{n}") for n in numbers}
+            pieces = recording.by_channel()
+        try:
+            listeners = {party: self._listener(spec) for party, spec in specs.items()}
+        except AudioError as error:
+            raise AudioError(f"{recording.name}: {error}") from error
+
+        for piece in pieces:
+            for (party, listener), samples in zip(listeners.items(), piece.T, strict=True):
+                yield from zip(repeat(party), listener.hear(samples))
+        for party, listener in listeners.items():
+            if (damaged := recording.damaged_packets) > _CUT_OFF_PACKETS:
+                listener.stream.report("damaged-audio", f"{damaged} packets could not be decoded, and count as silence")
+            yield from zip(repeat(party), listener.finish())
+
+    def _listener(self, spec: StreamSpec) -> "_Listener":
+        return _Listener(Engine(self._voice_model, self._settings), self._whisper, spec)
+
+
+class _Listener:
+    """Drives one stream on the caller's thread, waiting for each of its looks."""
+
+    def __init__(self, engine: Engine, whisper: Whisper, spec: StreamSpec) -> None:
+        self._engine, self._whisper = engine, whisper
+        self.stream = engine.open(spec)
+
+    def hear(self, samples: Floats) -> Iterator[Event]:
+        self.stream.feed(samples)
+        return self._catch_up()
+
+    def finish(self) -> Iterator[Event]:
+        self.stream.close()
+        return self._catch_up()
+
+    def _catch_up(self) -> Iterator[Event]:
         while True:
-            if look := engine.next_look():
-                engine.finish(look, self._whisper.look(look.samples))
-            elif not engine.step():
-                break
-            yield from engine.take_events()
-        yield from engine.take_events()
+            yield from self._engine.take_events()
+            if look := self._engine.next_look():
+                self._engine.finish(look, self._whisper.look(look.samples))
+            elif not self._engine.step():
+                return
 
 
 def _candidates(languages: Languages) -> tuple[str, ...] | None:

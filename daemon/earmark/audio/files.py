@@ -1,53 +1,106 @@
 """Recordings in any format that FFmpeg decodes, read piece by piece."""
 
+import io
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import TracebackType
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, TypeAlias
 
 import av
 import numpy as np
 
-from earmark.audio.pcm import mono
 from earmark.audio.resample import packed_floats, resample
 from earmark.errors import AudioError
 from earmark.units import RATE, Floats
 
-# A playlist is a valid "recording" that names other files and URLs. With no protocol, none can be opened.
-_OPEN_NOTHING_ELSE = {"protocol_whitelist": "none"}
+Source: TypeAlias = str | os.PathLike[str] | BinaryIO
+
+_OPTIONS = {
+    # A playlist is a valid "recording" that names other files and URLs. With no protocol, none can be opened.
+    "protocol_whitelist": "none",
+    # For headerless files (.ul, .al, .sln, .gsm), which come from telephone systems.
+    "sample_rate": "8000",
+}
+_HEAD_BYTES = 12
+_MOST_TAG_BYTES = 256
 
 
 class Recording:
     """An open audio or video file. Iterate over it for mono pieces of about a second at `rate`."""
 
-    def __init__(self, source: str | os.PathLike[str] | BinaryIO, name: str | None = None) -> None:
-        self.name = name or str(source)
+    def __init__(self, source: Source, name: str | None = None) -> None:
+        if isinstance(source, str | os.PathLike):
+            name = name or os.fspath(source)
+        self.name = os.fsencode(name or str(getattr(source, "name", "recording"))).decode(errors="replace")
+        self.damaged_packets = 0
+        """How many could not be decoded so far. Silence takes their place."""
         with ExitStack() as opened, self._explained():
             if isinstance(source, str | os.PathLike):
                 # FFmpeg would take a name such as "12:30.wav" for a URL.
                 source = opened.enter_context(Path(source).open("rb"))
-            self._container = opened.enter_context(av.open(source, "r", options=_OPEN_NOTHING_ELSE))
-            if not self._container.streams.audio or not self._container.streams.audio[0].rate:
-                raise AudioError(f"{self.name}: has no audio track")
-            self._track = self._container.streams.audio[0]
-            self.rate: int = self._track.rate
+            self._container = opened.enter_context(self._open(source))
+            track = self._container.streams.best("audio")
+            if not isinstance(track, av.AudioStream) or track.codec_context is None or not track.rate:
+                raise AudioError(f"{self.name}: has no audio track that can be decoded")
+            self._track = track
+            self.rate: int = track.rate
+            self.channels: int = track.channels
+            self._layout = track.layout
+            self.seconds = (self._container.duration or 0) / av.time_base
+            """What the header claims, which may be wrong. 0 if it does not say."""
             self._opened = opened.pop_all()
 
     def __iter__(self) -> Iterator[Floats]:
-        to_floats = av.AudioResampler("flt", rate=self.rate, frame_size=self.rate)
+        return map(_mixed_down, self.by_channel())
+
+    def by_channel(self) -> Iterator[Floats]:
+        """The same pieces as `[samples, channels]`."""
+        samples = 0
         with self._explained():
-            for decoded in self._container.decode(self._track):
-                decoded.pts = None
-                yield from map(_mixed_down, to_floats.resample(decoded))
-            yield from map(_mixed_down, to_floats.resample(None))
+            # Files that were joined can change their rate or channels midway.
+            for _, frames in itertools.groupby(self._frames(), lambda f: (f.format.name, f.layout.name, f.rate)):
+                to_floats = av.AudioResampler("flt", self._layout, self.rate, frame_size=self.rate)
+                for frame in itertools.chain(frames, [None]):
+                    for piece in to_floats.resample(frame):
+                        samples += piece.samples
+                        yield packed_floats(piece).reshape(piece.samples, -1)
+        if not samples:
+            raise AudioError(f"{self.name}: {'is damaged' if self.damaged_packets else 'holds no audio'}")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._opened.close()
+
+    def _open(self, file: BinaryIO) -> av.container.InputContainer:
+        if not (head := file.read(_HEAD_BYTES)):
+            raise AudioError(f"{self.name}: is empty")
+        if head[4:8] == b"ftyp" and not file.seekable():
+            file = io.BytesIO(head + file.read())  # An MP4's index may come last.
+        options = _OPTIONS.copy()
+        if head.startswith(b"RIFF"):
+            # A recorder that was stopped, or that writes to a pipe, never corrected the length in its header.
+            claimed = int.from_bytes(head[4:8], "little")
+            if not file.seekable() or file.seek(0, os.SEEK_END) > claimed + _MOST_TAG_BYTES:
+                options["ignore_length"] = "1"
+        reader = _Reader(file, head, PurePath(self.name).suffix)
+        return av.open(reader, "r", container_options=options, metadata_errors="ignore")
+
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        frame = None
+        for packet in self._container.demux(self._track):
+            try:
+                frames = self._track.decode(packet)
+            except av.FFmpegError:
+                self.damaged_packets += 1
+                frames = [_silence_like(frame)] if frame else []
+            for frame in frames:
+                frame.pts = None
+                yield frame
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -59,11 +112,41 @@ class Recording:
             raise AudioError(f"{self.name}: {error.strerror}") from error
 
 
-def _mixed_down(frame: av.AudioFrame) -> Floats:
-    return mono(packed_floats(frame).reshape(frame.samples, -1))
+class _Reader:
+    """A file from its start again, for FFmpeg. Of the name it gets only the suffix, which headerless formats need."""
+
+    def __init__(self, file: BinaryIO, head: bytes, suffix: str) -> None:
+        self.name = f"recording{suffix if suffix[1:].isalnum() else ''}"
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+        self._file, self._head = file, head
+        if file.seekable():
+            file.seek(0)
+            self._head = b""
+
+    def read(self, size: int) -> bytes:
+        head, self._head = self._head[:size], self._head[size:]
+        return head + self._file.read(size - len(head))
+
+
+def _silence_like(frame: av.AudioFrame) -> av.AudioFrame:
+    silence = av.AudioFrame(frame.format.name, frame.layout, frame.samples)
+    silence.rate = frame.rate
+    for plane in silence.planes:
+        plane.update(bytes(plane.buffer_size))
+    return silence
+
+
+def _mixed_down(piece: Floats) -> Floats:
+    """A channel that mirrors the loudest one, as a miswired microphone's does, must not cancel it."""
+    if piece.shape[1] == 1:
+        return piece[:, 0]
+    products = piece.T @ piece
+    loudest = products.diagonal().argmax()
+    signs = np.where(products[loudest] < -products[loudest, loudest] / 2, -1, 1)
+    return piece @ (signs / len(signs)).astype(np.float32)
 
 
 def read(path: Path, rate: int = RATE) -> Floats:
     """A whole recording in memory."""
     with Recording(path) as recording:
-        return resample(np.concatenate([np.zeros(0, np.float32), *recording]), recording.rate, rate)
+        return resample(np.concatenate(list(recording)), recording.rate, rate)

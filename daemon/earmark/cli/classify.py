@@ -1,17 +1,13 @@
 """`earmark classify`"""
 
-import json as json_module
-import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter, validators
 
 from earmark.cli.options import Config, Languages
-from earmark.errors import AudioError, EarmarkError
 
-_SUFFIXES = (
-    "3gp aac aif aifc aiff al alaw amr au avi caf flac g722 gsm m4a m4b mka mkv mov mp2 mp3 mp4 mpg oga ogg "
-    "ogv opus sph spx ul w64 wav wave weba webm wma wmv"
-)
+_Format = Annotated[bool, Parameter(group=Group("Reports", validator=validators.MutuallyExclusive()))]
 
 
 def classify(
@@ -20,45 +16,31 @@ def classify(
     *,
     config: Config = None,
     languages: Languages = None,
-    json: bool = False,
-    events: bool = False,
+    split_channels: bool = False,
+    json: _Format = False,
+    events: _Format = False,
+    csv: _Format = False,
+    rttm: _Format = False,
+    html: _Format = False,
 ) -> int:
-    """Classify recordings, with no daemon.
+    """Classify recordings, with no daemon. Prints a table, or one of the reports.
 
     Args:
-        path: Files, or folders to search for them.
-        json: Print each file's `end` event as one line of JSON.
-        events: Print every event as one line of JSON.
+        path: Files, folders to search for them, or `-` for standard input.
+        split_channels: Treat each channel as a party of its own, as in a stereo call.
+        json: Each file's `end` event as one line of JSON.
+        events: Every event as one line of JSON.
+        csv: A row for each segment.
+        rttm: Who spoke when, for diarisation tools.
+        html: One self-contained page.
     """
     from earmark.classifier import Classifier
-    from earmark.cli.describe import describe_results, printable
-    from earmark.events import End
+    from earmark.cli.batch import Batch
+    from earmark.reports import REPORTS
+    from earmark.reports.table import TableReport
     from earmark.settings import Settings
 
-    if json and events:
-        raise EarmarkError("choose --json or --events, not both")
-    files = list(_recordings(path))
-    classifier = Classifier(Settings.load(config, languages=languages))
-    failed = False
-    for file in files:
-        try:
-            for event in classifier.file_events(file):
-                if events or (json and isinstance(event, End)):
-                    print(json_module.dumps(event.model_dump(mode="json") | {"file": str(file)}), flush=True)
-                elif isinstance(event, End):
-                    print(printable(f"{file}: {describe_results(event.results)}"), flush=True)
-        except AudioError as error:
-            print(printable(f"earmark: {error}"), file=sys.stderr)
-            failed = True
-    return int(failed)
-
-
-def _recordings(paths: Iterable[Path]) -> Iterator[Path]:
-    suffixes = {f".{suffix}" for suffix in _SUFFIXES.split()}
-    for path in paths:
-        if not path.is_dir():
-            yield path
-        elif found := [f for f in path.rglob("[!.]*") if f.suffix.lower() in suffixes and f.is_file()]:
-            yield from sorted(found)
-        else:
-            raise AudioError(f"{path}: holds no recordings")
+    flags = {"json": json, "events": events, "csv": csv, "rttm": rttm, "html": html}
+    report = next((kind for name, kind in REPORTS.items() if flags[name]), TableReport)
+    batch = Batch(Classifier(Settings.load(config, languages=languages)), report(), split_channels=split_channels)
+    return 0 if batch.run(path) else 1

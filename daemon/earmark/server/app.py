@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection
 from earmark.assets import FRONTEND
 from earmark.errors import EarmarkError, StreamRefusedError
 from earmark.server.guard import Guard
-from earmark.server.routes import events, listen, page, status, streams
+from earmark.server.routes import classify, events, listen, page, status, streams
 from earmark.server.services import Services
 
 _REFUSAL_STATUS = {"bad-id": 400, "taken": 409, "full": 503}
@@ -20,7 +20,7 @@ def create_app(services: Services) -> FastAPI:
     app.state.services = services
     app.add_middleware(Guard, settings=services.settings)
     app.add_exception_handler(EarmarkError, _explain)
-    for module in (page, status, events, listen, streams):
+    for module in (page, status, events, listen, streams, classify):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=FRONTEND))
     return app

@@ -1,0 +1,75 @@
+"""Works through recordings, with the report on standard output and everything else on standard error."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from earmark.audio.files import Recording
+from earmark.audio.folders import recordings_in
+from earmark.classifier import Classifier
+from earmark.errors import AudioError
+from earmark.events import Status
+from earmark.reports import Report
+from earmark.wording import printable
+
+_STANDARD_INPUT = Path("-")
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+
+
+class Batch:
+    def __init__(self, classifier: Classifier, report: Report, *, split_channels: bool) -> None:
+        self._classifier, self._report = classifier, report
+        self._split_channels = split_channels
+        self._all_read = True
+
+    def run(self, paths: Iterable[Path]) -> bool:
+        """Goes on past a bad file. Returns whether there was none."""
+        files = list(self._files(paths))
+        _write(self._report.begin())
+        with tqdm(total=len(files), bar_format=_BAR, disable=None, leave=False, miniters=0, smoothing=0) as bar:
+            for done, file in enumerate(files):
+                bar.set_description_str(f"file {done + 1} of {len(files)}")
+                try:
+                    for share in self._classify(file):
+                        bar.update(done + share - bar.n)
+                except AudioError as error:
+                    self._fail(str(error))
+        _write(self._report.finish())
+        return self._all_read
+
+    def _files(self, paths: Iterable[Path]) -> Iterator[Path]:
+        for path in paths:
+            if path == _STANDARD_INPUT or not path.is_dir():
+                yield path
+            elif found := list(recordings_in(path, lambda error: self._fail(f"{error.filename}: {error.strerror}"))):
+                yield from found
+            else:
+                self._fail(f"{path}: holds no recordings")
+
+    def _classify(self, file: Path) -> Iterator[float]:
+        """Yields the share of the file that is done."""
+        with Recording(sys.stdin.buffer if file == _STANDARD_INPUT else file, str(file)) as recording:
+            for party, event in self._classifier.recording_events(recording, split_channels=self._split_channels):
+                _write(self._report.add(party, event))
+                if isinstance(event, Status):
+                    _warn(f"{party}: {event.message}")
+                yield min(event.time / recording.seconds, 1) if recording.seconds else 0
+
+    def _fail(self, message: str) -> None:
+        self._all_read = False
+        self._report.note_failure(printable(message))
+        _warn(message)
+
+
+def _write(text: str) -> None:
+    """Reports are UTF-8 whatever the locale, and keep their own line endings."""
+    if text:
+        with tqdm.external_write_mode():
+            sys.stdout.buffer.write(text.encode())
+            sys.stdout.buffer.flush()
+
+
+def _warn(message: str) -> None:
+    tqdm.write(f"earmark: {printable(message)}", sys.stderr)

@@ -1,0 +1,19 @@
+"""Recordings' events as documents, for `earmark classify` and `POST /v1/classify` alike."""
+
+from typing import Literal, TypeAlias
+
+from earmark.reports.html import HtmlReport
+from earmark.reports.report import Report
+from earmark.reports.text import CsvReport, EventsReport, JsonReport, RttmReport
+
+__all__ = ["REPORTS", "Format", "Report"]
+
+Format: TypeAlias = Literal["json", "events", "csv", "rttm", "html"]
+
+REPORTS: dict[Format, type[Report]] = {
+    "json": JsonReport,
+    "events": EventsReport,
+    "csv": CsvReport,
+    "rttm": RttmReport,
+    "html": HtmlReport,
+}

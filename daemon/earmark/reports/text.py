@@ -1,0 +1,75 @@
+"""The reports that programs read."""
+
+import csv
+import io
+import json
+import re
+from pathlib import PurePath
+
+from earmark.classifier import Party
+from earmark.events import End, Event
+from earmark.reports.report import Report
+
+_OVERALL = ("language", "gender", "age")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+
+
+class JsonReport(Report):
+    media_type, suffix = "application/json", ".json"
+
+    def conclude(self, party: Party, end: End) -> str:
+        return _json_line(party, end)
+
+
+class EventsReport(Report):
+    media_type, suffix = "application/x-ndjson", ".ndjson"
+
+    def add(self, party: Party, event: Event) -> str:
+        return _json_line(party, event)
+
+
+class CsvReport(Report):
+    """A row for each segment. A recording without speech still gets one, so that none goes missing."""
+
+    media_type, suffix = "text/csv", ".csv"
+
+    def begin(self) -> str:
+        overall = (f"overall_{name}{tail}" for name in _OVERALL for tail in ("", "_probability"))
+        return _csv_line("file", "channel", "start", "end", "speaker", "language", *overall)
+
+    def conclude(self, party: Party, end: End) -> str:
+        answers = [(r.top, r.probs[r.top]) if (r := end.results[name]) else ("", "") for name in _OVERALL]
+        overall = [cell for answer in answers for cell in answer]
+        segments: list[tuple[object, ...]] = [(s.start, s.end, s.speaker, s.language) for s in end.segments]
+        return "".join(_csv_line(*party, *segment, *overall) for segment in segments or [("",) * 4])
+
+
+class RttmReport(Report):
+    """NIST's Rich Transcription Time Marked format, which diarisation tools score."""
+
+    suffix = ".rttm"
+
+    def conclude(self, party: Party, end: End) -> str:
+        # Each channel numbers its own voices, but here a name stands for one person in the whole recording.
+        prefix = f"channel-{party.channel}." if party.channel else ""
+        return "".join(
+            f"SPEAKER {_one_word(PurePath(party.file).stem)} {party.channel or 1} {segment.start:.3f} "
+            f"{segment.end - segment.start:.3f} <NA> <NA> {prefix}{_one_word(segment.speaker)} <NA> <NA>\n"
+            for segment in end.segments
+        )
+
+
+def _json_line(party: Party, event: Event) -> str:
+    origin = {name: value for name, value in party._asdict().items() if value is not None}
+    return json.dumps(event.model_dump(mode="json") | origin) + "\n"
+
+
+def _csv_line(*cells: object) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    line = io.StringIO()
+    csv.writer(line).writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)
+    return line.getvalue()
+
+
+def _one_word(name: str) -> str:
+    return "".join(character if character.isprintable() and character != " " else "_" for character in name)
