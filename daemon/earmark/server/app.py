@@ -2,13 +2,12 @@
 
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
-from fastapi.staticfiles import StaticFiles
 from starlette.requests import HTTPConnection
 
 from earmark.assets import FRONTEND
 from earmark.errors import EarmarkError, StreamRefusedError
 from earmark.server.guard import Guard
-from earmark.server.routes import classify, events, listen, page, status, streams
+from earmark.server.routes import classify, events, listen, page, spectrogram, status, streams
 from earmark.server.services import Services
 
 _REFUSAL_STATUS = {"bad-id": 400, "taken": 409, "full": 503}
@@ -20,9 +19,9 @@ def create_app(services: Services) -> FastAPI:
     app.state.services = services
     app.add_middleware(Guard, settings=services.settings)
     app.add_exception_handler(EarmarkError, _explain)
-    for module in (page, status, events, listen, streams, classify):
+    for module in (page, status, events, listen, streams, classify, spectrogram):
         app.include_router(module.router)
-    app.mount("/static", StaticFiles(directory=FRONTEND))
+    app.mount("/static", page.Files(directory=FRONTEND))
     return app
 
 

@@ -1,0 +1,59 @@
+// A label's colour depends on the label alone, so it is the same in every stream, view and browser.
+
+const HUES = 8;
+/** The first eight have a hue each. Any other shares one, and its line is dashed. */
+const COMMON_LANGUAGES = "en es fr de it ar ur ko pt ru zh hi ja nl tr pl".split(" ");
+
+/** @param {string} text */
+function hash(text) {
+  return [...text].reduce((sum, letter) => (31 * sum + letter.charCodeAt(0)) % 1009, 0);
+}
+
+/**
+ * @param {string} question
+ * @param {string} label
+ */
+function rank(question, label) {
+  if (question === "language" && COMMON_LANGUAGES.includes(label)) return COMMON_LANGUAGES.indexOf(label);
+  const voice = question === "speaker" && /^unknown-(\d+)$/.exec(label);
+  // Voices take the hues from the far end, away from the commonest languages.
+  return voice ? HUES - 1 - ((Number(voice[1]) - 1) % HUES) : HUES + hash(label);
+}
+
+/**
+ * @param {string} question
+ * @param {string} label
+ * @returns {string} A CSS variable's value.
+ */
+export function colourOf(question, label) {
+  if (label === "other") return "var(--neutral)";
+  if (question === "gender") return `var(--${label})`;
+  if (question === "age") return "var(--accent)";
+  return `var(--hue-${rank(question, label) % HUES})`;
+}
+
+/**
+ * @param {string} question
+ * @param {string} label
+ */
+export function isDashed(question, label) {
+  return question === "language" && label !== "other" && rank(question, label) >= HUES;
+}
+
+/** @type {Map<string, string>} */
+const resolved = new Map();
+
+/**
+ * A CSS colour as a canvas needs it, in the present theme.
+ * @param {string} colour
+ */
+export function resolve(colour) {
+  const key = `${document.documentElement.dataset.theme} ${colour}`;
+  if (!resolved.has(key)) {
+    const probe = document.body.appendChild(document.createElement("i"));
+    probe.style.color = colour;
+    resolved.set(key, getComputedStyle(probe).color);
+    probe.remove();
+  }
+  return resolved.get(key) ?? colour;
+}

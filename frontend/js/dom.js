@@ -1,0 +1,63 @@
+// Markup lives in index.html. Data only ever reaches it as text.
+
+/**
+ * @template {Element} [T=HTMLElement]
+ * @param {ParentNode} parent
+ * @param {string} selector
+ * @param {new () => T} [type]
+ * @returns {T}
+ */
+export function find(parent, selector, type) {
+  const found = parent.querySelector(selector);
+  if (!(found instanceof (type ?? HTMLElement))) throw new Error(`the page has no ${selector}`);
+  return /** @type {T} */ (found);
+}
+
+/** @param {string} template Its id. */
+export function clone(template) {
+  const { content } = find(document, `template#${template}`, HTMLTemplateElement);
+  return document.importNode(find(content, "*"), true);
+}
+
+/**
+ * Leaves unchanged text alone, so that it stays selected and is not announced again.
+ * @param {Element} node
+ * @param {string} text
+ */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/**
+ * @param {ParentNode} parent
+ * @param {Record<string, string>} texts By `data-field`.
+ */
+export function fill(parent, texts) {
+  for (const [field, text] of Object.entries(texts)) setText(find(parent, `[data-field=${field}]`), text);
+}
+
+/**
+ * Gives `parent` one child for each key, in order. A child that stays is reused, and so keeps the focus.
+ * @template T
+ * @param {Element} parent
+ * @param {Iterable<readonly [string, T]>} entries
+ * @param {() => HTMLElement} create
+ * @param {(child: HTMLElement, item: T, key: string) => void} update
+ */
+export function syncChildren(parent, entries, create, update) {
+  const items = new Map(entries);
+  const kept = new Map();
+  for (const child of [...parent.children]) {
+    const key = child.getAttribute("data-key") ?? "";
+    if (items.has(key)) kept.set(key, child);
+    else child.remove();
+  }
+  let next = parent.firstElementChild;
+  for (const [key, item] of items) {
+    const child = kept.get(key) ?? create();
+    if (!kept.has(key)) child.dataset.key = key;
+    if (child === next) next = child.nextElementSibling;
+    else parent.insertBefore(child, next);
+    update(child, item, key);
+  }
+}

@@ -1,0 +1,45 @@
+// Labels and numbers as people read them.
+
+/** @type {Map<string, string>} By code. The connection fills it. */
+export const languageNames = new Map();
+
+/** @param {string} text */
+export function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/**
+ * @param {string} question The result's name, such as `language`.
+ * @param {string} label
+ */
+export function nameOf(question, label) {
+  if (question === "language") return languageNames.get(label) ?? capitalised(label);
+  return question === "gender" ? capitalised(label) : label;
+}
+
+/** @param {number} share */
+export function percent(share) {
+  return `${Math.round(100 * share)}%`;
+}
+
+/** @param {number | undefined} seconds */
+export function brief(seconds) {
+  return seconds === undefined ? "–" : `${seconds.toFixed(1)} s`;
+}
+
+/**
+ * As `1:05` or `2:01:05`.
+ * @param {number} seconds
+ */
+export function clock(seconds) {
+  const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  const parts = hours ? [hours, minutes, rest] : [minutes, rest];
+  return parts.map((part, index) => String(part).padStart(index ? 2 : 1, "0")).join(":");
+}
+
+const TIME_OF_DAY = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+
+/** @param {string} at */
+export function timeOfDay(at) {
+  return TIME_OF_DAY.format(new Date(at));
+}

@@ -1,0 +1,155 @@
+// How each of the timeline's lanes is painted.
+
+import { colourOf, isDashed, resolve } from "./colours.js";
+import { nameOf } from "./labels.js";
+import { FREQUENCY_TICKS, SILENCE } from "./spectrogram.js";
+import { HOP_SECONDS } from "./stream.js";
+
+/** @typedef {import("./stream.js").Moment} Moment */
+
+/**
+ * @typedef {object} Scene
+ * @property {CanvasRenderingContext2D} pen
+ * @property {(seconds: number) => number} x
+ * @property {number} width
+ * @property {Moment[][]} runs Unbroken stretches: the page may have missed what lies between them.
+ * @property {Segment[]} segments
+ * @property {import("./spectrogram.js").Spectrogram} [spectrogram]
+ */
+
+/**
+ * @typedef {object} Lane
+ * @property {string} title
+ * @property {number} weight Its share of the height.
+ * @property {[string, number][]} ticks Each with its share of the way up.
+ * @property {(scene: Scene, height: number) => void} paint
+ */
+
+const NOTABLE = 0.1;
+const INSET = 2;
+
+/** @type {Lane[]} */
+export const LANES = [
+  {
+    title: "Spectrogram",
+    weight: 9,
+    ticks: FREQUENCY_TICKS.map(([hertz, place]) => [`${hertz / 1000} kHz`, place]),
+    paint({ pen, x, width, spectrogram }, height) {
+      pen.fillStyle = SILENCE;
+      pen.fillRect(0, 0, width, height);
+      pen.imageSmoothingQuality = "high";
+      spectrogram?.draw(pen, x, 0, height);
+    },
+  },
+  {
+    title: "Speech",
+    weight: 1.4,
+    ticks: [],
+    paint: (scene, height) => paintCurve(scene, height, ({ speech }) => speech, "var(--neutral)", 0.35),
+  },
+  {
+    title: "Language",
+    weight: 8,
+    ticks: [
+      ["0%", 0],
+      ["50%", 0.5],
+      ["100%", 1],
+    ],
+    paint: (scene, height) => paintProbabilities(scene, height, "language"),
+  },
+  { title: "Gender", weight: 2.6, ticks: [], paint: (scene, height) => paintProbabilities(scene, height, "gender") },
+  { title: "Speaker turns", weight: 1.8, ticks: [], paint: paintTurns },
+];
+
+/**
+ * @param {Scene} scene
+ * @param {number} height
+ * @param {(moment: Moment) => number} value
+ * @param {string} colour
+ * @param {number} opacity Of the area under it.
+ */
+function paintCurve({ pen, x, runs }, height, value, colour, opacity) {
+  const line = new Path2D();
+  const area = new Path2D();
+  for (const run of runs) {
+    let previous = 0;
+    area.moveTo(x(run[0].time), height);
+    for (const moment of run) {
+      const share = value(moment);
+      const y = height - share * (height - INSET);
+      // Many labels lie at zero, where their lines would only hide each other.
+      if (moment !== run[0] && Math.max(share, previous) > 0.02) line.lineTo(x(moment.time), y);
+      else line.moveTo(x(moment.time), y);
+      area.lineTo(x(moment.time), y);
+      previous = share;
+    }
+    area.lineTo(x(run[run.length - 1].time), height);
+  }
+  pen.fillStyle = pen.strokeStyle = resolve(colour);
+  pen.globalAlpha = opacity;
+  pen.fill(area);
+  pen.globalAlpha = 1;
+  pen.lineWidth = height > 60 ? 2 : 1.25;
+  pen.lineJoin = "round";
+  pen.stroke(line);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} height
+ * @param {"language" | "gender"} question
+ */
+function paintProbabilities(scene, height, question) {
+  const { pen, x, runs } = scene;
+  const notable = new Set();
+  /** @type {{label: string, start: number, end: number}[]} */
+  const leads = [];
+  for (const run of runs) {
+    let lead = { label: "", start: 0, end: 0 };
+    for (const { time, [question]: result } of run) {
+      if (!result) continue;
+      for (const label in result.probs) if (result.probs[label] >= NOTABLE) notable.add(label);
+      if (lead.label === result.top) lead.end = time;
+      else leads.push((lead = { label: result.top, start: time, end: time }));
+    }
+  }
+  for (const label of [...notable].sort()) {
+    pen.setLineDash(isDashed(question, label) ? [5, 3] : []);
+    paintCurve(scene, height, (moment) => moment[question]?.probs[label] ?? 0, colourOf(question, label), 0.2);
+  }
+  const middle = height > 60 ? 0.62 * height : height / 2 + 1;
+  for (const { label, start, end } of leads) caption(pen, [nameOf(question, label), label], x(start), x(end), middle);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} height
+ */
+function paintTurns({ pen, x, segments }, height) {
+  for (const { start, end, speaker } of segments) {
+    if (x(end) < 0) continue;
+    const width = Math.max(1, x(Math.max(end, start + HOP_SECONDS)) - x(start) - 1);
+    pen.fillStyle = resolve(colourOf("speaker", speaker));
+    pen.fillRect(x(start), height - 3, width, 3);
+    pen.globalAlpha = 0.28;
+    pen.fillRect(x(start), 0, width, height);
+    pen.globalAlpha = 1;
+    caption(pen, [speaker, speaker.replace("unknown-", "")], x(start), x(end), height / 2 - 1);
+  }
+}
+
+/**
+ * Writes the first of the texts that fits, so that no label depends on its colour.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {string[]} texts
+ * @param {number} left
+ * @param {number} right
+ * @param {number} y
+ */
+function caption(pen, texts, left, right, y) {
+  const visibleLeft = Math.max(left, 0);
+  const text = texts.find((one) => pen.measureText(one).width + 8 < right - visibleLeft);
+  pen.fillStyle = resolve("var(--text)");
+  pen.textAlign = "center";
+  if (text) pen.fillText(text, (visibleLeft + right) / 2, y);
+}

@@ -1,0 +1,108 @@
+// Joins the parts, and draws the view that the address names.
+
+import { explain, request } from "./api.js";
+import { Candidates } from "./candidates.js";
+import { Connection } from "./connection.js";
+import { find, setText } from "./dom.js";
+import { linkTo, LiveView } from "./live.js";
+import { Login } from "./login.js";
+import { Microphone } from "./microphone.js";
+import { Notices } from "./notices.js";
+import { RecordingView } from "./recording.js";
+import { Store } from "./store.js";
+import { followTheme } from "./theme.js";
+import { WallboardView } from "./wallboard.js";
+
+/**
+ * @typedef {object} View
+ * @property {HTMLElement} root
+ * @property {number} frameMs The least time between two renderings.
+ * @property {(argument: string) => void} render
+ * @property {() => void} [leave]
+ */
+
+const CONNECTION_LABELS = { connecting: "Connecting", live: "Connected", stale: "Stale", locked: "Locked" };
+
+const store = new Store();
+const connection = new Connection(store, heard);
+const login = new Login(connection);
+const notices = new Notices(connection, redraw);
+const microphone = new Microphone(
+  (stream) => (location.hash = linkTo(stream)),
+  (fault) => (fault ? notices.report(fault, true) : notices.clear()),
+);
+const candidates = new Candidates(connection, () => {
+  if (microphone.isOn) microphone.start(candidates.query);
+  recording.analyseAgain();
+  redraw();
+});
+const recording = new RecordingView(candidates, notices, redraw);
+/** @type {View[]} */
+const views = [new LiveView(store, connection), new WallboardView(store), recording];
+
+let view = views[0];
+let argument = "";
+let isDue = false;
+let isViewDue = false;
+let renderedAt = 0;
+
+/** However many events come, they cost one rendering a frame, and none in a background tab. */
+function redraw({ withView = true } = {}) {
+  isViewDue ||= withView;
+  if (isDue) return;
+  isDue = true;
+  setTimeout(() => requestAnimationFrame(render), renderedAt + view.frameMs - performance.now());
+}
+
+/** A recording owes nothing to live events, and a long one is costly to draw. */
+function heard() {
+  redraw({ withView: view !== recording });
+}
+
+function render() {
+  isDue = false;
+  renderedAt = performance.now();
+  document.body.dataset.connection = connection.state;
+  setText(find(document, "#connection"), CONNECTION_LABELS[connection.state]);
+  const button = find(document, "#microphone");
+  setText(button, microphone.isOn ? "Stop microphone" : "Use microphone");
+  button.classList.toggle("on", microphone.isOn);
+  for (const part of [login, notices, candidates]) part.render();
+  if (isViewDue) view.render(argument);
+  isViewDue = false;
+}
+
+function navigate() {
+  const [name, encoded = ""] = location.hash.slice(1).split("/");
+  const next = views.find(({ root }) => root.dataset.view === name) ?? views[0];
+  if (next !== view) view.leave?.();
+  view = next;
+  // Unlike decodeURIComponent, this forgives a stray %.
+  argument = new URLSearchParams(`id=${encoded.replace(/[+&]/g, encodeURIComponent)}`).get("id") ?? "";
+  for (const { root } of views) {
+    root.hidden = root !== view.root;
+    find(document, `nav [href="#${root.dataset.view}"]`).ariaCurrent = root.hidden ? null : "page";
+  }
+  isViewDue = true;
+  render();
+}
+
+async function playDemo() {
+  notices.clear();
+  try {
+    const { stream } = await (await request("v1/demo", {}, { method: "POST" })).json();
+    location.hash = linkTo(stream);
+  } catch (error) {
+    notices.report(`The demo did not start: ${explain(error)}`);
+  }
+}
+
+document.addEventListener("click", ({ target }) => {
+  const action = target instanceof HTMLElement && target.dataset.action;
+  if (action === "demo") playDemo();
+  if (action === "microphone") microphone.isOn ? microphone.stop() : microphone.start(candidates.query);
+});
+addEventListener("hashchange", navigate);
+followTheme(redraw);
+navigate();
+connection.check();

@@ -1,0 +1,91 @@
+// The browser's microphone, sent to the daemon at the rate that it is captured at.
+
+import { openSocket } from "./api.js";
+
+const MOST_UNSENT_SECONDS = 10;
+/** These are tuned for human listeners, and take away some of what the models hear. */
+const UNPROCESSED = { echoCancellation: false, noiseSuppression: false };
+const CAUSES = new Map([
+  ["NotAllowedError", "permission was refused. Allow it in the browser's settings for this site"],
+  ["NotFoundError", "the browser found none"],
+  ["NotReadableError", "it could not be opened. Another program may be using it"],
+]);
+
+export class Microphone {
+  /** @type {AbortController | undefined} */
+  #session;
+  #opened;
+  #stopped;
+
+  /**
+   * @param {(stream: string) => void} opened
+   * @param {(fault?: string) => void} stopped
+   */
+  constructor(opened, stopped) {
+    this.#opened = opened;
+    this.#stopped = stopped;
+  }
+
+  get isOn() {
+    return Boolean(this.#session);
+  }
+
+  /** @param {import("./api.js").Query} query */
+  async start(query) {
+    this.stop();
+    const { signal } = (this.#session = new AbortController());
+    try {
+      if (!isSecureContext) throw new Error("a browser offers it only over HTTPS or on localhost");
+      await this.#capture(query, signal);
+    } catch (error) {
+      const { name, message } = /** @type {Error} */ (error);
+      if (!signal.aborted) this.stop(`No microphone: ${CAUSES.get(name) ?? message}.`);
+    }
+  }
+
+  /** @param {string} [fault] */
+  stop(fault) {
+    this.#session?.abort();
+    this.#session = undefined;
+    this.#stopped(fault);
+  }
+
+  /**
+   * @param {import("./api.js").Query} query
+   * @param {AbortSignal} signal Releases everything, even if it comes while the browser is asking for permission.
+   */
+  async #capture(query, signal) {
+    /** @param {() => void} release */
+    const atStop = (release) => {
+      signal.addEventListener("abort", release);
+      if (signal.aborted) release();
+      signal.throwIfAborted();
+    };
+    /** @param {string} cause */
+    const fail = (cause) => signal.aborted || this.stop(`The microphone was switched off: ${cause}.`);
+
+    const context = new AudioContext();
+    atStop(() => context.close());
+    const media = await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED });
+    const [track] = media.getAudioTracks();
+    atStop(() => track.stop());
+    track.onended = () => fail("it was unplugged, or its permission was withdrawn");
+    await context.audioWorklet.addModule(new URL("capture.worklet.js", import.meta.url));
+
+    const stream = `browser-${crypto.randomUUID().slice(0, 4)}`;
+    const socket = openSocket("v1/listen", { ...query, stream, rate: context.sampleRate, encoding: "f32le" });
+    atStop(() => socket.close());
+    socket.onclose = () => fail("the daemon is full, or cannot be reached");
+    socket.onopen = () => {
+      const mono = /** @type {const} */ ({ numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
+      const capture = new AudioWorkletNode(context, "capture", mono);
+      capture.port.onmessage = ({ data }) => {
+        const unsentSeconds = socket.bufferedAmount / Float32Array.BYTES_PER_ELEMENT / context.sampleRate;
+        if (unsentSeconds > MOST_UNSENT_SECONDS) fail("the connection cannot keep up");
+        else if (!signal.aborted) socket.send(data);
+      };
+      context.createMediaStreamSource(media).connect(capture);
+      this.#opened(stream);
+    };
+  }
+}

@@ -1,0 +1,201 @@
+// A dropped-in file: its analysis, its playback and its reports.
+
+import { explain, jsonLines, Refusal, request } from "./api.js";
+import { clone, fill, find, syncChildren } from "./dom.js";
+import { clock } from "./labels.js";
+import { showReadout } from "./readout.js";
+import { Spectrogram } from "./spectrogram.js";
+import { Stream } from "./stream.js";
+import { Timeline } from "./timeline.js";
+import { labelVerdict, showVerdict } from "./verdict.js";
+
+/**
+ * @typedef {object} Analysis
+ * @property {File} file
+ * @property {import("./api.js").Query} query
+ * @property {AbortController} work
+ * @property {Stream} [stream]
+ * @property {Spectrogram} [spectrogram]
+ */
+
+export class RecordingView {
+  root = find(document, "[data-view=recording]");
+  frameMs = 100;
+  #audio = find(this.root, "audio", HTMLAudioElement);
+  #timeline = new Timeline(find(this.root, ".timeline"), (seconds) => (this.#audio.currentTime = seconds));
+  /** @type {Analysis | undefined} */
+  #analysis;
+  #cursorFrame = 0;
+  #candidates;
+  #notices;
+  #changed;
+
+  /**
+   * @param {import("./candidates.js").Candidates} candidates
+   * @param {import("./notices.js").Notices} notices
+   * @param {() => void} changed
+   */
+  constructor(candidates, notices, changed) {
+    this.#candidates = candidates;
+    this.#notices = notices;
+    this.#changed = changed;
+
+    const input = find(this.root, "input", HTMLInputElement);
+    find(this.root, ".choose").onclick = () => input.click();
+    input.onchange = () => {
+      if (input.files?.length) this.#open(input.files[0]);
+      input.value = "";
+    };
+    this.#acceptDrops();
+    for (const button of find(this.root, ".downloads").querySelectorAll("button")) {
+      button.onclick = () => this.#download(button);
+    }
+    this.#audio.onplay = this.#audio.onseeking = this.#audio.ontimeupdate = () => this.#followPlayback();
+    this.#audio.onerror = this.#audio.onloadedmetadata = () => changed();
+  }
+
+  /** With the present candidates. */
+  analyseAgain() {
+    if (this.#analysis) this.#analyse(this.#analysis.file);
+  }
+
+  render() {
+    const { file, stream, spectrogram } = this.#analysis ?? {};
+    find(this.root, ".analysis").hidden = !file;
+    this.root.classList.toggle("working", Boolean(file && !stream?.end));
+    if (!file) return;
+    fill(this.root, { file: file.name, about: progress(stream) });
+    find(this.root, ".unplayable").hidden = !this.#audio.error;
+    this.#audio.hidden = Boolean(this.#audio.error);
+    if (!stream?.end) return;
+    showReadout(find(this.root, ".readout"), stream);
+    this.#timeline.show(stream, 0, Math.max(stream.time, 0.1), spectrogram);
+    this.#showSegments(stream.segments);
+    this.#followPlayback();
+  }
+
+  leave() {
+    this.#audio.pause();
+  }
+
+  #acceptDrops() {
+    const { classList } = document.body;
+    document.ondragover = (event) => {
+      if (!event.dataTransfer?.types.includes("Files")) return;
+      event.preventDefault();
+      classList.add("dragging");
+    };
+    document.ondragleave = () => classList.remove("dragging");
+    document.ondrop = (event) => {
+      classList.remove("dragging");
+      const [file, ...others] = event.dataTransfer?.files ?? [];
+      if (!file) return;
+      event.preventDefault();
+      this.#open(file);
+      if (others.length) this.#notices.report(`Only ${file.name} was opened. \`earmark classify\` takes many files.`);
+    };
+  }
+
+  /** @param {File} file */
+  #open(file) {
+    location.hash = "#recording";
+    URL.revokeObjectURL(this.#audio.src);
+    this.#audio.src = URL.createObjectURL(file);
+    this.#analyse(file);
+  }
+
+  /** @param {File} file */
+  async #analyse(file) {
+    this.#analysis?.work.abort();
+    this.#notices.clear();
+    /** @type {Analysis} */
+    const analysis = { file, query: { name: file.name, ...this.#candidates.query }, work: new AbortController() };
+    this.#analysis = analysis;
+    this.#changed();
+    try {
+      for await (const events of jsonLines(await upload("v1/classify", analysis, { format: "events" }))) {
+        for (const event of events) {
+          // An error that comes after the status has gone out is the last line.
+          if (event.detail) throw new Refusal(400, event.detail);
+          (analysis.stream ??= new Stream(event, Infinity)).hear(event);
+        }
+        this.#changed();
+      }
+      if (!analysis.stream?.end) throw new Error("the answer was cut short");
+      const picture = await upload("v1/spectrogram", analysis, {});
+      const levels = new Uint8Array(await picture.arrayBuffer());
+      if (levels.length)
+        analysis.spectrogram = Spectrogram.of(levels, Number(picture.headers.get("Columns-Per-Second")));
+    } catch (error) {
+      if (analysis.work.signal.aborted) return;
+      const hasResults = analysis.stream?.end;
+      if (!hasResults) this.#analysis = undefined;
+      this.#notices.report(`${hasResults ? "No spectrogram" : "The recording was not analysed"}: ${explain(error)}`);
+    }
+    this.#changed();
+  }
+
+  /** @param {HTMLButtonElement} button */
+  async #download(button) {
+    const analysis = this.#analysis;
+    if (!analysis || button.hasAttribute("aria-busy")) return;
+    button.setAttribute("aria-busy", "true");
+    try {
+      const report = await (await upload("v1/classify", analysis, { format: button.value })).blob();
+      const download = `${analysis.file.name.replace(/(.)\.[^.]*$/, "$1")}.${button.value}`;
+      const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(report), download });
+      link.click();
+      URL.revokeObjectURL(link.href);
+    } catch (error) {
+      if (!analysis.work.signal.aborted) this.#notices.report(`The report was not made: ${explain(error)}`);
+    }
+    button.removeAttribute("aria-busy");
+  }
+
+  /** @param {Segment[]} segments */
+  #showSegments(segments) {
+    syncChildren(
+      find(this.root, ".segments"),
+      segments.map((segment, index) => [String(index), segment]),
+      () => clone("segment"),
+      (button, { start, end, language, speaker }) => {
+        showVerdict(button, labelVerdict("language", language));
+        fill(button, { span: `${clock(start)} – ${clock(end)}`, speaker });
+        button.onclick = () => {
+          this.#audio.currentTime = start;
+          this.#audio.play().catch(() => this.#changed());
+        };
+      },
+    );
+  }
+
+  #followPlayback() {
+    const now = this.#audio.currentTime;
+    this.#timeline.moveCursor(now);
+    // The player rounds a position that it is given.
+    const playing = this.#analysis?.stream?.segments.findIndex(
+      ({ start, end }) => start - 0.01 <= now && now < end - 0.01,
+    );
+    const list = find(this.root, ".segments");
+    list.querySelector("[aria-current]")?.removeAttribute("aria-current");
+    list.children[playing ?? -1]?.setAttribute("aria-current", "true");
+    cancelAnimationFrame(this.#cursorFrame);
+    if (!this.#audio.paused) this.#cursorFrame = requestAnimationFrame(() => this.#followPlayback());
+  }
+}
+
+/**
+ * The daemon keeps nothing, so each request brings the file.
+ * @param {string} path
+ * @param {Analysis} analysis
+ * @param {import("./api.js").Query} extra
+ */
+function upload(path, { file, query, work }, extra) {
+  return request(path, { ...query, ...extra }, { method: "POST", body: file, signal: work.signal });
+}
+
+/** @param {Stream | undefined} stream */
+function progress(stream) {
+  if (!stream?.end) return stream?.time ? `Analysing: ${clock(stream.time)} heard` : "Analysing";
+  return `${clock(stream.time)} long, ${clock(stream.end.speech_seconds)} of speech`;
+}

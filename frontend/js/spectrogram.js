@@ -1,0 +1,140 @@
+// Mel spectra from the daemon, kept as pixels.
+
+import { openSocket } from "./api.js";
+import { HISTORY_SECONDS } from "./store.js";
+
+const BANDS = 80;
+const LIVE_COLUMNS_A_SECOND = 50;
+const RETRY_MS = 2000;
+/** Hertz, and how far up the mel scale that lies. */
+export const FREQUENCY_TICKS = /** @type {const} */ ([
+  [500, 0.162],
+  [1000, 0.33],
+  [2000, 0.555],
+  [4000, 0.781],
+]);
+
+/** From quiet to loud. It only ever gets lighter, so it reads without colour vision. */
+const SHADES = ["#0b0e1a", "#151638", "#43206f", "#992f7a", "#e35b4f", "#fbae4b", "#fff6c8"];
+export const SILENCE = SHADES[0];
+
+/**
+ * @param {number} width
+ * @param {number} height
+ */
+function surface(width, height) {
+  const canvas = Object.assign(document.createElement("canvas"), { width, height });
+  return /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+}
+
+/** A pixel for each byte. */
+const PALETTE = (() => {
+  const strip = surface(256, 1);
+  const gradient = strip.createLinearGradient(0, 0, 256, 0);
+  SHADES.forEach((shade, index) => gradient.addColorStop(index / (SHADES.length - 1), shade));
+  strip.fillStyle = gradient;
+  strip.fillRect(0, 0, 256, 1);
+  return new Uint32Array(strip.getImageData(0, 0, 256, 1).data.buffer);
+})();
+
+/** A ring of columns: new ones overwrite the oldest. */
+export class Spectrogram {
+  #ring;
+  #columnsASecond;
+  #written = 0;
+
+  /**
+   * @param {number} capacity In columns.
+   * @param {number} columnsASecond
+   */
+  constructor(capacity, columnsASecond) {
+    this.#ring = surface(capacity, BANDS);
+    this.#columnsASecond = columnsASecond;
+  }
+
+  /**
+   * @param {Uint8Array} levels
+   * @param {number} columnsASecond
+   */
+  static of(levels, columnsASecond) {
+    const whole = new Spectrogram(levels.length / BANDS, columnsASecond);
+    whole.write(0, levels);
+    return whole;
+  }
+
+  /**
+   * @param {number} first The first column's place in the stream.
+   * @param {Uint8Array} levels Column after column, the lowest band first.
+   */
+  write(first, levels) {
+    const count = levels.length / BANDS;
+    const image = new ImageData(count, BANDS);
+    const pixels = new Uint32Array(image.data.buffer);
+    levels.forEach((level, index) => {
+      pixels[(BANDS - 1 - (index % BANDS)) * count + Math.floor(index / BANDS)] = PALETTE[level];
+    });
+    const capacity = this.#ring.canvas.width;
+    const missed = Math.min(first - this.#written, capacity);
+    for (const lap of [0, capacity]) {
+      if (missed > 0) this.#ring.clearRect((this.#written % capacity) - lap, 0, missed, BANDS);
+      this.#ring.putImageData(image, (first % capacity) - lap, 0);
+    }
+    this.#written = first + count;
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} pen
+   * @param {(seconds: number) => number} x
+   * @param {number} top
+   * @param {number} height
+   */
+  draw(pen, x, top, height) {
+    const { canvas } = this.#ring;
+    for (let from = Math.max(0, this.#written - canvas.width); from < this.#written;) {
+      const place = from % canvas.width;
+      const count = Math.min(canvas.width - place, this.#written - from);
+      const [left, right] = [from, from + count].map((column) => Math.round(x(column / this.#columnsASecond)));
+      pen.drawImage(canvas, place, 0, count, BANDS, left, top, right - left, height);
+      from += count;
+    }
+  }
+}
+
+/** Asks for the spectra of one stream at a time: the one on show. */
+export class SpectrogramFeed {
+  /** @type {Spectrogram | undefined} */
+  picture;
+  /** @type {import("./stream.js").Stream | undefined} */
+  #stream;
+  /** @type {WebSocket | undefined} */
+  #socket;
+  #triedAt = -Infinity;
+  #heardAt = 0;
+
+  /**
+   * Call it often: it also replaces a socket that has fallen silent while the stream goes on.
+   * @param {import("./stream.js").Stream} stream
+   */
+  follow(stream) {
+    if (stream !== this.#stream) {
+      this.pause();
+      this.#stream = stream;
+      this.picture = new Spectrogram(HISTORY_SECONDS * LIVE_COLUMNS_A_SECOND, LIVE_COLUMNS_A_SECOND);
+    }
+    if (!stream.isOpen || stream.heardAt - Math.max(this.#heardAt, this.#triedAt) < RETRY_MS) return;
+    if (this.#socket?.readyState === WebSocket.CONNECTING) return;
+    this.pause();
+    this.#triedAt = performance.now();
+    this.#socket = openSocket("v1/spectrogram", { stream: stream.id });
+    this.#socket.onmessage = ({ data }) => {
+      this.#heardAt = performance.now();
+      this.picture?.write(new DataView(data).getUint32(0, true), new Uint8Array(data, 4));
+    };
+  }
+
+  pause() {
+    this.#socket?.close();
+    this.#socket = undefined;
+    this.#triedAt = this.#heardAt = -Infinity;
+  }
+}

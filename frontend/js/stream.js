@@ -1,0 +1,98 @@
+// What the page remembers of one stream.
+
+/**
+ * What the timeline needs of an update.
+ * @typedef {{time: number, speech: number, language: Result | null, gender: Result | null, speaker?: string}} Moment
+ */
+
+export const HOP_SECONDS = 0.1;
+const SPEECH = 0.5;
+
+export class Stream {
+  /** @type {Moment[]} */
+  moments = [];
+  /** @type {Segment[]} */
+  turns = [];
+  /** @type {Decision[]} The latest stays, however old. */
+  decisions = [];
+  /** @type {Update | undefined} */
+  update;
+  /** @type {End | undefined} */
+  end;
+  /** @type {number | undefined} */
+  secondsToDecide;
+  /** It closed while the page was not connected, and the daemon no longer knows how. */
+  isLost = false;
+  time = 0;
+  heardAt = performance.now();
+
+  /** @type {Map<string, number>} */
+  #latestSeq = new Map();
+  #keptSeconds;
+
+  /**
+   * @param {Start} start
+   * @param {number} keptSeconds
+   */
+  constructor(start, keptSeconds) {
+    this.start = start;
+    this.id = start.stream;
+    this.#keptSeconds = keptSeconds;
+  }
+
+  get isOpen() {
+    return !this.end && !this.isLost;
+  }
+
+  get decision() {
+    return this.decisions.at(-1);
+  }
+
+  /** For the person talking now or, after the end, for the whole stream. */
+  get results() {
+    return (this.end ?? this.update)?.results ?? {};
+  }
+
+  /** The finished turns, then the one under way. */
+  get segments() {
+    if (this.end) return this.end.segments;
+    const since = this.turns.at(-1)?.end ?? 0;
+    const spoken = this.moments.filter(({ time, speech }) => time > since && speech >= SPEECH);
+    const last = spoken.at(-1);
+    if (!last?.speaker) return this.turns;
+    const start = Math.max(since, spoken[0].time - HOP_SECONDS);
+    return [...this.turns, { start, end: last.time, language: null, speaker: last.speaker }];
+  }
+
+  /**
+   * Returns whether the event is news: each new connection repeats the latest ones.
+   * @param {StreamEvent} event
+   */
+  hear(event) {
+    if (event.seq <= (this.#latestSeq.get(event.type) ?? -1)) return false;
+    this.#latestSeq.set(event.type, event.seq);
+    this.time = Math.max(this.time, event.time);
+    if (event.type === "update") {
+      const { language, gender, speaker } = event.results;
+      this.moments.push({ time: event.time, speech: event.speech, language, gender, speaker: speaker?.top });
+      this.update = event;
+      this.heardAt = performance.now();
+      this.#forgetBefore(this.time - this.#keptSeconds);
+    } else if (event.type === "decision") {
+      this.decisions.push(event);
+      if (event.language && event.reason !== "changed") this.secondsToDecide ??= event.time;
+    } else if (event.type === "turn") {
+      this.turns.push(event);
+    } else if (event.type === "end") {
+      this.end = event;
+    }
+    return true;
+  }
+
+  /** @param {number} time */
+  #forgetBefore(time) {
+    while (this.moments[0].time < time) this.moments.shift();
+    while (this.turns.length && this.turns[0].end < time) this.turns.shift();
+    while (this.decisions.length > 1 && this.decisions[0].time < time) this.decisions.shift();
+  }
+}

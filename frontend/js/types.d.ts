@@ -1,0 +1,31 @@
+// What the daemon sends, as docs/events.md describes it.
+
+type Result = { top: string; probs: Record<string, number> };
+type Results = Record<string, Result | null>;
+type Segment = { start: number; end: number; language: string | null; speaker: string };
+
+type Envelope<Type> = { type: Type; stream: string; seq: number; time: number; at: string };
+type Start = Envelope<"start"> & { source: string; metadata: Record<string, string>; candidates: string[] };
+type Update = Envelope<"update"> & { speech: number; level: number; results: Results; mixed: boolean };
+type Decision = Envelope<"decision"> & {
+  language: string | null;
+  confidence: number;
+  reason: "confident" | "deadline" | "ended" | "no-speech" | "no-audio" | "changed";
+  route: string | null;
+};
+type Turn = Envelope<"turn"> & Segment;
+type Status = Envelope<"status"> & { code: string; message: string };
+type End = Envelope<"end"> & { speech_seconds: number; results: Results; segments: Segment[]; mixed: boolean };
+type StreamEvent = Start | Update | Decision | Turn | Status | End;
+
+type StreamState = { start: Start; update?: Update; decision?: Decision; status?: Status; end?: End };
+type Condition = { state: "ok" | "starting" | "failed"; message: string };
+type DaemonStatus = { parts: Record<string, Condition>; candidates: string[] };
+
+// TypeScript's libraries leave out an audio worklet's scope.
+
+declare class AudioWorkletProcessor {
+  readonly port: MessagePort;
+}
+declare function registerProcessor(name: string, processor: typeof AudioWorkletProcessor): void;
+declare const sampleRate: number;

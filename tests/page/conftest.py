@@ -1,0 +1,90 @@
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import expect, sync_playwright
+
+from earmark.audio.files import read
+from earmark.units import RATE
+from tests.page.support import FAKE_DEVICES, Scripted, launch
+from tests.support.daemon import PATIENCE, Daemon
+
+expect.set_options(timeout=1000 * PATIENCE / 2)
+
+
+@pytest.fixture(scope="package")
+def playwright():
+    """Not for the whole session: while it runs, no other test can start an event loop."""
+    with sync_playwright() as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def browser(playwright):
+    with launch(playwright) as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def daemon(classifier):
+    """The page's own, since it shows whatever other tests have left on a daemon."""
+    with Daemon() as running:
+        yield running
+
+
+@contextmanager
+def strict_page(browser):
+    """Fails the test if the page throws, breaks its security policy or asks anything of another host."""
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        context.set_default_timeout(1000 * PATIENCE / 2)
+        page, problems = context.new_page(), []
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        page.on("console", lambda note: "Content Security Policy" in note.text and problems.append(note.text))
+        page.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
+        yield page
+        assert not problems
+
+
+@pytest.fixture
+def page(browser):
+    with strict_page(browser) as opened:
+        yield opened
+
+
+@pytest.fixture
+def talking_page(playwright, korean_woman, tmp_path):
+    """In a browser whose microphone hears a real recording, over and over."""
+    soundfile.write(tmp_path / "microphone.wav", korean_woman, RATE)
+    with ExitStack() as stack:
+        browser = launch(playwright, FAKE_DEVICES, f"--use-file-for-fake-audio-capture={tmp_path / 'microphone.wav'}")
+        page = stack.enter_context(strict_page(stack.enter_context(browser)))
+        page.context.grant_permissions(["microphone"])
+        yield page
+
+
+@pytest.fixture
+def scripted(page, daemon):
+    return Scripted(page, daemon.url)
+
+
+def longest(corpus, language, gender):
+    clips = [clip for clip in corpus if (clip.language, clip.gender) == (language, gender) and clip.set != "accents"]
+    return read(max(clips, key=lambda clip: clip.seconds).path)[: 10 * RATE]
+
+
+@pytest.fixture(scope="package")
+def korean_woman(corpus):
+    return longest(corpus, "ko", "female")
+
+
+@pytest.fixture(scope="package")
+def spanish_man(corpus):
+    return longest(corpus, "es", "male")
+
+
+@pytest.fixture
+def conversation(korean_woman, spanish_man, tmp_path):
+    path = tmp_path / "two people.wav"
+    soundfile.write(path, np.concatenate([korean_woman, np.zeros(RATE), spanish_man]), RATE)
+    return path

@@ -1,0 +1,134 @@
+import io
+from itertools import combinations
+
+import av
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.page.support import card, result, timeline_pixels, verdict, visit
+from tests.support.daemon import wait_for
+
+LANGUAGES = ("en", "es", "fr", "de", "it", "ar", "ur", "ko")
+
+
+def lightness(page):
+    return np.mean(page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/g).map(Number)"))
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(scripted):
+    page = scripted.page
+    scripted.visit()
+    scripted.publish("a", "start")
+    for _ in range(20):
+        scripted.hear("a", language=result(en=0.9, other=0.1))
+    expect(verdict(page, "language")).to_have_text("English")
+    assert lightness(page) > 200
+    page.emulate_media(color_scheme="dark")
+    wait_for(lambda: lightness(page) < 50, "the dark theme")
+    wait_for(lambda: timeline_pixels(page, "[data-key=language] .verdict") > 50, "the timeline to follow")
+    page.get_by_role("button", name="light and dark").click()
+    page.reload()
+    wait_for(lambda: lightness(page) > 200, "the chosen theme")
+
+
+def test_every_view_fits_a_phone(scripted, conversation):
+    page = scripted.page
+    page.set_viewport_size({"width": 320, "height": 640})
+    scripted.visit("wallboard")
+    for stream in ("w" * 128, "m" * 128):
+        scripted.publish(stream, "start", metadata={"from": "9" * 200})
+        scripted.hear(stream, language=result(lb=1), speaker=result(**{"n" * 64: 1}))
+        scripted.publish(stream, "decision", language="lb", route="r" * 99)
+        scripted.publish(stream, "status", code="bad-message", message="x" * 200)
+    scripted.publish("m" * 128, "end")
+
+    def assert_fits(selector):
+        expect(page.locator(selector).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+    assert_fits(".recent tr")
+    page.locator(".tile").click()
+    assert_fits("[data-view=live] .card")
+    page.set_input_files("[type=file]", conversation)
+    assert_fits(".segments button")
+
+
+def test_the_keyboard_reaches_a_stream_and_keeps_its_place(scripted):
+    page, keys = scripted.page, scripted.page.keyboard
+
+    def tab_to(target):
+        expect(target).to_be_visible()
+        for _ in range(20):
+            keys.press("Tab")
+            if target.evaluate("(node) => node === document.activeElement"):
+                return expect(target).to_have_css("outline-style", "solid")
+        pytest.fail(f"Tab never reached {target}")
+
+    scripted.visit()
+    for stream in "abc":
+        scripted.publish(stream, "start")
+    tab_to(page.get_by_role("link", name="Wallboard"))
+    keys.press("Enter")
+    tab_to(page.locator(".tile[data-key=b]"))
+    scripted.publish("a", "end")
+    expect(page.locator(".tile")).to_have_count(2)
+    keys.press("Enter")
+    expect(page.get_by_label("Stream")).to_have_value("b")
+    tab_to(page.get_by_label("Stream"))
+    keys.press("ArrowDown")
+    expect(page).to_have_url(page.url.split("#")[0] + "#live/c")
+
+
+def test_candidates_are_typed_and_remembered(page, daemon):
+    visit(page, daemon.url)
+    button = page.get_by_role("button", name="Languages")
+    button.press("Enter")
+    page.keyboard.type("es\nurd\n\n")
+    expect(button).to_have_text("Languages: Spanish, Urdu")
+    button.press("Enter")
+    page.keyboard.type("en\n")
+    page.keyboard.press("Escape")
+    page.reload()
+    expect(button).to_have_text("Languages: Spanish, Urdu")
+
+
+def test_a_label_keeps_its_colour_whatever_its_rank_or_stream(scripted):
+    colours = []
+    for stream, language in [("a", result(es=0.9, cy=0.1)), ("b", result(en=0.5, cy=0.3, es=0.2))]:
+        scripted.page.goto("about:blank")
+        scripted.visit()
+        scripted.publish(stream, "start")
+        scripted.hear(stream, language=language)
+        bars = [card(scripted.page, "language").locator(f"[data-key={code}]") for code in ("es", "cy")]
+        colours.append([bar.evaluate("(bar) => getComputedStyle(bar).getPropertyValue('--colour')") for bar in bars])
+    assert colours[0] == colours[1]
+    assert all(colours[0])
+
+
+def cielab(srgb):
+    linear = np.where(srgb < 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
+    x, y, z = np.cbrt(np.array([[0.434, 0.376, 0.19], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]]) @ linear)
+    return np.array([116 * y, 500 * (x - y), 200 * (y - z)])
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_the_common_languages_colours_stay_apart_for_colour_blind_readers(scripted, theme):
+    page = scripted.page
+    page.emulate_media(color_scheme=theme)
+    scripted.visit("wallboard")
+    for language in LANGUAGES:
+        scripted.publish(language, "start")
+        scripted.publish(language, "decision", language=language)
+    marks = page.locator(".tile [data-kind=answer]")
+    expect(marks).to_have_count(len(LANGUAGES))
+    places = [
+        (round(box["y"] + box["height"] / 2), round(box["x"] + 5)) for box in (m.bounding_box() for m in marks.all())
+    ]
+    devtools = page.context.new_cdp_session(page)
+    for vision in ("none", "protanopia", "deuteranopia", "tritanopia"):
+        devtools.send("Emulation.setEmulatedVisionDeficiency", {"type": vision})
+        with av.open(io.BytesIO(page.screenshot())) as picture:
+            pixels = next(picture.decode()).to_ndarray(format="rgb24") / 255
+        seen = [cielab(pixels[place]) for place in places]
+        assert min(np.linalg.norm(one - other) for one, other in combinations(seen, 2)) > 14, vision

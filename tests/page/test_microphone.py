@@ -1,0 +1,56 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.page.proxy import Proxy
+from tests.page.support import card, verdict, visit, wait_for_spectrogram
+
+WATCH_TRACKS = """
+    const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+    window.tracks = [];
+    navigator.mediaDevices.getUserMedia = async (wanted) => {
+        const media = await ask(wanted);
+        tracks.push(...media.getTracks());
+        return media;
+    };
+"""
+
+
+def test_the_browsers_microphone_is_heard_and_then_let_go(talking_page, daemon):
+    page = talking_page
+    page.add_init_script(WATCH_TRACKS)
+    with Proxy(daemon) as proxy:
+        visit(page, proxy.url, "wallboard")
+        with page.expect_websocket(lambda socket: "/v1/listen" in socket.url) as listening:
+            page.locator("#microphone").click()
+        assert f"rate={page.evaluate('new AudioContext().sampleRate')}&" in listening.value.url
+        expect(page.get_by_label("Stream")).to_have_value(re.compile("^browser-"))
+        expect(verdict(page, "language")).to_have_text("Korean")
+        expect(verdict(page, "gender")).to_have_text("Female")
+        wait_for_spectrogram(page)
+
+        page.get_by_role("button", name="Languages").click()
+        page.get_by_label("French").check()
+        page.get_by_role("button", name="Apply").click()
+        expect(card(page, "language").locator("[data-field=label]")).to_have_text(["Other", "French"])
+
+        page.locator("#microphone").click()
+        expect(page.locator(".badge")).to_have_text("Ended")
+        page.locator("#microphone").click()
+        expect(page.locator(".badge")).to_have_text("Live")
+        proxy.is_down = True
+        expect(page.locator("#notices")).to_contain_text("The microphone was switched off")
+        expect(page.locator("#microphone")).to_have_text("Use microphone")
+        assert page.evaluate("tracks.map((track) => track.readyState)") == ["ended"] * 3
+        assert not proxy.strays
+
+
+def test_a_microphone_that_cannot_be_had_is_explained_and_the_demo_offered(page, daemon):
+    visit(page, daemon.url)
+    page.locator("#microphone").click()
+    notice = page.locator(".notice")
+    expect(notice).to_contain_text(re.compile("No microphone: (permission was refused|the browser found none)"))
+    expect(notice.get_by_role("button", name="Play demo")).to_be_visible()
+    expect(page.locator("#microphone")).to_have_text("Use microphone")
+    notice.get_by_role("button", name="Dismiss").click()
+    expect(notice).to_have_count(0)

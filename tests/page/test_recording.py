@@ -1,0 +1,107 @@
+import base64
+import json
+import re
+import subprocess
+
+import numpy as np
+import soundfile
+from playwright.sync_api import expect
+
+from earmark.units import RATE
+from tests.page.support import MARKUP, card, verdict, visit, wait_for_spectrogram
+from tests.support.needs import need_program
+
+
+def drop(page, name, content):
+    files = page.evaluate_handle(
+        """([name, text]) => {
+            const files = new DataTransfer();
+            files.items.add(new File([Uint8Array.from(atob(text), (byte) => byte.charCodeAt(0))], name));
+            return files;
+        }""",
+        [name, base64.b64encode(content).decode()],
+    )
+    page.dispatch_event("main", "drop", {"dataTransfer": files})
+
+
+def choose(page, path):
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Choose a file").click()
+    chooser.value.set_files(path)
+
+
+def test_a_dropped_recording_is_shown_and_its_segments_play(page, daemon, conversation):
+    visit(page, daemon.url, "wallboard")
+    drop(page, f"{MARKUP}.WAV", conversation.read_bytes())
+    expect(page.locator("[data-field=file]")).to_have_text(f"{MARKUP}.WAV")
+    segments = page.locator(".segments button")
+    expect(segments.first).to_contain_text("Korean")
+    expect(segments.last).to_contain_text("Spanish")
+    expect(card(page, "language").locator("li").nth(1)).to_contain_text(re.compile("Korean|Spanish"))
+    wait_for_spectrogram(page)
+
+    canvas, cursor = page.locator("canvas:visible"), page.locator(".cursor:visible")
+    canvas.click(position={"x": 300, "y": 100})
+    page.wait_for_function("() => document.querySelector('audio').currentTime > 0")
+    expect(cursor).to_have_css("left", re.compile(r"^(29[89]|300)\b"))
+    segments.last.click()
+    expect(segments.last).to_have_attribute("aria-current", "true")
+    page.wait_for_function("() => document.querySelector('audio').played.length > 0")
+    assert page.locator("audio").evaluate("(audio) => audio.played.start(0)") > 8
+
+
+def test_each_download_is_the_daemons_report_under_the_chosen_candidates(page, daemon, spanish_man, tmp_path):
+    path = tmp_path / "llamada ñ.flac"
+    soundfile.write(path, spanish_man[: 4 * RATE], RATE)
+    visit(page, daemon.url, "recording")
+    choose(page, path)
+    expect(card(page, "language")).to_contain_text("Spanish")
+    page.get_by_role("button", name="Languages").click()
+    for name in ("Spanish", "Welsh"):
+        page.get_by_label(name).check()
+    page.get_by_role("button", name="Apply").click()
+    expect(card(page, "language").locator("li")).to_have_count(3)
+
+    reports = {}
+    for kind in ("json", "csv", "rttm", "html"):
+        with page.expect_download() as download:
+            page.get_by_role("button", name=kind.upper()).click()
+        assert download.value.suggested_filename == f"llamada ñ.{kind}"
+        reports[kind] = download.value.path().read_text()
+    end = json.loads(reports["json"])
+    assert (end["file"], set(end["results"]["language"]["probs"])) == (path.name, {"es", "cy", "other"})
+    assert path.name in reports["csv"]
+    assert reports["rttm"].startswith("SPEAKER ")
+    assert "Spanish" in reports["html"]
+
+
+def test_a_file_that_is_not_audio_is_named_and_the_next_one_works(page, daemon, tmp_path):
+    visit(page, daemon.url, "recording")
+    for name, content, cause in [("empty.wav", b"", "is empty"), ("notes.mp3", b"hello " * 99, "cannot be decoded")]:
+        drop(page, name, content)
+        expect(page.locator(".notice")).to_contain_text(f"{name}: {cause}")
+        expect(page.locator(".analysis:visible")).to_have_count(0)
+    soundfile.write(tmp_path / "silence.wav", np.zeros(RATE), RATE)
+    choose(page, tmp_path / "silence.wav")
+    expect(verdict(page, "language")).to_have_text("No speech")
+    expect(page.locator(".notice")).to_have_count(0)
+
+
+def test_an_error_partway_through_is_not_shown_as_a_result(page, daemon):
+    lines = [{"type": "start", "stream": "long.wav", "seq": 0, "time": 0}, {"detail": "at most 4 hours of audio"}]
+    page.route("**/v1/classify*", lambda route: route.fulfill(body="".join(f"{json.dumps(one)}\n" for one in lines)))
+    visit(page, daemon.url, "recording")
+    drop(page, "long.wav", b"RIFF")
+    expect(page.locator(".notice")).to_contain_text("at most 4 hours of audio")
+    expect(page.locator(".analysis:visible")).to_have_count(0)
+
+
+def test_a_format_that_the_browser_cannot_play_is_still_analysed(page, daemon, korean_woman, tmp_path):
+    path = tmp_path / "voicemail.wma"
+    encode = [need_program("ffmpeg", "ffmpeg"), "-v", "error", "-f", "f32le", "-ar", str(RATE), "-i", "-", path]
+    subprocess.run(encode, input=korean_woman[: 5 * RATE].tobytes(), check=True)
+    visit(page, daemon.url, "recording")
+    choose(page, path)
+    expect(verdict(page, "language")).to_have_text("Korean")
+    expect(page.get_by_text("cannot play this format")).to_be_visible()
+    wait_for_spectrogram(page)

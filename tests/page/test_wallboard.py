@@ -1,0 +1,71 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.page.support import call, result, visit
+
+
+def test_a_call_goes_from_a_tile_to_the_recent_ones(page, daemon, spanish_man):
+    visit(page, daemon.url, "wallboard")
+    tile, row = page.locator(".tile[data-key=billing]"), page.locator(".recent [data-key=billing]")
+    with call(daemon, "billing", languages="en,es") as send:
+        expect(tile).to_contain_text("Listening")
+        send(spanish_man)
+        expect(tile.locator(".verdict")).to_have_text("Spanish")
+        expect(tile).to_contain_text(re.compile(r"in \d+\.\d s"))
+    expect(row).to_contain_text("Spanish")
+    expect(tile).to_have_count(0)
+    expect(page.locator("[data-field=skipped]")).to_have_text(re.compile(r"^\d+$"))
+
+    page.reload()
+    expect(row).to_contain_text("Spanish")
+
+
+def test_a_tile_shows_what_the_router_was_told(scripted):
+    scripted.visit("wallboard")
+    for stream, time, decision in [
+        ("sure", 1.5, {"language": "ur", "route": "lahore"}),
+        ("slow", 4.5, {"language": "other"}),
+        ("unsure", 8, {"language": None, "reason": "deadline"}),
+        ("quiet", 8, {"language": None, "reason": "no-speech"}),
+    ]:
+        scripted.publish(stream, "start")
+        scripted.hear(stream, language=result(en=0.99, other=0.01))
+        scripted.publish(stream, "decision", time=time, **decision)
+    scripted.publish("sure", "decision", time=30, language="de", route="berlin", reason="changed")
+    tiles = scripted.page.locator(".tile")
+    expect(tiles.locator(".verdict")).to_have_text(["German", "Other", "Not sure", "No speech"])
+    expect(tiles.first).to_contain_text("→ berlin")
+    expect(tiles.first).to_contain_text("in 1.5 s")
+    expect(scripted.page.locator("[data-field=median]")).to_have_text("3.0 s")
+
+
+def test_a_hundred_streams_come_and_go_without_growing_the_page(scripted):
+    page = scripted.page
+    scripted.visit("wallboard")
+    sizes = []
+    for seconds, first_tile in [(125, "call-0-1"), (120, "call-0-2")]:
+        scripted.simulate(100, seconds)
+        expect(page.locator(f".tile[data-key={first_tile}]")).to_be_attached()
+        expect(page.locator(".tile")).to_have_count(100)
+        sizes.append(page.locator("*").count())
+    assert sizes[0] == sizes[1]
+
+
+def test_a_stream_keeps_only_its_last_minute(page, daemon):
+    visit(page, daemon.url)
+    kept = page.evaluate(
+        """async () => {
+            const store = new (await import("./static/js/store.js")).Store();
+            let seq = 0;
+            const hear = (type, time, more) => store.hear({ type, stream: "mic", seq: seq++, time, ...more });
+            hear("start", 0);
+            for (let hop = 1; hop <= 36000; hop++) {
+                hear("update", hop / 10, { results: {} });
+                if (hop % 100 === 0) for (const type of ["turn", "decision"]) hear(type, hop / 10, { end: hop / 10 });
+            }
+            const { moments, turns, decisions } = store.get("mic");
+            return [moments[0].time, turns[0].end, decisions[0].time];
+        }"""
+    )
+    assert kept == [3540, 3540, 3540]
