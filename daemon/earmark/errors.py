@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from fastapi.exceptions import RequestValidationError
     from pydantic import ValidationError
 
 
@@ -30,11 +31,19 @@ class StreamRefusedError(EarmarkError):
         self.why = why
 
 
+class CallError(EarmarkError):
+    """A call's connection cannot go on. `code` is that of the `status` event which says so."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 class DaemonError(EarmarkError):
     """A daemon cannot start, or cannot be reached."""
 
 
-def explain(error: "ValidationError") -> str:
+def explain(error: "ValidationError | RequestValidationError") -> str:
     """Each wrong key with its fault, on one line."""
     faults = []
     for fault in error.errors():

@@ -1,7 +1,7 @@
 """The events that Earmark publishes. docs/events.md describes them for subscribers."""
 
 from datetime import datetime
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, Field, TypeAdapter
 
@@ -10,6 +10,7 @@ AGES = ("child", "teens", "twenties", "thirties", "forties", "fifties", "sixties
 OTHER = "other"
 
 Reason: TypeAlias = Literal["confident", "deadline", "ended", "no-speech", "no-audio", "changed"]
+REASONS: tuple[str, ...] = get_args(Reason)
 
 
 class Result(BaseModel):
@@ -31,7 +32,7 @@ class Segment(BaseModel):
     speaker: str
 
 
-class BaseEvent(BaseModel):
+class BaseEvent(BaseModel, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True):
     v: Literal[1] = 1
     type: str
     stream: str = ""
@@ -72,6 +73,7 @@ class Decision(BaseEvent):
     confidence: float
     reason: Reason
     route: str | None = None
+    """The name that the rules in the settings give it."""
     mixed: bool
     speech_seconds: float
     results: Results

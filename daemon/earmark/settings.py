@@ -1,13 +1,26 @@
 """Settings: flags, then `EARMARK_*` variables, then config.toml. docs/settings.md describes each."""
 
 import ipaddress
+import json
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
+from xml.etree import ElementTree
 
 import platformdirs
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -18,6 +31,7 @@ from pydantic_settings import (
 
 from earmark.assets import VOICE_MODEL
 from earmark.errors import SettingsError, explain
+from earmark.events import AGES, EVENT_TYPES, GENDERS, OTHER, REASONS
 from earmark.language import codes
 
 
@@ -29,10 +43,55 @@ def _language_codes(value: object) -> object:
     return codes.parse(value) if isinstance(value, str | list | tuple) else value
 
 
+def language_labels(text: str) -> tuple[str, ...]:
+    """Like `codes.parse`, for the answers that a stream can give: `other` is one."""
+    named, others = re.subn(rf"(?i)\b{OTHER}\b", "", text)
+    return codes.parse(named) + (OTHER,) * bool(others)
+
+
+def _one_of(labels: tuple[str, ...]) -> AfterValidator:
+    def check(words: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [word for word in words if word.lower() not in labels]:
+            raise ValueError(f"no such value {unknown[0]!r}; choose from {', '.join(labels)}")
+        return tuple(word.lower() for word in words)
+
+    return AfterValidator(check)
+
+
+def _route_name(name: str) -> str:
+    if not name or not name.isprintable() or name != name.strip():
+        raise ValueError(f"must be one line of text with no space around it, not {name!r}")
+    return name
+
+
+def _tables(value: object) -> object:
+    if isinstance(value, dict):
+        raise ValueError("each rule begins with [[routes]], in double brackets")
+    return value
+
+
+def _xml(text: str) -> str:
+    try:
+        ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise ValueError(f"not valid XML: {error}") from None
+    return text
+
+
+def _json(text: str) -> str:
+    try:
+        json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"not valid JSON: {error}") from None
+    return text
+
+
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
 Languages = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_language_codes)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+Labels = Annotated[Words, Field(min_length=1)]
+RouteName = Annotated[str, AfterValidator(_route_name)]
 
 
 class Section(BaseModel, frozen=True, extra="forbid"):
@@ -49,6 +108,53 @@ class DecisionSettings(Section, frozen=True):
     confidence: float = Field(0.9, gt=0.5, le=1)
     deadline_seconds: float = Field(10, gt=0, allow_inf_nan=False)
     deadline_confidence: float = Field(0.6, ge=0, le=1)
+    default_route: RouteName = "default"
+
+
+class Route(Section, frozen=True):
+    """A rule. It fits a decision if all the conditions that it gives hold."""
+
+    name: RouteName
+    language: Annotated[Labels, AfterValidator(lambda words: language_labels(",".join(words)))] | None = None
+    min_confidence: float = Field(0, ge=0, le=1)
+    mixed: bool | None = None
+    reason: Annotated[Labels, _one_of(REASONS)] | None = None
+    speaker: Labels | None = None
+    gender: Annotated[Labels, _one_of(GENDERS)] | None = None
+    age: Annotated[Labels, _one_of(AGES)] | None = None
+    models: dict[str, Labels] = {}
+    min_probability: float = Field(0.5, ge=0, lt=1)
+
+
+class CallSettings(Section, frozen=True):
+    end_on_decision: bool = False
+    idle_seconds: float = Field(30, ge=1, allow_inf_nan=False)
+    host: str = "127.0.0.1"
+    allowed_peers: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
+    audiosocket_port: Port | None = None
+    rtp_ports: Annotated[tuple[Port, Port] | None, NoDecode, BeforeValidator(_comma_separated)] = None
+
+    @field_validator("rtp_ports")
+    @classmethod
+    def _is_a_range(cls, ports: tuple[int, int] | None) -> tuple[int, int] | None:
+        if ports and not 1024 <= ports[0] <= ports[1]:
+            raise ValueError("must be the lowest and the highest port, from 1024 up")
+        return ports
+
+
+class TwilioSettings(Section, frozen=True):
+    auth_token: SecretStr | None = None
+    twiml: Annotated[str, AfterValidator(_xml)] = "<Response><Enqueue>{route}</Enqueue></Response>"
+
+
+class JambonzSettings(Section, frozen=True):
+    verbs: Annotated[str, AfterValidator(_json)] = '[{"verb": "enqueue", "name": "{route}"}]'
+
+
+class WebhookSettings(Section, frozen=True):
+    urls: Annotated[tuple[HttpUrl, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
+    secret: SecretStr | None = None
+    types: Annotated[Labels, _one_of(tuple(kind for kind in EVENT_TYPES if kind != "update"))] = ("decision",)
 
 
 class ZeroMQSettings(Section, frozen=True):
@@ -78,6 +184,11 @@ class Settings(BaseSettings):
 
     language: LanguageSettings = LanguageSettings()
     decision: DecisionSettings = DecisionSettings()
+    routes: Annotated[tuple[Route, ...], BeforeValidator(_tables)] = ()
+    calls: CallSettings = CallSettings()
+    twilio: TwilioSettings = TwilioSettings()
+    jambonz: JambonzSettings = JambonzSettings()
+    webhook: WebhookSettings = WebhookSettings()
     zeromq: ZeroMQSettings = ZeroMQSettings()
 
     @classmethod

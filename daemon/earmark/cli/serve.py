@@ -9,16 +9,19 @@ def serve(
     source: list[str] | None = None,
     host: str | None = None,
     port: int | None = None,
+    audiosocket: int | None = None,
     languages: Languages = None,
 ) -> None:
     """Run the daemon and its live view.
 
     Args:
-        source: mic (the default), mic:NAME, demo, none, or a file to play in real time. May be repeated.
+        source: mic (the default), mic:NAME, demo, none, a file to play in real time, or a URL. May be repeated.
         host: The address to listen on; 127.0.0.1 by default. Any but loopback needs a token.
         port: For HTTP and WebSocket; 8765 by default. ZeroMQ takes the next one.
+        audiosocket: A port on which to take calls from Asterisk's AudioSocket.
     """
     from earmark.server import daemon
     from earmark.settings import Settings
 
-    daemon.serve(Settings.load(config, sources=source, host=host, port=port, languages=languages))
+    calls = None if audiosocket is None else {"audiosocket_port": audiosocket}
+    daemon.serve(Settings.load(config, sources=source, host=host, port=port, calls=calls, languages=languages))

@@ -35,12 +35,15 @@ class Engine:
     def open(self, spec: StreamSpec) -> Stream:
         if spec.id in self.streams:
             raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
-        if len(self.streams) >= self._settings.max_streams:
+        self.check_room()
+        stream = self.streams[spec.id] = Stream(spec, self._model, self._settings, self._events.append)
+        return stream
+
+    def check_room(self, streams: int = 1) -> None:
+        if len(self.streams) + streams > self._settings.max_streams:
             raise StreamRefusedError(
                 f"the limit of {self._settings.max_streams} streams (max_streams) is reached", "full"
             )
-        stream = self.streams[spec.id] = Stream(spec, self._model, self._settings, self._events.append)
-        return stream
 
     def step(self) -> int:
         """Advance every stream that has a hop by that hop, as one batch. Returns how many did."""

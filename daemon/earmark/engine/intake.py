@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 
 from earmark.audio.resample import Resampler
+from earmark.engine.mislabel import MislabelCheck
 from earmark.errors import AudioError
 from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, RATE, Floats
 
@@ -17,18 +18,24 @@ _OFFSET_MEMORY_HOPS = 20
 
 class Intake:
     def __init__(self, rate: int) -> None:
-        if not LOWEST_RATE <= rate <= HIGHEST_RATE:
-            raise AudioError(f"the sample rate must be {LOWEST_RATE} to {HIGHEST_RATE} Hz, not {rate}")
-        self._rate = rate
-        self._resample = Resampler(rate, RATE)
+        self._rate = self._arriving_rate = rate
+        self._use_rate(rate)
         self._chunks: deque[Floats] = deque()
         self._resampled: Floats = np.zeros(0, np.float32)
         self._received = self._taken = 0
         self._offset = 0.0
         self.hops_taken = 0
         self.bad_samples = 0
+        self.mislabel = MislabelCheck()
 
-    def add(self, samples: Floats) -> None:
+    def add(self, samples: Floats, rate: int | None = None) -> None:
+        """A call may learn its rate only from its first audio, and may change it later."""
+        if rate is not None and rate != self._arriving_rate:
+            if self._received:
+                self._arriving_rate, self._convert = rate, Resampler(rate, self._rate)
+            else:
+                self._use_rate(rate)
+        samples = self._convert(samples)
         if len(samples):
             self._chunks.append(np.array(samples, np.float32))
             self._received += len(samples)
@@ -50,12 +57,19 @@ class Intake:
         """The next hop. If it is not whole yet, silence completes it."""
         self.hops_taken += 1
         wanted = -(-self.hops_taken * self._rate // HOPS_PER_SECOND) - self._taken
-        samples = self._without_offset(self._checked(self._pop(wanted)))
+        samples = self._checked(self._pop(wanted))
+        samples = np.zeros_like(samples) if self.mislabel.is_garbled(samples) else self._without_offset(samples)
         if len(samples) < wanted:
             samples = np.pad(samples, (0, wanted - len(samples)))
         available = np.concatenate([self._resampled, self._resample(samples)])
         self._resampled = available[HOP_SAMPLES:]
         return available[:HOP_SAMPLES]
+
+    def _use_rate(self, rate: int) -> None:
+        if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+            raise AudioError(f"the sample rate must be {LOWEST_RATE} to {HIGHEST_RATE} Hz, not {rate}")
+        self._rate = self._arriving_rate = rate
+        self._convert, self._resample = Resampler(rate, rate), Resampler(rate, RATE)
 
     def _pop(self, count: int) -> Floats:
         pieces = []

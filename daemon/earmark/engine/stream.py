@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from earmark.engine.intake import Intake
 from earmark.engine.judge import Cause, Checkpoint, Judge
 from earmark.engine.speech import SpeechGate
-from earmark.events import End, Event, Start, Status, Update
+from earmark.events import Decision, End, Event, Start, Status, Update
 from earmark.language.candidates import Candidates
+from earmark.routing import choose_route
 from earmark.settings import Settings
 from earmark.units import HOPS_PER_SECOND, Floats
 from earmark.voice.model import VoiceModel
@@ -49,14 +50,17 @@ class Stream:
         self._hops_to_decide = math.ceil(settings.decision.deadline_seconds * HOPS_PER_SECOND)
         self._deadline_hop = self._hops_to_decide
         self._publish = emit
+        self._settings = settings
         self._seq = 0
-        self._reported_bad_samples = False
+        self._reported: set[str] = set()
+        self._forgotten_seconds = -1.0
+        """Of speech."""
         self._emit(Start(source=spec.source, metadata=dict(spec.metadata), candidates=list(languages)))
 
-    def feed(self, samples: Floats) -> None:
-        """Add mono samples at the stream's own rate."""
+    def feed(self, samples: Floats, rate: int | None = None) -> None:
+        """Add mono samples, by default at the rate of those before."""
         if not self.is_closing:
-            self.intake.add(samples)
+            self.intake.add(samples, rate)
 
     def close(self) -> None:
         """No more audio will come. `end` follows once the rest is heard."""
@@ -72,6 +76,7 @@ class Stream:
     def forget(self) -> None:
         """Decide afresh, with a new deadline, on the audio that has not been heard yet."""
         if not self.is_closing:
+            self._forgotten_seconds = self._gate.spoken / HOPS_PER_SECOND
             self._checkpoint(Cause.FORGET)
             self._voices.end_turn()
             self._deadline_hop = self.intake.hops_taken + self._hops_to_decide
@@ -79,6 +84,12 @@ class Stream:
     def report(self, code: str, message: str) -> None:
         if not self.has_ended:
             self._emit(Status(code=code, message=message))
+
+    def report_once(self, code: str, message: str) -> None:
+        """For a fault that may recur with every packet."""
+        if code not in self._reported:
+            self._reported.add(code)
+            self.report(code, message)
 
     @property
     def has_hop(self) -> bool:
@@ -93,9 +104,7 @@ class Stream:
         pause = self._gate.pause
         is_speech = self._gate.hear(samples, speech)
         change = self._voices.hear(evidence, pause) if is_speech else None
-        if self.intake.bad_samples and not self._reported_bad_samples:
-            self._reported_bad_samples = True
-            self.report("bad-samples", "samples that are not finite, or far outside -1..1, are heard as silence")
+        self._report_bad_audio()
         if self.intake.whole_hops >= 0:  # A last, partial hop is heard but gets no update.
             self._update(samples, speech)
 
@@ -108,6 +117,13 @@ class Stream:
         if self.intake.hops_taken == self._deadline_hop:
             self._checkpoint(Cause.DEADLINE)
         self._end_if_drained()
+
+    def _report_bad_audio(self) -> None:
+        if self.intake.bad_samples:
+            self.report_once("bad-samples", "samples that are not finite, or far outside -1..1, are heard as silence")
+        if finding := self.intake.mislabel.finding:
+            advice = "Check the sender's encoding; Asterisk's Dial needs c(slin)"
+            self.report_once("wrong-encoding", f"this 16-bit PCM seems to be {finding}, and is not heard. {advice}")
 
     def _update(self, samples: Floats, speech: float) -> None:
         self._emit(
@@ -130,6 +146,10 @@ class Stream:
         self.judge.add(Checkpoint(cause, self._gate.snapshot(), self._voices.speaker, results, has_audio, change))
 
     def _emit(self, event: Event) -> None:
+        if isinstance(event, Decision):
+            if event.speech_seconds <= self._forgotten_seconds and event.reason not in ("no-speech", "no-audio"):
+                return  # Its look was under way when the stream was told to forget.
+            event.route = choose_route(event, self._settings)
         event.stream, event.seq, event.time = self.id, self._seq, self.intake.seconds_taken
         self._seq += 1
         self.has_ended = isinstance(event, End)

@@ -1,13 +1,25 @@
 """The ASGI application."""
 
 from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.requests import HTTPConnection
 
 from earmark.assets import FRONTEND
-from earmark.errors import EarmarkError, StreamRefusedError
+from earmark.errors import EarmarkError, StreamRefusedError, explain
 from earmark.server.guard import Guard
-from earmark.server.routes import classify, events, listen, page, spectrogram, status, streams
+from earmark.server.routes import (
+    calls,
+    classify,
+    decisions,
+    events,
+    listen,
+    page,
+    spectrogram,
+    status,
+    streams,
+    switches,
+)
 from earmark.server.services import Services
 
 _REFUSAL_STATUS = {"bad-id": 400, "taken": 409, "full": 503}
@@ -19,7 +31,8 @@ def create_app(services: Services) -> FastAPI:
     app.state.services = services
     app.add_middleware(Guard, settings=services.settings)
     app.add_exception_handler(EarmarkError, _explain)
-    for module in (page, status, events, listen, streams, classify, spectrogram):
+    app.add_exception_handler(RequestValidationError, _explain)
+    for module in (page, status, events, listen, streams, classify, spectrogram, switches, calls, decisions):
         app.include_router(module.router)
     app.mount("/static", page.Files(directory=FRONTEND))
     return app
@@ -27,4 +40,4 @@ def create_app(services: Services) -> FastAPI:
 
 async def _explain(request: HTTPConnection, error: Exception) -> JSONResponse:
     code = _REFUSAL_STATUS[error.why] if isinstance(error, StreamRefusedError) else 400
-    return JSONResponse({"detail": str(error)}, code)
+    return JSONResponse({"detail": explain(error) if isinstance(error, RequestValidationError) else str(error)}, code)

@@ -10,8 +10,9 @@ from types import FrameType
 import uvicorn
 
 from earmark.errors import DaemonError
-from earmark.server import zeromq
+from earmark.server import webhooks, zeromq
 from earmark.server.app import create_app
+from earmark.server.audiosocket import serve_audiosocket
 from earmark.server.guard import check_exposure
 from earmark.server.health import Health
 from earmark.server.hub import Hub
@@ -32,20 +33,31 @@ _DRAIN_SECONDS = 10
 def serve(settings: Settings) -> None:
     """Run until SIGINT or SIGTERM."""
     check_exposure(settings)
+    webhooks.signing_key(settings.webhook)
     check_sources(settings.sources)
     voice_model, hub = VoiceModel(settings.voice_model), Hub()
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(settings.host, settings.port))
+        listener = stack.enter_context(_listen(settings.host, settings.port, "--port or --host"))
+        audiosocket = None
+        if (port := settings.calls.audiosocket_port) is not None:
+            audiosocket = stack.enter_context(_listen(settings.calls.host, port, "--audiosocket or calls.host"))
         publisher = None
         if settings.zeromq.enabled:
             next_port = settings.port and settings.port + 1
             publisher = stack.enter_context(zeromq.publishing(hub, settings.zeromq, next_port))
         loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("").get_loop_factory()))
-        loop.run(_run(settings, Runner(voice_model, settings, hub), hub, listener, publisher))
+        loop.run(_run(settings, Runner(voice_model, settings, hub), hub, listener, audiosocket, publisher))
 
 
-async def _run(settings: Settings, runner: Runner, hub: Hub, listener: socket.socket, publisher: str | None) -> None:
-    async with asyncio.TaskGroup() as group:
+async def _run(
+    settings: Settings,
+    runner: Runner,
+    hub: Hub,
+    listener: socket.socket,
+    audiosocket: socket.socket | None,
+    publisher: str | None,
+) -> None:
+    async with webhooks.posting(hub, runner, settings.webhook), asyncio.TaskGroup() as group:
         services = Services(settings, hub, runner, Health(), group, publisher)
         running = group.create_task(runner.run())
         loading = services.spawn(load_language_model(settings, runner, services.health))
@@ -53,20 +65,27 @@ async def _run(settings: Settings, runner: Runner, hub: Hub, listener: socket.so
         # A cached model is worth a moment: the first streams then miss no look.
         await asyncio.wait([loading], timeout=_CACHED_LOAD_SECONDS)
         start_sources(services)
-        host, port = listener.getsockname()[:2]
-        log.info("live view: http://%s:%d/", f"[{host}]" if ":" in host else host, port)
+        if audiosocket:
+            log.info("AudioSocket: %s", _address(audiosocket))
+            services.spawn(serve_audiosocket(services.switchboard, audiosocket))
+        log.info("live view: http://%s/", _address(listener))
         log.info("ZeroMQ: %s", publisher or "off")
         await server.serve([listener])
         services.cancel_jobs()
         running.cancel()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _listen(host: str, port: int, options: str) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-        raise DaemonError(f"cannot listen on {host}:{port}: {cause}; choose another --port or --host") from error
+        raise DaemonError(f"cannot listen on {host}:{port}: {cause}; choose another {options}") from error
 
 
 class _Server(uvicorn.Server):
@@ -94,5 +113,6 @@ class _Server(uvicorn.Server):
         self._services.cancel_jobs()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._services.runner.drain(), _DRAIN_SECONDS)
+        await self._services.switchboard.until_hung_up(patience=2)
         await self._services.hub.close(patience=1)
         await super().shutdown(sockets)

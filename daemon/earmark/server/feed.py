@@ -20,6 +20,8 @@ class Feed:
 
     def __init__(self, stream: Stream, rate: int, wake: Callable[[], None]) -> None:
         self.stream = stream
+        self.is_call = False
+        """A call can be ended from outside: it notices, and hangs up."""
         self._rate = rate
         self._wake = wake
         self._has_room = asyncio.Event()
@@ -27,19 +29,20 @@ class Feed:
         self._written_at = time.monotonic()
         stream.waits_for_looks = False
 
-    async def write(self, samples: Floats) -> None:
-        """Add mono samples. Audio that comes faster than it can be heard waits here."""
+    async def write(self, samples: Floats, rate: int | None = None) -> None:
+        """Add mono samples, by default at the rate of those before. Audio that comes too fast waits here."""
+        self._rate = rate or self._rate
         self._notice_pace(len(samples) / self._rate)
-        self.stream.feed(samples)
+        self.stream.feed(samples, rate)
         if self.stream.intake.whole_hops > 0:
             self._wake()
         while self._is_full:
             self._has_room.clear()
             await self._has_room.wait()
 
-    def report(self, code: str, message: str) -> None:
-        """Publish a `status` event."""
-        self.stream.report(code, message)
+    def report(self, code: str, message: str, *, once: bool = False) -> None:
+        """Publish a `status` event; with `once`, only the first of its code."""
+        (self.stream.report_once if once else self.stream.report)(code, message)
         self._wake()
 
     def close(self) -> None:

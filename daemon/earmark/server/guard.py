@@ -1,22 +1,31 @@
 """Keeps foreign web pages, and strangers on the network, away from what the microphone hears."""
 
+import base64
 import hmac
 import ipaddress
+from collections.abc import Iterable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
+from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from earmark.errors import SettingsError
 from earmark.settings import Settings, is_loopback
+from earmark.telephony.twilio import is_signed
 
 _OPEN_PATHS = ("/", "/healthz", "/readyz")
 _OPEN_PREFIX = "/static/"
 """The page itself holds no data, and asks for the token."""
+_TWILIO_PATHS = ("/v1/twilio", "/v1/twilio/route")
+"""These call `check_twilio` themselves, because the signature covers the body."""
 
 
 def check_exposure(settings: Settings) -> None:
+    if not is_loopback(settings.calls.host) and not settings.calls.allowed_peers:
+        raise SettingsError(f"AudioSocket and RTP on {settings.calls.host or 'every address'} need calls.allowed_peers")
     if settings.token:
         return
     advice = "needs a token: set EARMARK_TOKEN, or `token` in config.toml"
@@ -26,12 +35,34 @@ def check_exposure(settings: Settings) -> None:
         raise SettingsError(f"public_hosts {advice}")
 
 
+def check_twilio(request: HTTPConnection, settings: Settings, form: Iterable[tuple[str, str]] = ()) -> None:
+    """Twilio cannot send our token, so its signature counts as one. Once it has a key, one of them is needed."""
+    key = settings.twilio.auth_token
+    if (settings.token or not key) and _has_token(request, settings):
+        return
+    if not key:
+        raise HTTPException(401, "a valid token is needed, or twilio.auth_token in the settings")
+    # Twilio signs the URL that it was given, and a proxy hides that from us.
+    scheme = "ws" if request.scope["type"] == "websocket" else "http"
+    hosts = {request.headers.get("host", ""), *settings.public_hosts}
+    hosts |= {variant for host in hosts for variant in (_hostname(host), f"{_hostname(host)}:443")}
+    query = f"?{request.url.query}" if request.url.query else ""
+    urls = [
+        f"{scheme}{secure}://{host}{request.url.path}{slash}{query}"
+        for host in hosts
+        for secure in ("s", "")
+        for slash in ("", "/")
+    ]
+    if not is_signed(request.headers.get("x-twilio-signature", ""), key.get_secret_value(), urls, form):
+        raise HTTPException(403, "X-Twilio-Signature is missing or wrong; check twilio.auth_token and public_hosts")
+
+
 class Guard:
     """ASGI middleware. A refused WebSocket gets its HTTP status before any upgrade."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._token = settings.token.get_secret_value().encode() if settings.token else None
+        self._settings = settings
         self._public_names = {_hostname(host) for host in settings.public_hosts} - {""}
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
         self._origins |= {f"{s}://{host.lower()}" for host in settings.public_hosts for s in ("http", "https")}
@@ -45,10 +76,11 @@ class Guard:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if not self._is_our_name(_hostname(host)):
             return JSONResponse({"detail": "this Host is not served; add it to public_hosts"}, 403)
-        if origin is not None and origin.lower() not in {f"http://{host}", f"https://{host}", *self._origins}:
+        if origin is not None and not self._is_our_origin(origin.lower(), host):
             return JSONResponse({"detail": "this Origin is not allowed; add it to allowed_origins"}, 403)
         path = request.scope["path"]
-        if path not in _OPEN_PATHS and not path.startswith(_OPEN_PREFIX) and not self._has_token(request):
+        is_open = path in _OPEN_PATHS or path in _TWILIO_PATHS or path.startswith(_OPEN_PREFIX)
+        if not is_open and not _has_token(request, self._settings):
             return JSONResponse({"detail": "a valid token is needed"}, 401, {"WWW-Authenticate": "Bearer"})
         return None
 
@@ -56,13 +88,26 @@ class Guard:
         """A page can point its own DNS name at us, but cannot claim a bare address."""
         return is_loopback(name) or name in self._public_names or (self._is_exposed and _is_address(name))
 
-    def _has_token(self, request: HTTPConnection) -> bool:
-        if self._token is None:
-            return True
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        # A browser cannot put a header on a WebSocket.
-        offered = bearer if scheme.lower() == "bearer" else request.query_params.get("token", "")
-        return hmac.compare_digest(offered.encode(), self._token)
+    def _is_our_origin(self, origin: str, host: str) -> bool:
+        scheme, _, address = origin.partition("://")
+        if scheme in ("ws", "wss"):  # No page has such an origin. FreeSWITCH's mod_audio_stream sends one.
+            return self._is_our_name(_hostname(address))
+        return origin in {f"http://{host}", f"https://{host}", *self._origins}
+
+
+def _has_token(request: HTTPConnection, settings: Settings) -> bool:
+    return not settings.token or hmac.compare_digest(_offered(request), settings.token.get_secret_value().encode())
+
+
+def _offered(request: HTTPConnection) -> bytes:
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.encode()
+    if scheme.lower() == "basic":  # All that Asterisk and jambonz can send. The token is the password.
+        with suppress(ValueError):
+            return base64.b64decode(credentials).partition(b":")[2]
+    # A browser cannot put a header on a WebSocket.
+    return request.query_params.get("token", "").encode()
 
 
 def _hostname(host: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from pydantic import BaseModel
@@ -71,6 +71,12 @@ class Hub:
             peers.remove(subscriber)
             if not peers:
                 del self._subscribers[subscriber.stream]
+
+    async def wait_for(self, stream: str, kind: str, seconds: float) -> None:
+        """Until the stream, open now or later, has an event of that type; or time is up; or the daemon stops."""
+        with suppress(TimeoutError), self.subscribed(Subscriber(stream, [kind])) as subscriber:
+            async with asyncio.timeout(seconds):
+                await anext(aiter(subscriber), None)
 
     async def close(self, patience: float) -> None:
         """Let the subscribers read what is left."""

@@ -38,17 +38,33 @@ class Runner:
 
     def open(self, spec: StreamSpec) -> Feed:
         """Raises `StreamRefusedError`, or `AudioError` for an impossible rate."""
-        if not 0 < len(spec.id) <= _LONGEST_ID or "/" in spec.id or not spec.id.isprintable():
-            raise StreamRefusedError(f"a stream id is 1 to {_LONGEST_ID} printable characters without '/'", "bad-id")
-        if self._is_draining:
-            raise StreamRefusedError("the daemon is stopping", "full")
-        self._publish()  # An `end` that is still unpublished holds on to its stream's id.
+        check_id(spec.id)
+        self.check_room(0)
         feed = self._feeds[spec.id] = Feed(self._engine.open(spec), spec.rate, self._work.set)
         if self._whisper is None:
             feed.report("language-unavailable", "no language results until the model is loaded; see /readyz")
         self._watch_deadline(feed, self._settings.decision.deadline_seconds + _DEADLINE_GRACE_SECONDS)
         self._publish()
         return feed
+
+    def check_room(self, streams: int = 1) -> None:
+        """Raises `StreamRefusedError` unless that many more can open."""
+        if self._is_draining:
+            raise StreamRefusedError("the daemon is stopping", "full")
+        self._publish()  # An `end` that is still unpublished holds on to its stream's id and place.
+        self._engine.check_room(streams)
+
+    def feed(self, name: str) -> Feed | None:
+        return self._feeds.get(name)
+
+    def forget(self, feed: Feed) -> None:
+        """Have a stream decide afresh. Until it has, it has no decision."""
+        self._publish()
+        self._hub.open[feed.stream.id].decision = None
+        feed.report("forgotten", "what was heard so far is set aside; a new decision will follow")
+        feed.stream.forget()
+        self._deadlines[feed.stream.id].cancel()
+        self._watch_deadline(feed, self._settings.decision.deadline_seconds + _DEADLINE_GRACE_SECONDS)
 
     def stream(self, name: str) -> Stream | None:
         """The open stream with that id."""
@@ -124,6 +140,11 @@ class Runner:
                 self._work.set()
 
         self._deadlines[feed.stream.id] = asyncio.get_running_loop().call_later(seconds, check)
+
+
+def check_id(stream: str) -> None:
+    if not 0 < len(stream) <= _LONGEST_ID or "/" in stream or not stream.isprintable():
+        raise StreamRefusedError(f"a stream id is 1 to {_LONGEST_ID} printable characters without '/'", "bad-id")
 
 
 def _timed_look(whisper: Whisper, look: Look) -> Floats:

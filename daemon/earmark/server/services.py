@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 from earmark.server.health import Health
 from earmark.server.hub import Hub
 from earmark.server.runner import Runner
+from earmark.server.switchboard import Switchboard
 from earmark.settings import Settings
 
 
@@ -23,6 +24,10 @@ class Services:
     group: asyncio.TaskGroup
     zeromq_address: str | None = None
     _jobs: set[asyncio.Task[None]] = field(default_factory=set)
+    switchboard: Switchboard = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.switchboard = Switchboard(self.settings, self.hub, self.runner)
 
     def spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run a job until it finishes or the daemon stops. If it raises, the daemon stops."""

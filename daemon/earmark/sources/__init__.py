@@ -1,4 +1,4 @@
-"""The audio that the daemon opens by itself: microphones, files and the demo."""
+"""The audio that the daemon opens by itself: microphones, files, URLs and the demo."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +9,7 @@ from earmark.server.services import Services
 from earmark.sources.demo import start_demo
 from earmark.sources.microphone import capture
 from earmark.sources.playback import play_file
+from earmark.sources.url import follow, is_url, url_name
 
 
 def _is_microphone(source: str) -> bool:
@@ -18,12 +19,16 @@ def _is_microphone(source: str) -> bool:
 def check_sources(sources: Iterable[str]) -> None:
     """A file that cannot be played is a mistake in the settings, and stops the start."""
     for source in sources:
-        if source not in ("none", "demo") and not _is_microphone(source):
+        if is_url(source):
+            url_name(source)
+        elif source not in ("none", "demo") and not _is_microphone(source):
             try:
                 with Recording(Path(source).expanduser()):
                     pass
             except AudioError as error:
-                raise SettingsError(f"source {error}. A source is mic, mic:NAME, demo, none or a file") from error
+                raise SettingsError(
+                    f"source {error}. A source is mic, mic:NAME, demo, none, a file or a URL"
+                ) from error
 
 
 def start_sources(services: Services) -> None:
@@ -33,6 +38,8 @@ def start_sources(services: Services) -> None:
             start_demo(services, repeat=True)
         elif _is_microphone(source):
             services.spawn(capture(services, _stream_id(source, taken), source.partition(":")[2] or None))
+        elif is_url(source):
+            services.spawn(follow(services, _stream_id(url_name(source), taken), source))
         elif source != "none":
             path = Path(source).expanduser()
             services.spawn(play_file(services, _stream_id(path.name, taken), path))

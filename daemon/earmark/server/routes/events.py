@@ -1,13 +1,22 @@
-"""`WS /v1/events`"""
+"""`WS /v1/events`, and the schema of what it sends."""
+
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, WebSocket
 
-from earmark.events import EVENT_TYPES
+from earmark.events import EVENT, EVENT_TYPES
 from earmark.server.routes.sockets import converse, until_disconnected
 from earmark.server.services import Injected
 from earmark.server.subscriber import Subscriber
 
 router = APIRouter()
+
+
+@router.get("/v1/events/schema")
+async def schema() -> dict[str, Any]:
+    """The JSON Schema of every event."""
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Earmark event"}
+    return header | EVENT.json_schema(mode="serialization")
 
 
 @router.websocket("/v1/events")

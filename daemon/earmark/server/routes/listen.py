@@ -14,6 +14,7 @@ from earmark.server.routes.sockets import converse, until_disconnected
 from earmark.server.services import Injected
 from earmark.server.subscriber import Subscriber
 from earmark.settings import Languages
+from earmark.telephony.details import parse_priors
 
 router = APIRouter()
 
@@ -24,6 +25,7 @@ class _Query(BaseModel, extra="forbid"):
     channels: int = Field(1, ge=1, le=32)
     stream: str = ""
     languages: Languages | None = None
+    priors: str = ""
     token: str = ""
 
 
@@ -37,7 +39,12 @@ async def listen(socket: WebSocket, services: Injected) -> None:
         query = _Query.model_validate(dict(socket.query_params))
     except ValidationError as error:
         raise HTTPException(400, explain(error)) from None
-    spec = StreamSpec(query.stream or uuid.uuid4().hex[:12], query.rate, "listen", query.languages)
+    languages = services.settings.languages if query.languages is None else query.languages
+    try:
+        priors = parse_priors(query.priors, languages)
+    except ValueError as error:
+        raise HTTPException(400, f"priors: {error}") from None
+    spec = StreamSpec(query.stream or uuid.uuid4().hex[:12], query.rate, "listen", languages, priors)
     with services.runner.open(spec) as feed, services.hub.subscribed(Subscriber(spec.id)) as subscriber:
         await socket.accept()
         receiving = _receive(socket, feed, PcmDecoder(query.encoding, query.channels))

@@ -1,0 +1,37 @@
+"""Named parameters, however a switch's HTTP client likes to send them."""
+
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from starlette.datastructures import QueryParams
+from starlette.requests import ClientDisconnect
+
+from earmark.telephony.parser import Parameters, json_object
+
+_LARGEST_BODY_BYTES = 64 << 10
+
+
+async def read_body(request: Request) -> bytes:
+    body = b""
+    try:
+        async for piece in request.stream():
+            body += piece
+            if len(body) > _LARGEST_BODY_BYTES:
+                raise HTTPException(413, f"the body may have {_LARGEST_BODY_BYTES >> 10} KiB")
+    except ClientDisconnect:
+        raise HTTPException(400, "the body was cut short") from None
+    return body
+
+
+async def _parameters(request: Request) -> Parameters:
+    body = await read_body(request)
+    # `curl -d` labels JSON as a form, so the label says nothing.
+    is_json = body.lstrip().startswith((b"{", b"["))
+    fields = json_object(body) if is_json else QueryParams(body.decode(errors="replace"))
+    if fields is None:
+        raise HTTPException(400, "the body must be a form or a JSON object")
+    return {**request.query_params, **fields}
+
+
+Form = Annotated[Parameters, Depends(_parameters)]
+"""The query, and a body that is a form or a JSON object."""

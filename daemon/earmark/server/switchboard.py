@@ -1,0 +1,106 @@
+"""Admits calls, and gives each leg its stream."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from ipaddress import IPv6Address, ip_address
+
+from earmark.engine import StreamSpec
+from earmark.errors import EarmarkError, StreamRefusedError
+from earmark.server import metrics
+from earmark.server.feed import Feed
+from earmark.server.hub import Hub
+from earmark.server.runner import Runner, check_id
+from earmark.settings import Settings
+from earmark.telephony.details import Details
+from earmark.telephony.parser import Open, Parameters
+
+EXPECT_SECONDS = 60
+_MOST_EXPECTED = 1000
+_LAST_LOOK_SECONDS = 5
+_RATE_UNTIL_AUDIO = 8000
+
+
+class Switchboard:
+    def __init__(self, settings: Settings, hub: Hub, runner: Runner) -> None:
+        self.settings, self.hub, self._runner = settings, hub, runner
+        self._expected: OrderedDict[str, tuple[float, Details]] = OrderedDict()
+        """Each with the time that it lapses."""
+        self._carrying: set[asyncio.Task[object]] = set()
+
+    def check(self, parameters: Parameters) -> Details:
+        """For parameters whose sender can still be told what is wrong with them."""
+        details = self._defaults()
+        if faults := details.update(parameters):
+            raise EarmarkError("; ".join(faults[:3]))
+        return details
+
+    def expect(self, call: str, parameters: Parameters) -> None:
+        """Keep the details of a call whose protocol has no room for them."""
+        check_id(call)
+        details = self.check(parameters)
+        self._runner.check_room()
+        self._expected.pop(call, None)
+        self._expected[call] = (time.monotonic() + EXPECT_SECONDS, details)
+        if len(self._expected) > _MOST_EXPECTED:
+            self._expected.popitem(last=False)
+        self.hub.ended.pop(call, None)  # An earlier call's decision must not pass for this one's.
+
+    async def connect(self, call: str, start: Open, source: str) -> tuple[dict[str, Feed], Details]:
+        """Opens every leg, or raises `StreamRefusedError` and opens none."""
+        try:
+            for leg in start.legs:
+                check_id(call + leg)
+                # A dialplan may come straight back with the id of a call that is having its last look.
+                if (earlier := self._runner.stream(call + leg)) and earlier.is_closing:
+                    await self.hub.wait_for(earlier.id, "end", _LAST_LOOK_SECONDS)
+            for leg in start.legs:
+                self._check_free(call + leg, source)
+            self._runner.check_room(len(start.legs))
+        except StreamRefusedError as refusal:
+            metrics.CALLS_REFUSED.labels(refusal.why).inc()
+            raise
+
+        lapses, details = self._expected.pop(call, (0, None))
+        if details is None or lapses < time.monotonic():
+            details = self._defaults()
+        faults = details.update(start.parameters)
+        legs = {}
+        for leg in start.legs:
+            spec = StreamSpec(
+                call + leg, _RATE_UNTIL_AUDIO, source, details.languages, details.priors, details.metadata
+            )
+            legs[leg] = feed = self._runner.open(spec)
+            feed.is_call = True
+            if faults:
+                feed.report("bad-parameter", f"the call goes on without {'; '.join(faults[:3])}")
+        metrics.CALLS.labels(source).inc()
+        return legs, details
+
+    def track_this_task(self) -> None:
+        """It carries a call, so `until_hung_up` waits for it."""
+        task = asyncio.current_task()
+        assert task
+        self._carrying.add(task)
+        task.add_done_callback(self._carrying.discard)
+
+    async def until_hung_up(self, patience: float) -> None:
+        """A switch that is told goodbye goes on with its call. One that is cut off may drop it."""
+        if self._carrying:
+            await asyncio.wait(self._carrying, timeout=patience)
+
+    def _check_free(self, stream: str, source: str) -> None:
+        if feed := self._runner.feed(stream):
+            feed.report("repeated-id", f"another call with this id came over {source}, and was refused")
+            raise StreamRefusedError(f"a stream named {stream!r} is already open", "taken")
+
+    def _defaults(self) -> Details:
+        return Details(self.settings.languages, self.settings.calls.end_on_decision)
+
+    def admits(self, peer: str) -> bool:
+        """Whether an address may send AudioSocket or RTP, which have no credentials."""
+        address = ip_address(peer)
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address
+        allowed = self.settings.calls.allowed_peers
+        return any(address in network for network in allowed) if allowed else address.is_loopback

@@ -1,0 +1,52 @@
+"""The encodings that switches send."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import av
+import numpy as np
+
+from earmark.audio.pcm import decode, mono
+from earmark.telephony.parser import INBOUND, Audio, Mended, Signal
+from earmark.units import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Codec:
+    encoding: Literal["mulaw", "alaw", "g722", "s16le", "s16be"]
+    rate: int
+    channels: int = 1
+
+
+MULAW, ALAW, G722 = Codec("mulaw", 8000), Codec("alaw", 8000), Codec("g722", 16_000)
+
+
+class Decoder:
+    """Switches send whole samples. So a stray byte is dropped: kept, it would turn all that follows into noise."""
+
+    def __init__(self, codec: Codec, legs: tuple[str, ...] = (INBOUND,)) -> None:
+        """With one leg, the channels are mixed down. Otherwise each is a leg."""
+        self.codec = codec
+        self._legs = legs
+        self._frame_bytes = codec.channels * (2 if codec.encoding.startswith("s16") else 1)
+        if codec.encoding == "g722":
+            self._g722 = av.CodecContext.create("g722", "r")
+
+    def __call__(self, payload: bytes) -> Iterator[Signal]:
+        if stray := len(payload) % self._frame_bytes:
+            yield Mended("truncated-frame", f"a frame of {len(payload)} bytes ends within a sample, which was dropped")
+            payload = payload[:-stray]
+        if not payload:
+            return
+        frames = self._samples(payload).reshape(-1, self.codec.channels)
+        for leg, samples in zip(self._legs, frames.T if len(self._legs) > 1 else [mono(frames)], strict=True):
+            yield Audio(samples, self.codec.rate, leg)
+
+    def _samples(self, payload: bytes) -> Floats:
+        if self.codec.encoding == "g722":
+            frames = self._g722.decode(av.Packet(payload))
+            return decode(b"".join(frame.to_ndarray().astype("<i2").tobytes() for frame in frames), "s16le")
+        if self.codec.encoding == "s16be":
+            return decode(np.frombuffer(payload, np.int16).byteswap().tobytes(), "s16le")
+        return decode(payload, self.codec.encoding)

@@ -1,0 +1,72 @@
+"""What a call says of itself, in the same named parameters whatever its protocol."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter, ValidationError
+
+from earmark.events import OTHER
+from earmark.language import codes
+from earmark.settings import language_labels
+from earmark.telephony.parser import Parameters
+
+MOST_METADATA_ENTRIES, LONGEST_METADATA_ENTRY = 64, 500
+
+_NOT_METADATA = ("stream", "token")
+_ROUNDING = 0.02
+_BOOLEAN = TypeAdapter(bool)
+
+
+@dataclass
+class Details:
+    languages: tuple[str, ...]
+    end_on_decision: bool
+    priors: dict[str, float] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    def update(self, parameters: Parameters) -> list[str]:
+        """Take in the parameters that can be used. Returns what is wrong with the others."""
+        faults = []
+        # Priors are checked against the candidates, so they come last.
+        for name, value in sorted(parameters.items(), key=lambda parameter: parameter[0] == "priors"):
+            try:
+                if value not in ("", None):  # As from a dialplan variable that is not set.
+                    self._set(name, value)
+            except ValueError as error:
+                faults.append(f"{name[:40]}: {str(error)[:200]}")
+        return faults
+
+    def _set(self, name: str, value: object) -> None:
+        if name == "languages":
+            self.languages = codes.parse(value if isinstance(value, list) else str(value))
+        elif name == "priors":
+            self.priors = parse_priors(value, self.languages)
+        elif name == "end_on_decision":
+            try:
+                self.end_on_decision = _BOOLEAN.validate_python(value)
+            except ValidationError:
+                raise ValueError(f"must be true or false, not {value!r}") from None
+        elif name not in _NOT_METADATA and isinstance(value, str | int | float):
+            text = value if isinstance(value, str) else json.dumps(value)
+            if len(name) + len(text) > LONGEST_METADATA_ENTRY:
+                raise ValueError(f"a name and its value may have {LONGEST_METADATA_ENTRY} characters")
+            if name not in self.metadata and len(self.metadata) >= MOST_METADATA_ENTRIES:
+                raise ValueError(f"a call may have {MOST_METADATA_ENTRIES} entries of metadata")
+            self.metadata[name] = text
+
+
+def parse_priors(value: object, candidates: Sequence[str]) -> dict[str, float]:
+    """From `es:0.7,en:0.2` or a mapping. Raises ValueError."""
+    try:
+        items = str(value).replace(";", " ").replace(",", " ").replace(": ", ":").split()
+        pairs = value.items() if isinstance(value, dict) else (item.split(":") for item in items)
+        shares = {str(word): float(share) for word, share in pairs}
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"must look like es:0.7,en:0.2, not {value!r}") from None
+    priors = {label: share for word, share in shares.items() for label in language_labels(word)}
+    if not all(share >= 0 for share in priors.values()) or sum(priors.values()) > 1 + _ROUNDING:
+        raise ValueError("must be shares from 0 to 1 that add up to at most 1")
+    if strangers := priors.keys() - ({*candidates, OTHER} if candidates else codes.NAMES):
+        raise ValueError(f"{min(strangers)} is not one of the candidate languages")
+    return priors

@@ -1,0 +1,117 @@
+"""One sender's RTP as unbroken audio: what was lost or never sent becomes silence."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from earmark.engine.intake import HIGHEST_RATE, LOWEST_RATE
+from earmark.telephony.codecs import ALAW, G722, MULAW, Codec, Decoder
+from earmark.telephony.packets import Packet, Restart, Sequencer, distance
+from earmark.telephony.parser import LONGEST_GAP_SECONDS, PAUSE_SECONDS, Audio, Mended, Parser, Signal, silence
+
+LARGEST_DATAGRAM_BYTES = 8192
+
+_STATIC = {0: MULAW, 8: ALAW, 9: G722}
+_NAMED = {"PCMU": MULAW, "PCMA": ALAW, "G722": G722}
+_L16 = (10, 11)
+"""44.1 kHz by RFC 3551, but 8 kHz from Asterisk. So the call must say."""
+_COMFORT_NOISE, _FIRST_DYNAMIC, _USUAL_DTMF, _ASTERISK_SLIN16 = 13, 96, 101, 118
+_DTMF_BYTES = 4
+_RTCP = range(192, 224)
+"""Its second byte (RFC 5761). Senders aim it at the RTP port, or at the next one, which may be another call's."""
+
+
+def parse_codec(name: str) -> Codec:
+    """As SDP's `rtpmap` writes it, such as PCMU or L16/16000. Raises ValueError."""
+    if codec := _NAMED.get(name.upper().removesuffix("/8000")):
+        return codec
+    linear = re.fullmatch(r"L16/(\d{1,6})(?:/([12]))?", name.upper())
+    if linear and LOWEST_RATE <= int(linear[1]) <= HIGHEST_RATE:
+        return Codec("s16be", int(linear[1]), int(linear[2] or 1))
+    raise ValueError(f"must be PCMU, PCMA, G722 or L16/RATE, not {name[:40]!r}")
+
+
+class Rtp(Parser[bytes]):
+    source = "rtp"
+
+    def __init__(self, codec: Codec | None = None) -> None:
+        """`codec` is for the payload types that do not name their own."""
+        self._codec = codec
+        self._sequencer = Sequencer()
+        self._decoder: Decoder | None = None
+        self._audio_kind: int | None = None
+        self._position: int | None = None
+        """The timestamp that the audio so far reaches."""
+        self._is_suppressing = False
+        """The sender has said that it is silent, and will send nothing until it is not."""
+
+    def receive(self, message: bytes) -> Iterator[Signal]:
+        """One datagram."""
+        if len(message) > LARGEST_DATAGRAM_BYTES:
+            yield Mended("oversized-frame", f"a datagram of over {LARGEST_DATAGRAM_BYTES} bytes was dropped")
+        elif len(message) > 1 and message[1] not in _RTCP:  # Empty datagrams keep a NAT's port open.
+            try:
+                packet = Packet.parse(message)
+            except ValueError as error:
+                yield Mended("bad-message", f"a datagram was dropped: it {error}")
+            else:
+                yield from self._play(self._sequencer.add(packet))
+
+    def pause(self) -> Iterator[Signal]:
+        yield from self.finish()
+        if self._is_suppressing and self._decoder and self._position is not None:
+            # The engine must hear that the caller has stopped, or a short answer waits for the deadline.
+            yield from self._fill_until(self._position + round(PAUSE_SECONDS * _clock(self._decoder.codec)))
+
+    def finish(self) -> Iterator[Signal]:
+        return self._play(self._sequencer.release())
+
+    def _play(self, ordered: Iterable[Packet | Restart | Mended]) -> Iterator[Signal]:
+        for item in ordered:
+            if isinstance(item, Mended):
+                yield item
+            elif isinstance(item, Restart):
+                self._decoder = self._position = None
+            elif item.kind == _COMFORT_NOISE:
+                self._is_suppressing = True
+                yield from self._fill_until(item.timestamp)
+            elif item.payload and not self._is_key_press(item):
+                yield from self._hear(item)
+
+    def _is_key_press(self, packet: Packet) -> bool:
+        """Telephone events (RFC 4733) take whichever dynamic type the call negotiated."""
+        if packet.kind < _FIRST_DYNAMIC or packet.kind == self._audio_kind:
+            return False
+        return len(packet.payload) == _DTMF_BYTES or (packet.kind == _USUAL_DTMF and self._codec is None)
+
+    def _hear(self, packet: Packet) -> Iterator[Signal]:
+        if (codec := self._codec_of(packet.kind)) is None:
+            advice = "send PCMU, PCMA or G722, or open the port with codec=L16/RATE"
+            yield Mended("unknown-codec", f"RTP of payload type {packet.kind} is dropped: {advice}")
+            return
+        if self._decoder is None or self._decoder.codec != codec:
+            self._decoder, self._position = Decoder(codec), None
+        self._audio_kind, self._is_suppressing = packet.kind, False
+        yield from self._fill_until(packet.timestamp)
+        self._position = packet.timestamp
+        for signal in self._decoder(packet.payload):
+            if isinstance(signal, Audio):
+                self._position += len(signal.samples) * _clock(codec) // codec.rate
+            yield signal
+
+    def _codec_of(self, kind: int) -> Codec | None:
+        if kind == _ASTERISK_SLIN16:
+            return self._codec or Codec("s16be", 16_000)
+        return self._codec if kind in _L16 or kind >= _FIRST_DYNAMIC else _STATIC.get(kind)
+
+    def _fill_until(self, timestamp: int) -> Iterator[Signal]:
+        if self._decoder and self._position is not None:
+            codec = self._decoder.codec
+            gap = distance(timestamp, self._position, 32)
+            if 0 < gap <= LONGEST_GAP_SECONDS * _clock(codec):
+                self._position = timestamp
+                yield from silence(gap * codec.rate // _clock(codec), codec.rate)
+
+
+def _clock(codec: Codec) -> int:
+    """G.722's timestamps count at half its rate."""
+    return 8000 if codec == G722 else codec.rate

@@ -1,0 +1,126 @@
+"""Twilio's Media Streams: JSON messages that carry μ-law in base64. Also the signature on Twilio's requests."""
+
+import base64
+import hmac
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Base64Bytes, BaseModel, Field, ValidationError
+
+from earmark.audio.pcm import decode
+from earmark.errors import CallError, explain
+from earmark.telephony.parser import (
+    INBOUND,
+    LONGEST_GAP_SECONDS,
+    OUTBOUND,
+    Audio,
+    Hangup,
+    Mended,
+    Message,
+    Open,
+    Parser,
+    Signal,
+    json_object,
+    require,
+    silence,
+)
+
+_RATE = 8000
+_LEGS = {"inbound": INBOUND, "outbound": OUTBOUND}
+_JITTER_SAMPLES = 800
+"""Timestamps wander by a few milliseconds. Short of this, only a skipped chunk makes a gap."""
+
+
+class _Format(BaseModel):
+    encoding: str = "audio/x-mulaw"
+    sampleRate: int = _RATE
+    channels: int = 1
+
+
+class _Start(BaseModel):
+    callSid: str
+    streamSid: str = ""
+    accountSid: str = ""
+    tracks: list[Literal["inbound", "outbound"]] = Field(["inbound"], min_length=1)
+    customParameters: dict[str, object] | None = None
+    mediaFormat: _Format = _Format()
+
+
+class _Media(BaseModel):
+    track: str = "inbound"
+    chunk: int | None = None
+    timestamp: int = 0
+    """Milliseconds since the start."""
+    payload: Base64Bytes
+
+
+@dataclass
+class _Track:
+    leg: str
+    chunk: int | None = None
+    position: int = 0
+    """In samples, by Twilio's clock."""
+
+    def hear(self, media: _Media) -> Iterator[Signal]:
+        step = 1 if media.chunk is None or self.chunk is None else media.chunk - self.chunk
+        if step < 1:
+            yield Mended(
+                "out-of-order", f"chunk {media.chunk} came after chunk {self.chunk}, and was dropped", self.leg
+            )
+            return
+        gap = media.timestamp * _RATE // 1000 - self.position
+        if gap >= _JITTER_SAMPLES or (step > 1 and gap > 0):
+            self.position += gap
+            yield from silence(min(gap, LONGEST_GAP_SECONDS * _RATE), _RATE, self.leg)
+            if step > 1:
+                yield Mended("packet-loss", f"chunks are missing before {media.chunk}; silence stands in", self.leg)
+        self.chunk = media.chunk
+        self.position += len(media.payload)
+        yield Audio(decode(media.payload, "mulaw"), _RATE, self.leg)
+
+
+class Twilio(Parser[Message]):
+    source = "twilio"
+
+    def __init__(self) -> None:
+        self._tracks: dict[str, _Track] = {}
+
+    def receive(self, message: Message) -> Iterator[Signal]:
+        if (fields := json_object(message)) is None:
+            yield Mended("bad-message", "a message that is not a whole JSON object was skipped")
+        elif (event := fields.get("event")) == "media":
+            yield from self._media(fields.get("media"))
+        elif event == "start" and self._tracks:
+            yield Mended("out-of-order", "a second `start` message was skipped")
+        elif event == "start":
+            yield from self._start(require(_Start, fields.get("start"), "the `start` message"))
+        elif event == "stop":
+            yield Hangup()
+
+    def _start(self, start: _Start) -> Iterator[Signal]:
+        self._tracks = {name: _Track(leg) for name, leg in _LEGS.items() if name in start.tracks}
+        parameters = {"streamSid": start.streamSid, "accountSid": start.accountSid, **(start.customParameters or {})}
+        yield Open(start.callSid, parameters, tuple(track.leg for track in self._tracks.values()))
+        if start.mediaFormat != _Format():
+            raise CallError("unknown-codec", f"expected mono μ-law at 8 kHz, not {str(start.mediaFormat)[:100]}")
+
+    def _media(self, fields: object) -> Iterator[Signal]:
+        if not self._tracks:
+            raise CallError("bad-start", "audio came before the `start` message")
+        try:
+            media = _Media.model_validate(fields)
+        except ValidationError as error:
+            yield Mended("bad-message", f"a `media` message was skipped: {explain(error)[:100]}")
+            return
+        if track := self._tracks.get(media.track):
+            yield from track.hear(media)
+        else:
+            yield Mended("bad-message", "audio of a track that `start` did not list was skipped")
+
+
+def is_signed(signature: str, key: str, urls: Iterable[str], form: Iterable[tuple[str, str]] = ()) -> bool:
+    """Whether Twilio signed this form for one of the URLs. A shared key may sign with SHA-256."""
+    fields = "".join(name + value for name, value in sorted(set(form)))
+    digests = (hmac.digest(key.encode(), (url + fields).encode(), name) for url in urls for name in ("sha1", "sha256"))
+    return any(hmac.compare_digest(base64.b64encode(digest), signature.encode()) for digest in digests)

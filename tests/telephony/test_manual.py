@@ -1,0 +1,28 @@
+"""The manual's examples are valid, and it names every fault."""
+
+import json
+import re
+import tomllib
+from xml.etree import ElementTree
+
+import pytest
+
+from earmark import Settings
+from earmark.settings import Route
+from tests.support.needs import ROOT
+
+MANUAL = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in ("recipes", "routing", "telephony", "events"))
+READERS = {"toml": lambda text: Settings(**tomllib.loads(text)), "xml": ElementTree.fromstring, "json": json.loads}
+
+
+@pytest.mark.parametrize("language", READERS)
+def test_the_examples_are_valid(language):
+    examples = re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+    assert [READERS[language](example) for example in examples]
+
+
+def test_every_condition_and_fault_is_described():
+    source = "".join(path.read_text() for path in (ROOT / "daemon").rglob("*.py"))
+    faults = set(re.findall(r'(?:Mended|CallError)\(\s*"([a-z-]+)"', source))
+    assert "stalled" in faults
+    assert [word for word in faults | Route.model_fields.keys() - {"name"} if f"`{word}`" not in MANUAL] == []

@@ -1,0 +1,86 @@
+import pytest
+
+from earmark import Settings
+from earmark.errors import SettingsError
+from earmark.events import Decision, Result
+from earmark.routing import choose_route
+
+
+def load(tmp_path, text):
+    (tmp_path / "config.toml").write_text(text)
+    return Settings.load(tmp_path / "config.toml")
+
+
+def decided(language="es", confidence=0.95, reason="confident", mixed=False, **results):
+    results = {name: probs and Result(top=max(probs, key=probs.get), probs=probs) for name, probs in results.items()}
+    return Decision(
+        language=language, confidence=confidence, reason=reason, mixed=mixed, speech_seconds=2, results=results
+    )
+
+
+RULES = """routes = [
+    {name = "known", speaker = "Ana", min_probability = 0.9},
+    {name = "calming", models = {mood = ["angry", "upset"]}},
+    {name = "bilingual", mixed = true},
+    {name = "seniors", language = "Spanish", age = ["fifties", "sixties+"]},
+    {name = "women", language = "ur", gender = "Female"},
+    {name = "spanish", language = ["es", "ca"], min_confidence = 0.8},
+    {name = "interpreter", language = "other"},
+    {name = "silent", reason = "no-speech, no-audio"},
+]
+decision.default_route = "operator"
+"""
+
+
+@pytest.mark.parametrize(
+    ("decision", "route"),
+    [
+        (decided(), "spanish"),
+        (decided("ca", 0.8), "spanish"),
+        (decided(confidence=0.79), "operator"),
+        (decided("fr"), "operator"),
+        (decided("other"), "interpreter"),
+        (decided(None, 0, "deadline"), "operator"),
+        (decided(None, 0, "no-audio"), "silent"),
+        (decided(mixed=True), "bilingual"),
+        (decided(mixed=True, speaker={"Ana": 0.95, "unknown-1": 0.05}), "known"),
+        (decided(speaker={"Ana": 0.6, "unknown-1": 0.4}), "spanish"),
+        (decided(age={"forties": 0.4, "fifties": 0.3, "sixties+": 0.3}), "seniors"),
+        (decided(age={"thirties": 0.3, "forties": 0.3, "fifties": 0.4}), "spanish"),
+        (decided("fr", age={"sixties+": 1}), "operator"),
+        (decided("ur", gender={"female": 0.7, "male": 0.3}), "women"),
+        (decided("ur", gender=None), "operator"),
+        (decided(mood={"angry": 0.6, "calm": 0.4}), "calming"),
+    ],
+)
+def test_the_first_rule_that_fits_names_the_route(tmp_path, decision, route):
+    assert choose_route(decision, load(tmp_path, RULES)) == route
+
+
+def test_with_no_rules_each_language_is_its_own_route():
+    routes = [choose_route(decided(language), Settings()) for language in ("es", "other", None)]
+    assert routes == ["es", "default", "default"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[routes]\nname = "a"', r"\[\[routes\]\], in double brackets"),
+        ('[[routes]]\nlanguage = "es"', "routes.0.name: Field required"),
+        ('[[routes]]\nname = "a"\nlanguages = "es"', "routes.0.languages: no such key"),
+        ('[[routes]]\nname = "a"\nlanguage = "sp"', "unknown language 'sp'"),
+        ('[[routes]]\nname = "a"\nlanguage = []', "at least 1 item"),
+        ('[[routes]]\nname = "a"\nage = "60+"', r"choose from child, .*sixties\+"),
+        ('[[routes]]\nname = "a"\nmin_confidence = 80', "less than or equal to 1"),
+        ('[[routes]]\nname = "a\\nb"', "one line of text"),
+        ('[calls]\nallowed_peers = ["pbx"]', "calls.allowed_peers.0"),
+        ("[calls]\nrtp_ports = [5000, 4000]", "the lowest and the highest"),
+        ('[twilio]\ntwiml = "<Response>"', "not valid XML"),
+        ('[jambonz]\nverbs = "[{route}]"', "not valid JSON"),
+        ('[webhook]\nurls = ["router.example.com"]', "webhook.urls.0"),
+        ('[webhook]\ntypes = ["update"]', "no such value 'update'"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, text, cause):
+    with pytest.raises(SettingsError, match=cause):
+        load(tmp_path, text)

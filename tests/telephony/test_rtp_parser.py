@@ -1,0 +1,159 @@
+import random
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from earmark.audio.pcm import decode
+from earmark.telephony.parser import Audio
+from earmark.telephony.rtp import Rtp, parse_codec
+from tests.support.needs import need
+from tests.telephony.wire import codes, noise, packet, parse, pcm, rtp, samples
+
+MULAW = noise(160 * 60)
+HEARD = decode(MULAW, "mulaw")
+
+
+def with_silence(start, end):
+    return np.concatenate([HEARD[: 160 * start], np.zeros(160 * (end - start)), HEARD[160 * end :]])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_reordering_and_wrap_around_change_nothing(seed):
+    rng = random.Random(seed)
+    jittered = sorted(enumerate(rtp(MULAW)), key=lambda numbered: numbered[0] + rng.uniform(0, 8))
+    signals = parse(Rtp(), [datagram for _, datagram in jittered])
+    assert np.array_equal(samples(signals), HEARD)
+    assert codes(signals) == []
+
+
+def test_packets_in_order_are_not_held():
+    parser, packets = Rtp(), rtp(MULAW)
+    counts = [len(samples(list(parser.receive(datagram)))) for datagram in packets]
+    assert counts[10:] == [160] * 50
+
+
+def test_lost_packets_become_silence_and_are_dropped_if_they_come_after_all():
+    packets = rtp(MULAW)
+    signals = parse(Rtp(), [*packets[:18], *packets[22:], packets[19], packets[59]])
+    assert np.array_equal(samples(signals), with_silence(18, 22))
+    assert codes(signals) == ["packet-loss", "out-of-order", "out-of-order"]
+
+
+def test_a_pause_stops_the_wait_for_a_missing_packet():
+    parser, packets = Rtp(), rtp(MULAW)
+    signals = [signal for datagram in [*packets[:58], packets[59]] for signal in parser.receive(datagram)]
+    assert np.array_equal(samples([*signals, *parser.pause()]), with_silence(58, 59))
+
+
+@pytest.mark.parametrize(("kind", "codec"), [(101, None), (96, None), (101, "L16/8000")])
+def test_key_presses_are_neither_audio_nor_loss(kind, codec):
+    packets = rtp(MULAW, sequence=0, timestamp=0)
+    packets[20:25] = [packet(kind, 20 + n, 3200, struct.pack(">BBH", 5, 10, 160 * n)) for n in range(5)]
+    signals = parse(Rtp(codec and parse_codec(codec)), packets)
+    assert np.array_equal(samples(signals), with_silence(20, 25))
+    assert codes(signals) == []
+
+
+@pytest.mark.parametrize("pauses", [0, 2])
+def test_suppressed_silence_is_filled_once(pauses):
+    parser = Rtp()
+    before = [*rtp(MULAW[:3200], sequence=0, timestamp=0), packet(13, 20, 3200, b"\x40")]
+    signals = [signal for datagram in before for signal in parser.receive(datagram)]
+    signals += [signal for _ in range(pauses) for signal in parser.pause()]
+    assert len(samples(signals)) == 3200 + 1600 * pauses
+    signals += parse(parser, rtp(MULAW[8000:], sequence=21, timestamp=8000))
+    assert np.array_equal(samples(signals), with_silence(20, 50))
+    assert codes(signals) == []
+
+
+@pytest.mark.parametrize(
+    "after", [{"ssrc": 8, "sequence": 3}, {"sequence": 30_000, "timestamp": 0}, {"sequence": 30, "timestamp": 10**9}]
+)
+def test_a_new_sender_or_clock_goes_on_with_no_gap(after):
+    packets = [*rtp(MULAW[:4800], sequence=0, timestamp=0), *rtp(MULAW[4800:], **after)]
+    assert np.array_equal(samples(parse(Rtp(), packets)), HEARD)
+
+
+def test_a_second_sender_is_not_mixed_in():
+    both = zip(rtp(MULAW), rtp(noise(len(MULAW), seed=1), ssrc=8), strict=True)
+    signals = parse(Rtp(), [datagram for pair in both for datagram in pair])
+    assert np.array_equal(samples(signals), HEARD)
+    assert set(codes(signals)) == {"second-sender"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "codec", "rate"), [(118, None, 16000), (10, "L16/8000", 8000), (97, "l16/48000/1", 48000)]
+)
+def test_l16_is_big_endian(kind, codec, rate):
+    signals = parse(Rtp(codec and parse_codec(codec)), rtp(pcm(MULAW, ">"), kind, size=320))
+    assert np.array_equal(samples(signals), HEARD)
+    assert signals[0].rate == rate
+
+
+def test_a_g722_gap_counts_at_half_the_rate():
+    packets = rtp(MULAW, kind=9)
+    signals = parse(Rtp(), packets[:20] + packets[30:])
+    assert (signals[0].rate, len(samples(signals))) == (16000, 2 * len(MULAW))
+
+
+@pytest.mark.parametrize("kind", [10, 11, 18, 111])
+def test_a_payload_type_that_does_not_say_enough_is_not_guessed(kind):
+    signals = parse(Rtp(), rtp(MULAW, kind))
+    assert (set(codes(signals)), len(samples(signals))) == ({"unknown-codec"}, 0)
+
+
+def test_sources_extension_padding_and_marker_are_not_audio():
+    header = struct.pack(">BBHII", 0x80 | 0x20 | 0x10 | 2, 0x80, 1, 0, 7) + bytes(8)
+    datagram = header + b"\xbe\xde\x00\x01abcd" + MULAW[:160] + b"\0\0\3"
+    assert np.array_equal(samples(parse(Rtp(), [datagram])), HEARD[:160])
+
+
+@pytest.mark.parametrize(
+    ("datagram", "expected"),
+    [
+        (b"", []),
+        (b"\x80\xc8\x00\x06" + bytes(24), []),
+        (b"\x80\x00\x01", ["bad-message"]),
+        (bytes(172), ["bad-message"]),
+        (b"\x8f" + bytes(20), ["bad-message"]),
+        (packet(0, 0, 0, bytes(9000)), ["oversized-frame"]),
+    ],
+    ids=["keepalive", "rtcp", "short", "version", "sources", "large"],
+)
+def test_other_datagrams_leave_the_audio_alone(datagram, expected):
+    packets = rtp(MULAW)
+    signals = parse(Rtp(), [*packets[:30], datagram, *packets[30:]])
+    assert np.array_equal(samples(signals), HEARD)
+    assert codes(signals) == expected
+
+
+def test_one_damaged_header_spoils_little():
+    rng = random.Random(0)
+    for _ in range(300):
+        packets = rtp(MULAW)
+        victim = bytearray(packets[20])
+        victim[rng.randrange(12)] = rng.randrange(256)
+        packets[20] = bytes(victim)
+        heard = {signal.samples.tobytes() for signal in parse(Rtp(), packets) if isinstance(signal, Audio)}
+        assert sum(sent.tobytes() not in heard for sent in HEARD.reshape(-1, 160)) <= 2
+
+
+def captured(name):
+    """The UDP payloads in one of SIPp's captures of real telephones."""
+    path = Path("/usr/share/sip-tester", name)
+    need(path.exists(), "SIPp's captures (Debian: sip-tester)")
+    data = path.read_bytes()[24:]
+    while data:
+        end = 16 + int.from_bytes(data[8:12], "little")
+        udp, data = data[16 + 34 : end], data[end:]
+        yield udp[8 : int.from_bytes(udp[4:6])]
+
+
+def test_captures_of_real_telephones():
+    speech = list(captured("g711a.pcap"))
+    signals = parse(Rtp(), speech)
+    assert np.array_equal(samples(signals), decode(b"".join(datagram[12:] for datagram in speech), "alaw"))
+    assert codes(signals) == []
+    assert parse(Rtp(), captured("dtmf_2833_5.pcap")) == []
