@@ -1,11 +1,11 @@
 """A table of labelled recordings, for training and for measuring."""
 
 import csv
-from collections.abc import Iterator
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 
 from earmark.errors import EarmarkError, explain
 from earmark.events import AGES
@@ -13,6 +13,11 @@ from earmark.events import AGES
 _DECADES = {word: 10 * n + 5 for n, word in enumerate([*AGES[1:-1], "sixties", "seventies", "eighties"], 1)}
 _AGE_WORDS = _DECADES | {"child": 8, "teens": 16, "fourties": 45, "sixties+": 65, "nineties": 95}
 _SEPARATORS = ",;\t|"
+_GENDER_LETTERS = {"f": "female", "m": "male"}
+_UNKNOWN_CELLS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL"}
+"""As R, spreadsheets and databases write them. Not `nan`, which is a language."""
+
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Clip(BaseModel, frozen=True):
@@ -24,21 +29,32 @@ class Clip(BaseModel, frozen=True):
     language: str = ""
     speaker: str = ""
     gender: Literal["female", "male"] | None = None
-    age: float | None = None
+    age: _Amount | None = None
     label: str = ""
     """Names a sound that is not speech, unless the row also has a language."""
-    seconds: float | None = None
-    onset: float = 0
+    seconds: _Amount | None = None
+    onset: _Amount = 0
 
-    @field_validator("split", "language", "gender", mode="before")
+    @field_validator("split", "language", mode="before")
     @classmethod
     def _any_case(cls, word: str) -> str:
         return word.lower()
 
+    @field_validator("gender", mode="before")
+    @classmethod
+    def _word_or_letter(cls, word: str | None) -> str | None:
+        return word and _GENDER_LETTERS.get(word.lower(), word.lower())
+
     @field_validator("age", "seconds", "onset", mode="before")
     @classmethod
-    def _as_number(cls, text: str) -> str | int:
-        return _AGE_WORDS.get(text.lower(), text.replace(",", "."))
+    def _as_number(cls, cell: object, info: ValidationInfo) -> object:
+        if not isinstance(cell, str):
+            return cell
+        if info.field_name == "age" and cell.lower() in _AGE_WORDS:
+            return _AGE_WORDS[cell.lower()]
+        if info.context == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+            raise ValueError(f"the comma in {cell!r} could mark decimals or thousands; use a point, or leave it out")
+        return cell.replace(",", ".")
 
     @property
     def is_speech(self) -> bool:
@@ -55,28 +71,36 @@ class Clip(BaseModel, frozen=True):
 def read_manifest(path: Path) -> list[Clip]:
     """Rows of a CSV or TSV file with a `path` column. Paths are relative to the file."""
     try:
-        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
-    except (OSError, UnicodeError) as error:
-        raise EarmarkError(f"{path}: cannot be read as UTF-8 text: {error}") from error
-    clips = []
-    for number, cells in _rows(lines, path):
-        try:
-            clip = Clip.model_validate(cells)
-        except ValidationError as error:
-            raise EarmarkError(f"{path}, line {number}: {explain(error)}") from error
-        clips.append(clip.model_copy(update={"path": path.parent / clip.path}))
-    return clips
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = file.readlines()
+    except OSError as error:
+        raise EarmarkError(f"{path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise EarmarkError(f"{path}: save it as UTF-8 ({error})") from error
+    header_line, names, separator = _header(lines, path)
+    rows = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
+    try:
+        return [_clip(names, row, separator, path.parent) for row in rows if "".join(row).strip()]
+    except (ValueError, csv.Error) as error:
+        cause = explain(error) if isinstance(error, ValidationError) else error
+        raise EarmarkError(f"{path}, line {header_line + rows.line_num}: {cause}") from error
 
 
-def _rows(lines: list[str], path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The filled cells of each filled row. The header is the first line with a `path` column."""
-    for skipped, line in enumerate(lines):
-        splits = [([n.strip().lower() for n in next(csv.reader([line], delimiter=s))], s) for s in _SEPARATORS]
-        header, separator = max(splits, key=lambda split: len(split[0]))
-        if "path" in header:
-            reader = csv.reader(lines[skipped + 1 :], delimiter=separator, skipinitialspace=True)
-            for row in reader:
-                if cells := {name: cell.strip() for name, cell in zip(header, row, strict=False) if cell.strip()}:
-                    yield skipped + 1 + reader.line_num, cells
-            return
+def _header(lines: list[str], path: Path) -> tuple[int, list[str], str]:
+    """The first line with a `path` column: its number, its names and its separator."""
+    for number, line in enumerate(lines, 1):
+        splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in _SEPARATORS}
+        separator, cells = max(splits.items(), key=lambda split: len(split[1]))
+        if "path" in (names := [cell.strip().lower() for cell in cells]):
+            return number, names, separator
     raise EarmarkError(f"{path}: no line names a `path` column")
+
+
+def _clip(names: list[str], row: list[str], separator: str, folder: Path) -> Clip:
+    if "".join(row[len(names) :]).strip():
+        raise ValueError(f"more cells than the header has; put quotes around a cell that holds {separator!r}")
+    if any("\n" in cell.strip() for name, cell in zip(names, row, strict=False) if name in Clip.model_fields):
+        raise ValueError("a cell runs over several lines; is a quote left open?")
+    cells = {name: cell.strip() for name, cell in zip(names, row, strict=False) if cell.strip() not in _UNKNOWN_CELLS}
+    clip = Clip.model_validate(cells, context=separator)
+    return clip.model_copy(update={"path": folder / cells["path"].replace("\\", "/")})

@@ -1,0 +1,72 @@
+import pytest
+
+from earmark import EarmarkError
+from earmark.events import AGES
+from earmark.manifest import Clip, read_manifest
+
+CLEAN = """\
+path,language,speaker,gender,age,seconds
+calls/a 1.wav,es,José,female,34,2.5
+calls/b.wav,ur+en,007,male,twenties,
+"""
+SAVED = {
+    "clean": CLEAN,
+    "Excel": "\ufeff" + CLEAN.replace("\n", "\r\n").replace("/", "\\") + ",,,,,\r\n",
+    "Excel in Europe": "sep=;\n" + CLEAN.replace(",", ";").replace("2.5", "2,500"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "a title and blank lines": "Calls, March\n\n" + CLEAN.replace("\n", "\n\n"),
+    "typed": CLEAN.replace(",", " , ").replace("path", "Path").replace("female", "F").replace(" es", " ES").strip(),
+    "R": CLEAN.replace("path", '"path"').replace("José", '"José"').replace("twenties,", "twenties,NA"),
+    "notes": CLEAN.replace("seconds", "seconds,notes").replace("2.5", '2.5,"loud,\nthen quiet"'),
+}
+
+
+def read(folder, text, encoding="utf-8"):
+    (folder / "clips.csv").write_bytes(text.encode(encoding))
+    return read_manifest(folder / "clips.csv")
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_as_people_save_it(tmp_path, way):
+    assert read(tmp_path, SAVED[way]) == [
+        Clip(path=tmp_path / "calls/a 1.wav", language="es", speaker="José", gender="female", age=34, seconds=2.5),
+        Clip(path=tmp_path / "calls/b.wav", language="ur+en", speaker="007", gender="male", age=25),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("path", "file", "no line names a `path` column"),
+        ("calls/b.wav", "", "line 3: path"),
+        ("female", "woman", "line 2: gender: .* not 'woman'"),
+        ("34", "-1", "line 2: age"),
+        ("34", "nan", "line 2: age"),
+        ("2.5", "teens", "line 2: seconds"),
+        ("2.5", '"1,200"', "line 2: seconds: .* decimals or thousands"),
+        ("2.5", "2,5", "line 2: more cells"),
+        ("José", '"José', "line 3: .* quote left open"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(tmp_path, old, new, cause):
+    with pytest.raises(EarmarkError, match=cause):
+        read(tmp_path, CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_named(tmp_path, encoding):
+    with pytest.raises(EarmarkError, match="save it as UTF-8"):
+        read(tmp_path, CLEAN, encoding)
+
+
+@pytest.mark.parametrize(
+    ("age", "name"), [(12, "child"), (13, "teens"), (19.9, "teens"), ("Fourties", "forties"), (95, "sixties+")]
+)
+def test_age_classes(age, name):
+    assert AGES[Clip(path="a.wav", age=age).age_class] == name
+
+
+def test_a_labelled_sound_is_speech_only_with_a_language(tmp_path):
+    clips = read(tmp_path, "path,label,language\na,,\nb,dog,\nc,seven,en\n")
+    assert [clip.is_speech for clip in clips] == [True, False, True]
