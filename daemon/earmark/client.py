@@ -1,9 +1,11 @@
 """Subscribes to a running daemon."""
 
+import json
+import re
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from websockets.asyncio import client as asyncio_client
 from websockets.exceptions import ConnectionClosedError, InvalidStatus, WebSocketException
@@ -11,6 +13,7 @@ from websockets.sync import client as sync_client
 
 from earmark.errors import DaemonError
 from earmark.events import EVENT, Event
+from earmark.settings import is_loopback
 
 DEFAULT_URL = "http://127.0.0.1:8765"
 _SERVICE_RESTART = 1012
@@ -20,7 +23,7 @@ def subscribe(
     url: str = DEFAULT_URL, *, stream: str | None = None, types: Iterable[str] = (), token: str | None = None
 ) -> Iterator[Event]:
     """The daemon's events, until it stops. Raises `DaemonError` if the connection fails or is lost."""
-    with _explained(url), sync_client.connect(_events_url(url, stream, types), **_options(token)) as socket:
+    with _explained(url), sync_client.connect(_events_url(url, stream, types), **_options(url, token)) as socket:
         for message in socket:
             yield EVENT.validate_json(message)
 
@@ -30,20 +33,25 @@ async def subscribe_async(
 ) -> AsyncIterator[Event]:
     """`subscribe`, for asyncio."""
     with _explained(url):
-        async with asyncio_client.connect(_events_url(url, stream, types), **_options(token)) as socket:
+        async with asyncio_client.connect(_events_url(url, stream, types), **_options(url, token)) as socket:
             async for message in socket:
                 yield EVENT.validate_json(message)
 
 
-def _events_url(url: str, stream: str | None, types: Iterable[str]) -> str:
-    base = url.replace("http", "ws", 1) if url.startswith("http") else url
+def _events_url(url: str, stream: str | None = None, types: Iterable[str] = ()) -> str:
+    base = re.sub("^http", "ws", url) if "://" in url else f"ws://{url}"
     filters = {"stream": stream, "types": types if isinstance(types, str) else ",".join(types)}
     query = urlencode({name: value for name, value in filters.items() if value})
     return f"{base.rstrip('/').removesuffix('/v1/events')}/v1/events?{query}"
 
 
-def _options(token: str | None) -> dict[str, Any]:
-    return {"additional_headers": {"Authorization": f"Bearer {token}"} if token else {}, "max_size": None}
+def _options(url: str, token: str | None) -> dict[str, Any]:
+    return {
+        "additional_headers": {"Authorization": f"Bearer {token}"} if token else {},
+        "max_size": None,
+        # The environment's proxy cannot reach this machine's loopback, and should not see the token.
+        "proxy": None if is_loopback(urlsplit(_events_url(url)).hostname or "") else True,
+    }
 
 
 @contextmanager
@@ -51,8 +59,10 @@ def _explained(url: str) -> Iterator[None]:
     try:
         yield
     except InvalidStatus as error:
-        body = bytes(error.response.body).decode(errors="replace")
-        raise DaemonError(f"{url} refused with status {error.response.status_code}: {body}") from error
+        cause = error.response.reason_phrase
+        with suppress(ValueError, LookupError, TypeError):  # A proxy's refusal is not our JSON.
+            cause = json.loads(error.response.body)["detail"]
+        raise DaemonError(f"{url} refused with status {error.response.status_code}: {cause}") from error
     except ConnectionClosedError as error:
         if error.rcvd is None or error.rcvd.code != _SERVICE_RESTART:
             raise DaemonError(f"lost the connection to {url}: {error}") from error
