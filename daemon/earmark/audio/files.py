@@ -24,8 +24,11 @@ _OPTIONS = {
     # For headerless files (.ul, .al, .sln, .gsm), which come from telephone systems.
     "sample_rate": "8000",
 }
+_MOST_CHANNELS = 64
 _HEAD_BYTES = 12
 _MOST_TAG_BYTES = 256
+_PAUSE_MARKER_BYTES = 6
+"""AMR marks a pause with packets this small. FFmpeg refuses them, but they are no damage."""
 
 
 class Recording:
@@ -45,6 +48,8 @@ class Recording:
             track = self._container.streams.best("audio")
             if not isinstance(track, av.AudioStream) or track.codec_context is None or not track.rate:
                 raise AudioError(f"{self.name}: has no audio track that can be decoded")
+            if track.channels > _MOST_CHANNELS:
+                raise AudioError(f"{self.name}: has {track.channels} channels, and the limit is {_MOST_CHANNELS}")
             self._track = track
             self.rate: int = track.rate
             self.channels: int = track.channels
@@ -91,23 +96,30 @@ class Recording:
         return av.open(reader, "r", container_options=options, metadata_errors="ignore")
 
     def _frames(self) -> Iterator[av.AudioFrame]:
-        frame = None
         for packet in self._container.demux(self._track):
             try:
                 frames = self._track.decode(packet)
             except av.FFmpegError:
-                self.damaged_packets += 1
-                frames = [_silence_like(frame)] if frame else []
+                self.damaged_packets += packet.size > _PAUSE_MARKER_BYTES
+                frames = self._silence_for(packet)
             for frame in frames:
                 frame.pts = None
                 yield frame
+
+    def _silence_for(self, packet: av.Packet) -> list[av.AudioFrame]:
+        seconds = min((packet.duration or 0) * (packet.time_base or 0), 1)
+        if (samples := round(seconds * self.rate)) <= 0:
+            return []
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, samples * self.channels), np.float32), "flt", self._layout)
+        silence.rate = self.rate
+        return [silence]
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except av.FFmpegError as error:
-            raise AudioError(f"{self.name}: cannot be decoded as audio ({error.strerror})") from error
+            raise AudioError(f"{self.name}: is not a recording, or is damaged ({error.strerror})") from error
         except OSError as error:
             raise AudioError(f"{self.name}: {error.strerror}") from error
 
@@ -126,14 +138,6 @@ class _Reader:
     def read(self, size: int) -> bytes:
         head, self._head = self._head[:size], self._head[size:]
         return head + self._file.read(size - len(head))
-
-
-def _silence_like(frame: av.AudioFrame) -> av.AudioFrame:
-    silence = av.AudioFrame(frame.format.name, frame.layout, frame.samples)
-    silence.rate = frame.rate
-    for plane in silence.planes:
-        plane.update(bytes(plane.buffer_size))
-    return silence
 
 
 def _mixed_down(piece: Floats) -> Floats:

@@ -13,7 +13,7 @@ from earmark.reports.report import Report
 
 _MOST_POINTS = 600
 _FLOOR_DB = -70
-_MOST_TICKS = 8
+_MOST_TICKS = 6
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
 
