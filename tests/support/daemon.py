@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 
 import httpx
+import pytest
+from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 EARMARK = (sys.executable, "-m", "earmark")
@@ -96,3 +98,37 @@ class Daemon:
             return self.process.wait(PATIENCE)
         finally:
             self.process.kill()
+
+
+def patched(code):
+    """The command that runs Earmark after some Python."""
+    return (sys.executable, "-c", f"{code}\nfrom earmark.cli import main\nmain()")
+
+
+def run(*arguments, cwd, env=None, command=EARMARK, stdin=b""):
+    """A command that ends by itself. Returns its status, output and errors."""
+    done = subprocess.run(
+        [*command, *map(str, arguments)],
+        cwd=cwd,
+        env=environment(**{"XDG_CONFIG_HOME": str(cwd), "EARMARK_DATA_DIR": str(cwd / "data")} | (env or {})),
+        input=stdin,
+        capture_output=True,
+        timeout=PATIENCE,
+    )
+    assert b"Traceback" not in done.stderr, done.stderr.decode()
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+def listen(daemon, pieces, query="rate=16000&encoding=s16le"):
+    """Send audio to /v1/listen, and return all of its events."""
+    with daemon.connect(f"/v1/listen?{query}") as socket:
+        for piece in (*pieces, '{"type":"end"}'):
+            socket.send(piece)
+        return read_until(socket, "end")
+
+
+def refusal(daemon, path, **options):
+    """The status and the cause with which a WebSocket is turned away."""
+    with pytest.raises(InvalidStatus) as refused, daemon.connect(path, **options):
+        pass
+    return refused.value.response.status_code, json.loads(refused.value.response.body)["detail"]

@@ -106,7 +106,7 @@ class Recording:
                 frame.pts = None
                 yield frame
 
-    def _silence_for(self, packet: av.Packet) -> list[av.AudioFrame]:
+    def _silence_for(self, packet: "av.Packet[av.AudioStream]") -> list[av.AudioFrame]:
         seconds = min((packet.duration or 0) * (packet.time_base or 0), 1)
         if (samples := round(seconds * self.rate)) <= 0:
             return []

@@ -1,0 +1,121 @@
+import csv
+import io
+import re
+from html.parser import HTMLParser
+
+import pytest
+
+from earmark.classifier import Party
+from earmark.events import End, Result, Segment, Start, Status, Update
+from earmark.reports import REPORTS
+from earmark.reports.html import Envelope
+from earmark.reports.table import TableReport
+from earmark.wording import clock
+
+CALL = End(
+    time=75,
+    speech_seconds=60,
+    results={
+        "language": Result(top="es", probs={"es": 0.7, "en": 0.25, "other": 0.05}),
+        "gender": Result(top="female", probs={"female": 0.9, "male": 0.1}),
+        "age": None,
+    },
+    segments=[
+        Segment(start=0.3, end=50.1, language="es", speaker="unknown-1"),
+        Segment(start=52, end=70, language="en", speaker="front desk"),
+        Segment(start=74, end=74.4, language=None, speaker="unknown-1"),
+    ],
+    languages={"es": 0.75, "en": 0.25},
+    mixed=True,
+)
+SILENCE = End(time=2, speech_seconds=0, results=dict.fromkeys(CALL.results), segments=[], languages={}, mixed=False)
+
+
+def written(report, ends, *between):
+    start = Start(source="file", metadata={}, candidates=[])
+    texts = [report.add(party, event) for party, end in ends.items() for event in (start, *between, end)]
+    return report.begin() + "".join(texts) + report.finish()
+
+
+def csv_rows(ends):
+    return list(csv.DictReader(io.StringIO(written(REPORTS["csv"](), ends), newline="")))
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_csv_has_a_row_for_each_segment_and_for_each_silent_file():
+    rows = [",".join(row.values()) for row in csv_rows({Party("a.wav", 2): CALL, Party("b.wav"): SILENCE})]
+    assert rows == [
+        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,",
+        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,",
+        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,",
+        "b.wav,,,,,,,,,,,",
+    ]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+4420.wav", "-2", "@a", " =1", "\t=1"])
+def test_in_csv_a_name_is_never_a_formula(name):
+    assert csv_rows({Party(name): SILENCE})[0]["file"] == f"'{name}"
+
+
+def test_in_csv_a_name_is_one_cell():
+    assert csv_rows({Party('ñ, "b"\r\n.wav'): SILENCE})[0]["file"] == 'ñ, "b"\r\n.wav'
+
+
+def test_rttm_has_ten_fields_and_a_name_for_each_person():
+    lines = written(REPORTS["rttm"](), {Party("in/my call.wav"): CALL, Party("b.wav", 2): CALL}).splitlines()
+    assert lines[1] == "SPEAKER my_call 1 52.000 18.000 <NA> <NA> front_desk <NA> <NA>"
+    assert lines[3] == "SPEAKER b 2 0.300 49.800 <NA> <NA> channel-2.unknown-1 <NA> <NA>"
+
+
+def test_the_table_shows_a_mixture():
+    row = written(TableReport(), {Party("a.wav", 1): CALL}).splitlines()[1]
+    cells = ["Spanish 70%", "female 90%", "-", "2", "1:15.0", "a.wav, channel 1", "(es 75%, en 25%)"]
+    assert re.split("  +", row) == cells
+
+
+def test_html_shows_every_class_and_segment_and_loads_nothing():
+    update = Update(speech=1, speech_seconds=1, level=-20, results={}, mixed=False)
+    html = written(REPORTS["html"](), {Party("a.wav"): CALL, Party("b.wav"): SILENCE}, update)
+    page = Page(html)
+    for text in ("Spanish70%", "English25%", "other5%", "male10%", "0:52.01:10.0front deskEnglish", "no speech"):
+        assert text in page.text
+    assert {value for name, value in page.attributes if name in ("src", "href")} == {"#recording-1", "#recording-2"}
+    assert "url(" not in html
+
+
+def test_in_html_names_stay_text():
+    name = '"><script>alert(1)</script>'
+    call = CALL.model_copy(update={"segments": [Segment(start=0, end=1, language="es", speaker=name)]})
+    report = REPORTS["html"]()
+    report.note_failure(f"failed {name}")
+    page = Page(written(report, {Party(name): call}, Status(code="damaged-audio", message=f"warned {name}")))
+    assert "script" not in page.tags
+    assert f"failed {name}" in page.text
+    assert f"warned {name}" in page.text
+
+
+def test_the_envelope_of_three_hours_is_small_and_keeps_a_peak_in_its_place():
+    envelope = Envelope()
+    for hop in range(108_000):
+        envelope.add(0 if hop == 81_000 else -100)
+    assert 300 <= len(envelope.points) <= 600
+    assert envelope.points.index(100) / len(envelope.points) == pytest.approx(0.75, abs=0.005)
+    assert sum(envelope.points) == 100
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(0, "0:00.0"), (59.96, "1:00.0"), (3723.44, "1:02:03.4")])
+def test_clock(seconds, text):
+    assert clock(seconds) == text

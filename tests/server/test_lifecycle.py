@@ -1,0 +1,93 @@
+"""Starting, with and without the language model, and stopping."""
+
+import signal
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from websockets.exceptions import ConnectionClosedOK
+
+from tests.support.daemon import PATIENCE, Daemon, listen, read_until, run, wait_for
+from tests.support.events import answers
+from tests.support.sounds import encode, s16le, synthetic_english
+
+
+class BlockedHub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.send_error(403)
+
+    do_GET = do_HEAD
+
+    def log_message(self, *arguments):
+        pass
+
+
+def without_a_cached_model(folder, hub):
+    host, port = hub.getsockname()
+    return {"HF_ENDPOINT": f"http://{host}:{port}", "HF_HOME": str(folder), "EARMARK_CACHE_DIR": str(folder)}
+
+
+@pytest.fixture
+def offline(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), BlockedHub) as hub:
+        threading.Thread(target=hub.serve_forever).start()
+        yield without_a_cached_model(tmp_path, hub.socket)
+        hub.shutdown()
+
+
+def test_offline_everything_but_language_runs_and_readyz_says_why(offline):
+    with Daemon(env=offline, ready=False) as daemon:
+        wait_for(lambda: daemon.http.get("/readyz").json()["language"]["state"] == "failed", "the download to fail")
+        readiness, upload = daemon.http.get("/readyz"), daemon.http.post("/v1/classify")
+        events = listen(daemon, [s16le(synthetic_english())])
+        assert daemon.http.get("/healthz").status_code == 200
+    assert (readiness.status_code, upload.status_code) == (503, 503)
+    assert "cannot download" in readiness.json()["language"]["message"]
+    assert "cannot download" in upload.json()["detail"]
+    assert events[1]["code"] == "language-unavailable"
+    assert answers(events[-1]) == (None, "female")
+
+
+def test_offline_classify_says_what_to_do(offline, tmp_path):
+    status, output, errors = run("classify", encode(synthetic_english(), tmp_path / "a.wav"), cwd=tmp_path, env=offline)
+    assert (status, output) == (1, "")
+    assert "language.model" in errors
+
+
+def test_a_download_that_hangs_delays_neither_the_start_nor_the_stop(tmp_path):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as mute_hub,
+        Daemon(env=without_a_cached_model(tmp_path, mute_hub), ready=False) as daemon,
+    ):
+        daemon.wait_for_log("downloading")
+        readiness = daemon.http.get("/readyz")
+        assert (readiness.status_code, readiness.json()["language"]["state"]) == (503, "starting")
+        assert daemon.stop() == 0
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_stopping_gives_every_stream_its_end(classifier, stop):
+    with Daemon("--source", "demo") as daemon, daemon.connect("/v1/events") as subscriber:
+        read_until(subscriber, "update")
+        daemon.process.send_signal(stop)
+        assert read_until(subscriber, "end")[-1]["stream"] == "demo"
+        with pytest.raises(ConnectionClosedOK):
+            subscriber.recv(PATIENCE)
+        assert daemon.process.wait(PATIENCE) == 0
+
+
+def test_a_port_in_use_is_named(daemon, tmp_path):
+    status, _, errors = run("serve", "--source", "none", "--port", daemon.port, cwd=tmp_path)
+    assert status == 1
+    assert f"{daemon.port}: Address already in use" in errors
+
+
+def test_metrics_count_the_audio(daemon):
+    def seconds():
+        lines = daemon.http.get("/metrics").text.splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith("earmark_audio_seconds_total"))
+
+    before = seconds()
+    listen(daemon, [bytes(64000)])
+    assert seconds() - before > 1.99

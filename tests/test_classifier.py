@@ -1,0 +1,101 @@
+import io
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from earmark import EarmarkError
+from earmark.units import RATE
+from tests.support.events import answers, assert_same
+from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, synthetic_english, tone
+
+
+@pytest.fixture(scope="module")
+def speech():
+    return synthetic_english(2)
+
+
+@pytest.fixture(scope="module")
+def expected(classifier, speech):
+    return list(classifier.stream_events([speech], rate=RATE, languages="en,de"))
+
+
+def test_a_path_a_string_and_a_file_on_several_threads_give_the_samples_result(classifier, speech, expected, tmp_path):
+    path = encode(speech, tmp_path / "a.wav", "-c:a pcm_f32le")
+    files = [path, str(path), io.BytesIO(path.read_bytes())]
+    with ThreadPoolExecutor(3) as pool:
+        ends = list(pool.map(lambda file: classifier.classify(file, languages=["en", "German"]), files))
+    assert answers(ends[0]) == ("en", "female")
+    assert_same(ends, expected[-1:] * 3)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [np.float64, np.ndarray.tolist, lambda x: np.int32(x * 2.0**31), lambda x: np.stack([x, x], axis=1)],
+    ids=["float64", "list", "int32", "stereo"],
+)
+def test_samples_in_other_shapes(classifier, speech, expected, convert):
+    assert_same(list(classifier.stream_events([convert(speech)], rate=RATE, languages="en,de")), expected)
+
+
+def test_int16_has_its_own_full_scale(classifier):
+    _, update, *_ = classifier.stream_events([np.int16(tone(1000, 0.1) * 32768)], rate=RATE)
+    assert update.level == -9
+
+
+def test_events_come_before_the_audio_ends(classifier):
+    def chunks():
+        yield np.zeros(1600)
+        raise AssertionError("read ahead")
+
+    events = classifier.stream_events(chunks(), rate=RATE, stream="mine")
+    assert [(event.stream, event.type) for event in (next(events), next(events))] == [
+        ("mine", "start"),
+        ("mine", "update"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("chunks", "options", "cause"),
+    [
+        ([np.zeros((2, 1600))], {}, r"\[samples, channels\]"),
+        ([b"\0\0"], {}, r"\[samples\]"),
+        (np.zeros(1600), {}, r"\[samples\]"),
+        ([], {"rate": 16}, "sample rate"),
+        ([], {"languages": "xx"}, "unknown language"),
+    ],
+)
+def test_bad_input_is_explained(classifier, chunks, options, cause):
+    with pytest.raises(EarmarkError, match=cause):
+        list(classifier.stream_events(chunks, **{"rate": RATE} | options))
+
+
+def test_a_file_at_an_impossible_rate_is_named(classifier, tmp_path):
+    with pytest.raises(EarmarkError, match=r"slow\.wav: the sample rate"):
+        classifier.classify(encode(tone(100, 1), tmp_path / "slow.wav", "-ar 1000"))
+
+
+def test_each_channel_gives_what_it_would_alone(classifier, tmp_path):
+    parties = [RUSSIAN_WOMAN.samples(), SPANISH_MAN.samples()]
+    ends = classifier.classify_channels(encode(np.stack(parties, axis=1), tmp_path / "call.wav", "-c:a pcm_f32le"))
+    assert [end.stream for end in ends] == ["call.wav.channel-1", "call.wav.channel-2"]
+    assert_same(ends, [list(classifier.stream_events([party], rate=RATE))[-1] for party in parties])
+
+
+def test_damage_is_reported(classifier, tmp_path):
+    data = bytearray(encode(tone(300, 3), tmp_path / "tone.m4a").read_bytes())
+    data[2000:6000] = b"\xff" * 4000
+    events = classifier.file_events(io.BytesIO(data))
+    assert [event.code for event in events if event.type == "status"] == ["damaged-audio"]
+
+
+def test_a_long_recording_is_not_hoarded(classifier, tmp_path):
+    """Counts live allocations, so the machine's load does not matter."""
+    path = encode(np.zeros(60 * RATE), tmp_path / "long.flac")
+    tracemalloc.start()
+    try:
+        held = [tracemalloc.get_traced_memory()[0] for event in classifier.file_events(path) if event.time in (15, 59)]
+    finally:
+        tracemalloc.stop()
+    assert held[1] - held[0] < 100_000  # The samples between would take 3 MB, and their events 400 kB.

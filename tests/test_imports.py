@@ -1,0 +1,17 @@
+import json
+import subprocess
+import sys
+
+EVERY_MODULE = """
+import importlib, json, pkgutil, sys, earmark
+for module in pkgutil.walk_packages(earmark.__path__, "earmark."):
+    if module.name != "earmark.__main__":
+        importlib.import_module(module.name)
+print(json.dumps(list(sys.modules)))
+"""
+
+
+def test_the_daemon_imports_no_training_library():
+    modules = set(json.loads(subprocess.check_output([sys.executable, "-c", EVERY_MODULE])))
+    assert {"earmark.server.routes.listen", "earmark.language.whisper_graph", "onnxruntime"} <= modules
+    assert not modules & {"tensorflow", "keras", "librosa", "torch", "scipy", "sklearn", "earmark_training"}
