@@ -2,7 +2,9 @@
 
 const HUES = 8;
 /** The first eight have a hue each. Any other shares one, and its line is dashed. */
-const COMMON_LANGUAGES = "en es fr de it ar ur ko pt ru zh hi ja nl tr pl".split(" ");
+const COMMON_LANGUAGES = "en es fr de it ar ur ko zh hi ja pt ru tr".split(" ");
+/** English and Spanish meet every other language, so their hues are not shared. */
+const UNSHARED_HUES = 2;
 
 /** @param {string} text */
 function hash(text) {
@@ -29,7 +31,8 @@ export function colourOf(question, label) {
   if (label === "other") return "var(--neutral)";
   if (question === "gender") return `var(--${label})`;
   if (question === "age") return "var(--accent)";
-  return `var(--hue-${rank(question, label) % HUES})`;
+  const place = rank(question, label);
+  return `var(--hue-${place < HUES ? place : UNSHARED_HUES + ((place - HUES) % (HUES - UNSHARED_HUES))})`;
 }
 
 /**

@@ -2,8 +2,9 @@
 
 import { colourOf, isDashed, resolve } from "./colours.js";
 import { nameOf } from "./labels.js";
-import { FREQUENCY_TICKS, SILENCE } from "./spectrogram.js";
+import { FREQUENCY_TICKS } from "./spectrogram.js";
 import { HOP_SECONDS } from "./stream.js";
+import { SURE } from "./verdict.js";
 
 /** @typedef {import("./stream.js").Moment} Moment */
 
@@ -34,9 +35,7 @@ export const LANES = [
     title: "Spectrogram",
     weight: 9,
     ticks: FREQUENCY_TICKS.map(([hertz, place]) => [`${hertz / 1000} kHz`, place]),
-    paint({ pen, x, width, spectrogram }, height) {
-      pen.fillStyle = SILENCE;
-      pen.fillRect(0, 0, width, height);
+    paint({ pen, x, spectrogram }, height) {
       pen.imageSmoothingQuality = "high";
       spectrogram?.draw(pen, x, 0, height);
     },
@@ -109,7 +108,8 @@ function paintProbabilities(scene, height, question) {
     for (const { time, [question]: result } of run) {
       if (!result) continue;
       for (const label in result.probs) if (result.probs[label] >= NOTABLE) notable.add(label);
-      if (lead.label === result.top) lead.end = time;
+      if (result.probs[result.top] < SURE) lead = { label: "", start: time, end: time };
+      else if (lead.label === result.top) lead.end = time;
       else leads.push((lead = { label: result.top, start: time, end: time }));
     }
   }
@@ -126,7 +126,7 @@ function paintProbabilities(scene, height, question) {
  * @param {number} height
  */
 function paintTurns({ pen, x, segments }, height) {
-  for (const { start, end, speaker } of segments) {
+  for (const { start, end, speaker, language } of segments) {
     if (x(end) < 0) continue;
     const width = Math.max(1, x(Math.max(end, start + HOP_SECONDS)) - x(start) - 1);
     pen.fillStyle = resolve(colourOf("speaker", speaker));
@@ -134,7 +134,8 @@ function paintTurns({ pen, x, segments }, height) {
     pen.globalAlpha = 0.28;
     pen.fillRect(x(start), 0, width, height);
     pen.globalAlpha = 1;
-    caption(pen, [speaker, speaker.replace("unknown-", "")], x(start), x(end), height / 2 - 1);
+    const inFull = language ? `${speaker} · ${nameOf("language", language)}` : speaker;
+    caption(pen, [inFull, speaker, speaker.replace("unknown-", "")], x(start), x(end), height / 2 - 1);
   }
 }
 

@@ -68,6 +68,7 @@ function showBars(list, question, shares) {
     (bar, share, label) => {
       const name = question === "age" ? decade(label) : nameOf(question, label);
       fill(bar, { label: name, share: share === undefined ? "–" : percent(share) });
+      bar.classList.toggle("negligible", (share ?? 0) < 0.005);
       bar.style.setProperty("--share", String((share ?? 0) / fullScale));
       bar.style.setProperty("--colour", colourOf(question, label));
     },

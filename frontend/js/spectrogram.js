@@ -16,7 +16,6 @@ export const FREQUENCY_TICKS = /** @type {const} */ ([
 
 /** From quiet to loud. It only ever gets lighter, so it reads without colour vision. */
 const SHADES = ["#0b0e1a", "#151638", "#43206f", "#992f7a", "#e35b4f", "#fbae4b", "#fff6c8"];
-export const SILENCE = SHADES[0];
 
 /**
  * @param {number} width

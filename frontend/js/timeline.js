@@ -58,7 +58,7 @@ export class Timeline {
   /** @param {number} seconds */
   moveCursor(seconds) {
     const { from = 0, to = 1 } = this.#shown ?? {};
-    this.#cursor.hidden = false;
+    this.#cursor.hidden = !seconds;
     this.#cursor.style.setProperty("--share", String(Math.min(1, (seconds - from) / (to - from))));
   }
 
@@ -156,7 +156,7 @@ function paintLane(scene, lane, top, height, ticks) {
   pen.fill();
   pen.fillStyle = resolve("var(--line)");
   for (const tick of ticks) pen.fillRect(Math.round(x(tick)), 0, 1, height);
-  for (const [, place] of lane.ticks) pen.fillRect(0, Math.round(height * place), width, 1);
+  for (const [, place] of lane.ticks) pen.fillRect(0, Math.round(height * (1 - place)), width, 1);
   lane.paint(scene, height);
   pen.restore();
 }
@@ -177,12 +177,12 @@ function paintDecisions({ pen, x, width }, decisions, bands, top) {
     for (const [laneTop, height] of bands.slice(1)) {
       for (let y = 0; y < height; y += 6) pen.fillRect(place - 1, laneTop + y, 1.5, Math.min(3, height - y));
     }
-    pen.fillRect(place - 1, top - 6, 2, 26);
     const text = `${labelVerdict("language", language).text} · ${time < 60 ? brief(time) : clock(time)}`;
     const flagWidth = pen.measureText(text).width + 14;
     const left = [place, place - flagWidth].find((edge) => edge >= 0 && edge + flagWidth <= taken);
     taken = Math.min(taken, (left ?? place) - 4);
     if (left === undefined) continue;
+    pen.fillRect(place - 1, top - 6, 2, 26);
     pen.globalAlpha = 0.22;
     pen.fillRect(left, top, flagWidth, 20);
     pen.globalAlpha = 1;

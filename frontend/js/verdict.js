@@ -14,7 +14,7 @@ import { nameOf, percent } from "./labels.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
 
-const SURE = 0.7;
+export const SURE = 0.7;
 const AGE_SPREAD = 2 / 3;
 /** Each class's first and last year. */
 export const AGES = new Map([
@@ -45,10 +45,7 @@ export function labelVerdict(question, label) {
  */
 export function verdictOn(stream, question) {
   const result = stream.results[question];
-  if (!result) {
-    if (stream.isOpen) return { kind: "listening", text: "Listening" };
-    return { kind: "none", text: stream.end?.speech_seconds === 0 ? "No speech" : "No result" };
-  }
+  if (!result) return absence(stream);
   if (question === "age") return ageVerdict(result);
   const share = result.probs[result.top];
   const leader = `${nameOf(question, result.top)} ${percent(share)}`;
@@ -59,6 +56,15 @@ export function verdictOn(stream, question) {
   const isDecided = question === "language" && stream.decision?.language === result.top && share >= 0.5;
   if (share < SURE && !isDecided) return { kind: "unsure", text: "Not sure", detail: leader };
   return { ...labelVerdict(question, result.top), detail: percent(share) };
+}
+
+/**
+ * @param {Stream} stream
+ * @returns {Verdict}
+ */
+function absence({ isOpen, end }) {
+  if (isOpen) return { kind: "listening", text: "Listening" };
+  return { kind: "none", text: end?.speech_seconds === 0 ? "No speech" : "No result" };
 }
 
 /** @param {End} end */
@@ -87,13 +93,13 @@ function ageVerdict({ probs }) {
 }
 
 /**
- * What a router has been told or, before that, how things stand.
+ * What a router has been told.
  * @param {Stream} stream
  * @returns {Verdict}
  */
 export function routingVerdict(stream) {
   const { decision } = stream;
-  if (!decision) return verdictOn(stream, "language");
+  if (!decision) return absence(stream);
   if (decision.reason === "no-speech") return { kind: "none", text: "No speech" };
   if (decision.reason === "no-audio") return { kind: "none", text: "No audio" };
   return {

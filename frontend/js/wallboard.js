@@ -51,9 +51,9 @@ function showTile(tile, stream) {
   fill(tile, {
     name: id,
     length: clock(stream.time),
-    detail: verdict.kind === "unsure" ? "" : (verdict.detail ?? ""),
+    detail: verdict.detail ?? "",
     route: decision?.route ? `→ ${decision.route}` : stream.start.source,
-    decided: secondsToDecide === undefined ? (decision ? "" : "deciding") : `in ${brief(secondsToDecide)}`,
+    decided: secondsToDecide === undefined ? "" : `in ${brief(secondsToDecide)}`,
   });
   if (!tile.title) Object.assign(tile, { title: id, href: linkTo(id) });
 }

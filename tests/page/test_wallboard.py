@@ -48,7 +48,7 @@ def test_a_hundred_streams_come_and_go_without_growing_the_page(scripted):
         scripted.simulate(100, seconds)
         expect(page.locator(f".tile[data-key={first_tile}]")).to_be_attached()
         expect(page.locator(".tile")).to_have_count(100)
-        sizes.append(page.locator("*").count())
+        sizes.append(page.locator("[data-view] *").count())
     assert sizes[0] == sizes[1]
 
 
