@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from earmark.cli import classify, lists, serve, tail
+from earmark.cli import classify, evaluate, lists, serve, tail
 from earmark.errors import EarmarkError
 
 app = App(
@@ -16,7 +16,7 @@ app = App(
     version=lambda: version("earmark"),
     default_parameter=Parameter(negative=()),
 )
-for command in (serve.serve, classify.classify, tail.tail, lists.devices, lists.languages):
+for command in (serve.serve, classify.classify, evaluate.evaluate, tail.tail, lists.devices, lists.languages):
     app.command(command)
 
 

@@ -1,0 +1,54 @@
+"""`earmark evaluate`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from earmark.cli.options import Config
+from earmark.errors import EarmarkError
+
+
+def evaluate(
+    manifest: Path,
+    /,
+    *,
+    out: Path = Path("evaluation"),
+    config: Config = None,
+    languages: str | None = None,
+    only: str = "",
+    split: str | None = None,
+    most: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+) -> None:
+    """Measure accuracy on labelled recordings. Writes evaluation.json and evaluation.html.
+
+    Args:
+        manifest: A CSV file with a `path` column and any of `language`, `speaker`, `gender` and `age`.
+        out: The folder for the two files.
+        languages: Candidate languages, such as en,es,fr. By default, the manifest's own.
+        only: The measurements to make, such as language,gender. By default, all that the labels allow.
+        split: Use the rows with this in their `split` column. By default `dev` if there is one, or else all.
+        most: Use at most this many clips of each class, for a quicker and rougher answer.
+    """
+    from rich.console import Console
+
+    from earmark.evaluation import report, run
+    from earmark.evaluation.trials import Trials
+    from earmark.settings import Settings
+
+    names = run.measurement_names(only)
+    trials = Trials(run.clips_to_measure(manifest, split), Settings.load(config, languages=languages), most)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        console = Console(markup=False, highlight=False)
+        for evaluation, name in run.measure(manifest.name, trials, names):
+            console.print(report.summary(evaluation, name))
+            # After each measurement, so that an interruption loses only the one under way.
+            if evaluation.findings:
+                (out / "evaluation.json").write_text(evaluation.model_dump_json(indent=2) + "\n", "utf-8")
+                (out / "evaluation.html").write_text(report.page(evaluation), "utf-8")
+    except OSError as error:
+        raise EarmarkError(f"cannot write to {out}: {error.strerror}") from error
+    if not evaluation.findings:
+        raise EarmarkError(f"{manifest}: its labels allow none of these measurements")
+    console.print(f"Wrote {out / 'evaluation.html'} and {out / 'evaluation.json'}", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Measures the engine on labelled recordings. docs/accuracy.md defines each figure."""

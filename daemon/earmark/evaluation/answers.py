@@ -1,0 +1,88 @@
+"""Scores the answers to one question against the clips' labels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from earmark.evaluation import statistics
+from earmark.evaluation.findings import ClassScores, Details, Figure
+from earmark.events import Result
+from earmark.manifest import Clip
+
+NO_ANSWER = "none"
+
+
+class Answer(NamedTuple):
+    clip: Clip
+    truth: str
+    said: str
+    confidence: float
+
+    @classmethod
+    def of(cls, clip: Clip, truth: str, result: Result | None, among: Iterable[str] | None = None) -> "Answer":
+        """The likeliest label, or the likeliest `among` some, with its probability as published."""
+        if result is None:
+            return cls(clip, truth, NO_ANSWER, 0)
+        said = result.top if among is None else max(among, key=result.probs.__getitem__)
+        return cls(clip, truth, said, result.probs[said])
+
+    @property
+    def is_right(self) -> bool:
+        return self.said == self.truth
+
+
+def speakers(clips: Iterable[Clip]) -> list[str]:
+    """A clip with no speaker counts as the only clip of its speaker."""
+    return [clip.speaker or str(clip.path) for clip in clips]
+
+
+def accuracy(answers: Sequence[Answer], *, by_class: bool = True) -> Figure:
+    """The mean of the classes' recalls, or the plain share."""
+    classes = [answer.truth for answer in answers] if by_class else None
+    return statistics.share([answer.is_right for answer in answers], speakers(a.clip for a in answers), classes)
+
+
+def calibration_error(answers: Sequence[Answer], *, by_class: bool = True) -> Figure:
+    confidence, right, classes = _columns(answers, by_class)
+    return statistics.estimate(
+        lambda weights: statistics.calibration_error(confidence, right, statistics.balanced(weights, classes)),
+        speakers(answer.clip for answer in answers),
+        unit="",
+    )
+
+
+def details(title: str, answers: Sequence[Answer], *, by_class: bool = True) -> Details:
+    confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    groups: defaultdict[str, list[Answer]] = defaultdict(list)
+    for answer in answers:
+        confusion[answer.truth][answer.said] += 1
+        for kind, name in (("corpus", answer.clip.set), ("gender", answer.clip.gender)):
+            if name:
+                groups[f"{kind}: {name}"].append(answer)
+    said = Counter(answer.said for answer in answers)
+    confidence, right, classes = _columns(answers, by_class)
+    return Details(
+        title=title,
+        confusion={truth: dict(row) for truth, row in confusion.items()},
+        classes={
+            truth: ClassScores(
+                count=row.total(),
+                precision=row[truth] / max(said[truth], 1),
+                recall=row[truth] / row.total(),
+                f1=2 * row[truth] / (said[truth] + row.total()),
+            )
+            for truth, row in confusion.items()
+        },
+        calibration=statistics.calibration_bands(confidence, right, statistics.balanced(np.ones(len(right)), classes)),
+        groups={name: accuracy(groups[name], by_class=False) for name in sorted(groups)},
+    )
+
+
+def _columns(answers: Sequence[Answer], by_class: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return (
+        np.array([answer.confidence for answer in answers]),
+        np.array([answer.is_right for answer in answers], float),
+        statistics.numbered([answer.truth if by_class else "" for answer in answers]),
+    )

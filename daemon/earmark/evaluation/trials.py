@@ -1,0 +1,128 @@
+"""Plays a manifest's clips to the engine."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, lru_cache
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+from earmark.audio.files import read
+from earmark.classifier import Classifier
+from earmark.errors import EarmarkError
+from earmark.evaluation.lines import Audio, Line
+from earmark.events import End, Event
+from earmark.language.codes import CODES
+from earmark.manifest import Clip
+from earmark.settings import Settings
+from earmark.units import RATE, Floats
+from earmark.voice.model import VoiceModel
+
+STANDARD_CANDIDATES = ("en", "ur", "ar", "de", "it", "ko", "es", "fr")
+LANGUAGE_SETS = ("commonvoice", "fleurs", "urdu-talkshows", "korean-talks", "arabic-drama")
+
+_SHORTEST_SECONDS = 2.2
+_LONGEST_SECONDS = 60
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class NotMeasurableError(EarmarkError):
+    """The manifest lacks what a measurement needs."""
+
+
+class Trials:
+    def __init__(self, clips: Sequence[Clip], settings: Settings, most: int | None = None) -> None:
+        """`most` limits each class of each measurement, for a quicker and rougher answer."""
+        # A fixed shuffle, so that any first few are a fair sample.
+        self.clips = sorted(clips, key=lambda clip: zlib.crc32(clip.path.name.encode()))
+        self.settings, self._most = settings, most
+        self._ends: dict[Hashable, End] = {}
+        self.samples = lru_cache(1000)(_samples)
+
+        # The standard measurements name their sets. Anyone else's recordings count wherever their labels allow.
+        self.is_standard = {clip.set for clip in clips} >= {*LANGUAGE_SETS, "accents"}
+        own = tuple(dict.fromkeys(clip.language for clip in clips if clip.language in CODES))
+        self.candidates = settings.languages or (STANDARD_CANDIDATES if self.is_standard else own)
+
+    @cached_property
+    def classifier(self) -> Classifier:
+        return Classifier(self.settings)
+
+    @cached_property
+    def voice_model(self) -> VoiceModel:
+        return VoiceModel(self.settings.voice_model)
+
+    def choose(
+        self,
+        class_of: Callable[[Clip], Hashable],
+        *,
+        sets: Collection[str] = (),
+        seconds: float = _SHORTEST_SECONDS,
+        most: int | None = None,
+    ) -> list[Clip]:
+        """The clips that have a class, and so many seconds from their onset."""
+        limit = min(most or len(self.clips), self._most or len(self.clips))
+        chosen = []
+        counts: Counter[Hashable] = Counter()
+        for clip in self.clips:
+            in_sets = clip.set in sets or not (sets and self.is_standard)
+            if in_sets and (name := class_of(clip)) and counts[name] < limit and self._length(clip) >= seconds:
+                chosen.append(clip)
+                counts[name] += 1
+        return chosen
+
+    def candidate_of(self, clip: Clip) -> str | None:
+        return clip.language if clip.language in self.candidates else None
+
+    def audio(self, clip: Clip, line: Line, seconds: float | None = None) -> Audio:
+        """From the clip's onset."""
+        return line(self.samples(clip)[: None if seconds is None else round(seconds * RATE)])
+
+    def events(self, audio: Audio, candidates: Sequence[str] | None = None) -> Iterator[Event]:
+        languages = self.candidates if candidates is None else candidates
+        return self.classifier.stream_events([audio.samples], rate=audio.rate, languages=languages)
+
+    def ends(
+        self, clips: Sequence[Clip], line: Line, seconds: float, candidates: Sequence[str] | None = None
+    ) -> list[End]:
+        """What each clip's first seconds come to, as a stream of their own."""
+
+        def end(clip: Clip) -> End:
+            if (key := (clip, line, seconds, candidates)) not in self._ends:
+                *_, last = self.events(self.audio(clip, line, seconds), candidates)
+                assert isinstance(last, End)
+                self._ends[key] = last
+            return self._ends[key]
+
+        return self.each(end, clips)
+
+    def each(self, trial: Callable[[T], R], cases: Sequence[T]) -> list[R]:
+        self.classifier  # noqa: B018 (loaded once, before the threads want it)
+        pool = ThreadPoolExecutor(self.settings.language.workers)
+        try:
+            return list(_with_progress(pool.map(trial, cases), len(cases)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _length(self, clip: Clip) -> float:
+        return len(self.samples(clip)) / RATE if clip.seconds is None else clip.seconds - clip.onset
+
+
+def need(cases: Sequence[T], what: str) -> Sequence[T]:
+    if not cases:
+        raise NotMeasurableError(f"needs {what}")
+    return cases
+
+
+def _samples(clip: Clip) -> Floats:
+    return read(clip.path)[round(clip.onset * RATE) :][: _LONGEST_SECONDS * RATE].copy()
+
+
+def _with_progress(results: Iterable[R], total: int) -> Iterable[R]:
+    console = Console(stderr=True)
+    return track(results, "", total, console=console, transient=True, disable=not console.is_terminal)
