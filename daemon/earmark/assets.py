@@ -6,4 +6,5 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1]
 
 FRONTEND = _ROOT / "frontend"
+ADAPTERS = sorted((_ROOT / "models").glob("whisper-*"))
 VOICE_MODEL = _ROOT / "models" / "voice"

@@ -101,6 +101,7 @@ class Section(BaseModel, frozen=True, extra="forbid"):
 class LanguageSettings(Section, frozen=True):
     model: str = Field("openai/whisper-base", min_length=1)
     revision: str | None = None
+    adapter: Folder | None = None
     workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.errors import StreamRefusedError
 from earmark.events import End, Event
+from earmark.language.whisper import Scores
 from earmark.settings import Settings
 from earmark.units import Floats
 from earmark.voice.model import VoiceModel
@@ -14,7 +15,7 @@ from earmark.voice.model import VoiceModel
 
 @dataclass(frozen=True, slots=True)
 class Look:
-    """Speech for the language model. Its logits go back through `Engine.finish`."""
+    """Speech for the language model. Its scores go back through `Engine.finish`."""
 
     stream: Stream
     samples: Floats
@@ -70,10 +71,10 @@ class Engine:
         assert stream.judge.wanted is not None
         return Look(stream, stream.judge.wanted)
 
-    def finish(self, look: Look, logits: Floats | None) -> None:
+    def finish(self, look: Look, scores: Scores | None) -> None:
         """None means that there is no language model, or that it failed."""
         self._being_looked_at.remove(look.stream.id)
-        look.stream.judge.resume(logits)
+        look.stream.judge.resume(scores)
 
     def take_events(self) -> list[Event]:
         """A stream's id is free again once its `end` has been taken."""

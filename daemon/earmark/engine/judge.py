@@ -15,6 +15,7 @@ from earmark.engine.timeline import Timeline
 from earmark.events import Decision, End, Event, Reason, Result, Results, Turn
 from earmark.language.candidates import Candidates
 from earmark.language.tracker import LanguageChange, LanguageTracker
+from earmark.language.whisper import Scores
 from earmark.settings import DecisionSettings
 from earmark.units import HOPS_PER_SECOND, Floats
 from earmark.voice.tracker import SpeakerChange
@@ -61,9 +62,9 @@ class Judge:
         if self.wanted is None:
             self.resume(None)
 
-    def resume(self, logits: Floats | None) -> None:
-        """Go on with the wanted look's logits, or with None if there will be none."""
-        self.wanted = self._work.send(logits)
+    def resume(self, scores: Scores | None) -> None:
+        """Go on with the wanted look's scores, or with None if there will be none."""
+        self.wanted = self._work.send(scores)
 
     def shed_backlog(self) -> int:
         """When looks cannot keep up, drop the routine checkpoints but the latest. Returns how many went."""
@@ -73,7 +74,7 @@ class Judge:
             self._checkpoints = deque([*(c for c in older if c.cause not in (Cause.SPEECH, Cause.PAUSE)), latest])
         return count - len(self._checkpoints)
 
-    def _judge_checkpoints(self) -> Generator[Floats | None, Floats | None, None]:
+    def _judge_checkpoints(self) -> Generator[Floats | None, Scores | None, None]:
         while True:
             while not self._checkpoints:
                 yield None
@@ -88,9 +89,9 @@ class Judge:
                 self._forgotten = now
 
             start = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause))
-            logits = None if start is None else (yield checkpoint.speech.samples_since(start))
-            if start is not None and logits is not None:
-                if language_change := self.tracker.saw(start, now, logits):
+            scores = None if start is None else (yield checkpoint.speech.samples_since(start))
+            if start is not None and scores is not None:
+                if language_change := self.tracker.saw(start, now, scores.languages):
                     self._turn(checkpoint, language_change, checkpoint.speaker)
                 answer = self.tracker.result
                 self._announce(checkpoint, self.decider.consider(answer, self.tracker.heard_seconds), answer)

@@ -9,7 +9,6 @@ import numpy as np
 
 from earmark.events import Result
 from earmark.language.candidates import Candidates, are_close
-from earmark.probability import Trust
 from earmark.units import HOPS_PER_SECOND, Floats
 
 _SHORTEST_LOOK = 3
@@ -27,8 +26,6 @@ _RIVAL_SHARE = 0.3
 _CARRY_OVER = 0.5
 """How much the next speaker is expected to keep to the language."""
 _MIXED_FOR = 300
-
-TRUST = Trust(limit=1.2, half_seconds=0.6)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,12 +123,7 @@ class LanguageTracker:
         return self._candidates.result(total / total.sum()) if total.any() else None
 
     def _believe(self, run: _Run, logits: Floats, heard: int) -> _Run:
-        trust = TRUST.after(heard / HOPS_PER_SECOND)
-        run.logits, run.heard, run.belief = (
-            logits,
-            heard,
-            self._candidates.posterior(trust * logits, run.prior),
-        )
+        run.logits, run.heard, run.belief = logits, heard, self._candidates.posterior(logits, run.prior)
         return run
 
     def _overlap(self, look: _Run) -> float:

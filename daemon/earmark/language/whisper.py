@@ -1,54 +1,55 @@
 """One look: a few seconds of speech in, a score for every language out."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from earmark.card import GRAPH_FILE
 from earmark.features import mel
+from earmark.language.adapter import LANGUAGE_BIAS, TRAITS_BIAS, TRAITS_MATRIX, Adapter
 from earmark.runtime import load_graph
-from earmark.units import FRAME_SAMPLES, Floats
+from earmark.units import FRAME_SAMPLES, RATE, Floats
 
-_POSITIONS = 1500
-"""Whisper's encoder was trained on 30 s, a position for every two frames."""
 _DYNAMIC_RANGE = 8
 _TRAILING_SILENT_FRAMES = 20
-_SILENCE_TOKENS = 40
 _RMS = 0.05
+
+
+class Scores(NamedTuple):
+    """What a look found."""
+
+    languages: Floats
+    """A calibrated log-likelihood for each of `CODES`."""
+    traits: Floats | None = None
+    """Logits of the genders and then the ages, if the adapter has a head for them."""
 
 
 class Whisper:
     """Safe to call from several threads at once."""
 
-    def __init__(self, folder: Path) -> None:
-        self._session = load_graph(folder / GRAPH_FILE)
+    def __init__(self, graph: Path, adapter: Adapter) -> None:
+        self._session = load_graph(graph)
+        self._trust, self._tensors = adapter.card.trust, adapter.tensors
 
-    def look(self, samples: Floats) -> Floats:
-        """The logit of each of `CODES`."""
-        return self._session.run(None, graph_inputs(samples))[0][0]
+    def look(self, samples: Floats) -> Scores:
+        logits, voice = self.raw(samples)
+        languages = (logits + self._tensors.get(LANGUAGE_BIAS, 0)) * self._trust.after(len(samples) / RATE)
+        if TRAITS_MATRIX not in self._tensors:
+            return Scores(languages)
+        return Scores(languages, voice @ self._tensors[TRAITS_MATRIX] + self._tensors[TRAITS_BIAS])
+
+    def raw(self, samples: Floats) -> tuple[Floats, Floats]:
+        """Whisper's own logits, and statistics of its early layers."""
+        logits, voice = self._session.run(("logits", "voice"), {"mel": spectrogram(samples)})
+        return logits[0], voice
 
 
-def graph_inputs(samples: Floats) -> dict[str, np.ndarray]:
-    """The speech and 0.2 s of silence, then a few weighted tokens for the rest of the 30 s."""
+def spectrogram(samples: Floats) -> Floats:
+    """Whisper's input for the speech, at a standard level, then 0.2 s of silence and three frames more."""
     levelled = samples * (_RMS / (samples.std() + 1e-9))
     centring = mel.WINDOW_SAMPLES // 2
     spectra = mel.log_mel(np.pad(levelled, (centring, centring - FRAME_SAMPLES))[None])[0]
-    heard = (len(spectra) + _TRAILING_SILENT_FRAMES) // 2
-
-    # Row `heard` of the convolutions' output sees nothing but silence, so it serves every stand-in.
     floor = spectra.max() - _DYNAMIC_RANGE
-    padded = np.full((2 * heard + 3, mel.BANDS), floor, np.float32)
+    padded = np.full((len(spectra) // 2 * 2 + _TRAILING_SILENT_FRAMES + 3, mel.BANDS), floor, np.float32)
     padded[: len(spectra)] = np.maximum(spectra, floor)
-    positions, weights = _stand_ins(heard)
-    return {
-        "mel": (padded + 4) / 4,
-        "rows": np.minimum(np.arange(heard + len(positions)), heard),
-        "positions": np.concatenate([np.arange(heard), positions]),
-        "log_weights": np.log(np.concatenate([np.ones(heard), weights]), dtype=np.float32),
-    }
-
-
-def _stand_ins(first: int) -> tuple[np.ndarray, Floats]:
-    """The centres and lengths of equal spans that cover the positions from `first` on."""
-    edges = np.linspace(first, _POSITIONS, _SILENCE_TOKENS + 1)
-    return ((edges[1:] + edges[:-1]) / 2).astype(np.int64), np.diff(edges)
+    return (padded + 4) / 4

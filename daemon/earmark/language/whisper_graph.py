@@ -1,21 +1,27 @@
 """Turns Whisper's weights into a small graph that answers one question: which language?
 
-The encoder runs on as many tokens as it is given, each with a position and a weight, so a few tokens can
-stand in for the silence that Whisper expects up to 30 s. The decoder runs for one step.
+The encoder runs on the speech alone, with a few weighted tokens standing in for the silence that Whisper
+expects up to 30 s. The decoder runs for one step.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 
 from earmark.features.mel import BANDS
 from earmark.graph import RUNTIME_DOMAIN, Graph, Value
+from earmark.language.adapter import STAND_IN_LOG_WEIGHTS, STAND_INS
+from earmark.language.codes import CODES
 from earmark.units import Floats
 
-_HEAD_SIZE = 64
-_QUERY_SCALE = _HEAD_SIZE**-0.5
+START_TOKEN = 50258
+LANGUAGE_TOKENS = slice(START_TOKEN + 1, START_TOKEN + 1 + len(CODES))
+
+_VOICE_LAYERS = 3
+"""Later layers keep the words and lose the voice."""
+HEAD_SIZE = 64
+_QUERY_SCALE = HEAD_SIZE**-0.5
 _LARGEST_LEVEL = 63
 """Seven bits: with eight, the sums saturate on processors that lack VNNI."""
 
@@ -33,13 +39,14 @@ class _Affine(NamedTuple):
         return _Affine(self.matrix * factor, self.bias * factor)
 
 
-def build(weights: Mapping[str, Floats], start_token: int, tokens: Sequence[int], *, quantise: bool) -> bytes:
-    """A graph that gives the logits of `tokens` after `start_token`.
+def build(weights: Mapping[str, Floats], *, quantise: bool = True) -> bytes:
+    """A graph from `mel`, as `whisper.spectrogram` makes it, to the languages' `logits` and the `voice`."""
+    return _Builder(weights, quantise).build()
 
-    Its inputs are `mel`, Whisper's normalised spectrogram with an odd number of frames, and for each encoder
-    token its `rows` in the convolutions' output, its `positions` and its `log_weights`.
-    """
-    return _Builder(weights, quantise).build(start_token, tokens)
+
+def layers(weights: Mapping[str, object], part: str) -> list[str]:
+    count = sum(name.startswith(f"{part}.") and name.endswith("fc1.bias") for name in weights)
+    return [f"{part}.layers.{index}" for index in range(count)]
 
 
 class _Builder:
@@ -48,27 +55,29 @@ class _Builder:
         self._graph = Graph()
         self._op = self._graph.op
         self._width = len(self._weight("encoder.layer_norm.weight"))
-        self._heads = self._width // _HEAD_SIZE
-        self._log_weights = self._graph.input("log_weights", ["tokens"])
+        self._heads = self._width // HEAD_SIZE
+        self._tokens, self._log_weights = self._embed(self._graph.input("mel", ["frames", BANDS]))
 
-    def build(self, start_token: int, tokens: Sequence[int]) -> bytes:
-        hidden = self._tokens()
-        for layer in self._layers("encoder"):
+    def build(self) -> bytes:
+        hidden, early = self._tokens, []
+        for layer in layers(self._weights, "encoder"):
             hidden = self._feed_forward(self._self_attention(hidden, layer), layer)
+            early.append(hidden)
+        self._graph.output("voice", self._statistics(early[:_VOICE_LAYERS]), [2 * _VOICE_LAYERS * self._width])
         memory = self._norm(hidden, "encoder.layer_norm")
 
         vocabulary = self._weight("decoder.embed_tokens.weight")
-        hidden = self._graph.constant(vocabulary[[start_token]] + self._weight("decoder.embed_positions.weight")[0])
-        for layer in self._layers("decoder"):
+        hidden = self._graph.constant(vocabulary[[START_TOKEN]] + self._weight("decoder.embed_positions.weight")[0])
+        for layer in layers(self._weights, "decoder"):
             hidden = self._cross_attention(self._lone_attention(hidden, layer), memory, layer)
             hidden = self._feed_forward(hidden, layer)
         hidden = self._norm(hidden, "decoder.layer_norm")
-        self._graph.output("logits", self._op("MatMul", hidden, vocabulary[list(tokens)].T), [1, len(tokens)])
+        self._graph.output("logits", self._op("MatMul", hidden, vocabulary[LANGUAGE_TOKENS].T), [1, len(CODES)])
         return self._graph.serialise()
 
-    def _tokens(self) -> Value:
+    def _embed(self, hidden: Value) -> tuple[Value, Value]:
+        """The encoder's tokens, and the log of each one's weight."""
         op = self._op
-        hidden = self._graph.input("mel", ["frames", BANDS])
         for name, stride in (("encoder.conv1", 1), ("encoder.conv2", 2)):
             # As a matrix product, a convolution can be quantised like the rest.
             padded = op("Pad", hidden, [1, 0, 1, 0])
@@ -77,16 +86,27 @@ class _Builder:
             kernel = self._weight(f"{name}.weight").T.reshape(-1, self._width)
             affine = _Affine(kernel, self._weight(f"{name}.bias"))
             hidden = op("Gelu", self._apply(op("Concat", *taps, axis=1), affine, exact=stride == 1))
-        rows, positions = (self._graph.input(n, ["tokens"], onnx.TensorProto.INT64) for n in ("rows", "positions"))
-        embedded_positions = op("Gather", self._weight("encoder.embed_positions.weight"), positions)
-        return op("Add", op("Gather", hidden, rows), embedded_positions)
+        # The last row but one sees neither speech nor the convolutions' padding.
+        heard, silence = op("Slice", hidden, [0], [-2]), op("Slice", hidden, [-2], [-1])
+        count = op("Shape", heard, end=1)
+        positions = op("Slice", self._weight("encoder.embed_positions.weight"), [0], count)
+        tokens = op("Concat", op("Add", heard, positions), op("Add", silence, self._weight(STAND_INS)), axis=0)
+        return tokens, op("Concat", op("ConstantOfShape", count), self._weight(STAND_IN_LOG_WEIGHTS), axis=0)
+
+    def _statistics(self, outputs: list[Value]) -> Value:
+        """Each channel's mean and deviation over the speech."""
+        op = self._op
+        heard = op("Slice", op("Concat", *outputs, axis=1), [0], [-len(self._weight(STAND_INS))])
+        mean = op("ReduceMean", heard, [0], keepdims=0)
+        centred = op("Sub", heard, mean)
+        return op("Concat", mean, op("Sqrt", op("ReduceMean", op("Mul", centred, centred), [0], keepdims=0)), axis=0)
 
     def _self_attention(self, hidden: Value, layer: str) -> Value:
         op = self._op
         query, key, value, out = (self._affine(f"{layer}.self_attn.{n}_proj") for n in ("q", "k", "v", "out"))
         joined = _Affine(*map(np.hstack, zip(query.times(_QUERY_SCALE), key, value, strict=True)))
         projected = self._apply(self._norm(hidden, f"{layer}.self_attn_layer_norm"), joined)
-        by_head = op("Transpose", op("Reshape", projected, [0, -1, _HEAD_SIZE]), perm=[1, 0, 2])
+        by_head = op("Transpose", op("Reshape", projected, [0, -1, HEAD_SIZE]), perm=[1, 0, 2])
         queries, keys, values = self._graph.ops(3, "Split", by_head, num_outputs=3)
         attention = self._attention(op("MatMul", queries, op("Transpose", keys, perm=[0, 2, 1])))
         heard = op("Reshape", op("Transpose", op("MatMul", attention, values), perm=[1, 0, 2]), [0, -1])
@@ -101,7 +121,7 @@ class _Builder:
         """With one query, project it back through the keys, and pool before projecting the values."""
         op = self._op
         query, key, value, out = (self._affine(f"{layer}.encoder_attn.{n}_proj") for n in ("q", "k", "v", "out"))
-        own_columns = np.eye(self._heads).repeat(_HEAD_SIZE, axis=1)
+        own_columns = np.eye(self._heads).repeat(HEAD_SIZE, axis=1)
         normalised = self._norm(hidden, f"{layer}.encoder_attn_layer_norm")
         queries = op("Mul", self._apply(normalised, query.times(_QUERY_SCALE)), own_columns)
         probes = self._apply(queries, _Affine(key.matrix.T, key.bias))
@@ -131,9 +151,5 @@ class _Builder:
         has_bias = not name.endswith("k_proj")
         return _Affine(matrix, self._weight(f"{name}.bias") if has_bias else np.zeros_like(matrix[0]))
 
-    def _layers(self, part: str) -> list[str]:
-        count = sum(name.startswith(f"model.{part}.") and name.endswith("fc1.bias") for name in self._weights)
-        return [f"{part}.layers.{index}" for index in range(count)]
-
     def _weight(self, name: str) -> Floats:
-        return self._weights[f"model.{name}"].astype(np.float32, copy=False)
+        return self._weights[name].astype(np.float32, copy=False)

@@ -8,12 +8,12 @@ from functools import partial
 from earmark.engine import Engine, Look, Stream, StreamSpec
 from earmark.errors import StreamRefusedError
 from earmark.events import End
-from earmark.language.whisper import Whisper
+from earmark.language.whisper import Scores, Whisper
 from earmark.server import metrics
 from earmark.server.feed import Feed
 from earmark.server.hub import Hub
 from earmark.settings import Settings
-from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.units import HOPS_PER_SECOND
 from earmark.voice.model import VoiceModel
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class Runner:
             running = asyncio.get_running_loop().run_in_executor(self._workers, _timed_look, self._whisper, look)
             running.add_done_callback(partial(self._finish_look, look))
 
-    def _finish_look(self, look: Look, done: "asyncio.Future[Floats]") -> None:
+    def _finish_look(self, look: Look, done: "asyncio.Future[Scores]") -> None:
         self._idle_workers += 1
         if error := done.exception():
             log.error("a language look failed", exc_info=error)
@@ -147,6 +147,6 @@ def check_id(stream: str) -> None:
         raise StreamRefusedError(f"a stream id is 1 to {_LONGEST_ID} printable characters without '/'", "bad-id")
 
 
-def _timed_look(whisper: Whisper, look: Look) -> Floats:
+def _timed_look(whisper: Whisper, look: Look) -> Scores:
     with metrics.LOOK_SECONDS.time():
         return whisper.look(look.samples)

@@ -15,7 +15,7 @@ from earmark.manifest import Clip
 from earmark.probability import Trust
 from earmark.units import HOP_SAMPLES, RATE, Floats
 from earmark.voice.model import AGE, GENDER, SECONDS, Comparison, Head, VoiceCard, VoiceModel
-from earmark_training.voice.examples import Source
+from earmark_training.sources import Source
 
 _CROPS_A_CLIP = 4
 _TRIALS = 40_000

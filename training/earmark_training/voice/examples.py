@@ -1,12 +1,9 @@
-"""Turns a manifest's recordings into augmented features, cached on disk so that a run can resume."""
+"""Turns a manifest's recordings into augmented features."""
 
-import pickle
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -18,8 +15,8 @@ from earmark.features.extractor import Extractor
 from earmark.manifest import Clip
 from earmark.units import FRAME_SAMPLES, HOP_SAMPLES, RATE, Floats
 from earmark_training.augment import augment, excerpt
-from earmark_training.silero import Silero
 from earmark_training.sounds import any_sound, coloured_noise
+from earmark_training.sources import Source
 
 SPEEDS = (1.0, 0.9, 1.1)
 """Played slower or faster, a voice counts as another speaker's."""
@@ -27,17 +24,6 @@ SPEEDS = (1.0, 0.9, 1.1)
 _SYNTHETIC_SOUNDS = 400
 _EXCERPTS_A_PIECE = 60
 _SOUND_SAMPLES = 5 * RATE
-
-T = TypeVar("T")
-
-
-@dataclass
-class Source:
-    """A decoded recording and the teacher's opinion of each frame."""
-
-    clip: Clip
-    samples: Floats
-    speech: Floats
 
 
 @dataclass
@@ -50,27 +36,6 @@ class Example:
     """An index into `SPEEDS`."""
     vectors: Floats
     speech: Floats
-
-
-def cached(path: Path, make: Callable[[], T]) -> T:
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(".partial")
-        unfinished.write_bytes(pickle.dumps(make()))
-        unfinished.replace(path)
-    return pickle.loads(path.read_bytes())
-
-
-def decode(clips: Sequence[Clip], threads: int) -> list[Source]:
-    teacher = Silero()
-
-    def one(clip: Clip) -> Source:
-        samples = read(clip.path)
-        samples = samples * np.float32(0.5 / (np.abs(samples).max(initial=0) + 1e-6))
-        return Source(clip, samples.astype(np.float16), teacher(samples) * clip.is_speech)
-
-    with ThreadPoolExecutor(threads) as pool:
-        return list(track(pool.map(one, clips), "Decoding", total=len(clips)))
 
 
 def hear(sources: Sequence[Source], extractor: Extractor, seed: int) -> Iterator[Example]:

@@ -1,0 +1,76 @@
+"""What we have learnt about one set of Whisper's weights: how to make it hear short telephone speech."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from earmark.card import Card
+from earmark.errors import ModelError
+from earmark.probability import Trust
+from earmark.units import Floats
+
+TENSORS_FILE = "adapter.safetensors"
+STAND_INS, STAND_IN_LOG_WEIGHTS = "encoder.stand_ins", "encoder.stand_in_log_weights"
+"""Two tensors beside Whisper's own: the stand-ins' position embeddings, and how much silence each is worth."""
+LANGUAGE_BIAS, TRAITS_MATRIX, TRAITS_BIAS = "language.bias", "traits.matrix", "traits.bias"
+
+_EVENLY_SPREAD = {int(position): 13.4 for position in np.linspace(420, 1499, 100)}
+
+
+class AdapterCard(Card, frozen=True):
+    kind: Literal["adapter"] = "adapter"
+    fingerprint: int
+    """Of the weights that it fits."""
+    stand_ins: dict[int, float] = _EVENLY_SPREAD
+    """Encoder positions, and how many positions of silence each stands for."""
+    trust: Trust = Trust(limit=1, half_seconds=0.6)
+    """In the language scores."""
+
+
+@dataclass(frozen=True)
+class Adapter:
+    card: AdapterCard
+    tensors: dict[str, Floats] = field(default_factory=dict)
+    """Corrections to Whisper's tensors of the same names, and our own heads."""
+
+    @classmethod
+    def plain(cls, fingerprint: int) -> Self:
+        """For weights that we know nothing about."""
+        return cls(AdapterCard(description="No adapter.", licence="", fingerprint=fingerprint))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        card = AdapterCard.read(folder)
+        try:
+            return cls(
+                card, {name: array.astype(np.float32) for name, array in load_file(folder / TENSORS_FILE).items()}
+            )
+        except (OSError, SafetensorError) as error:
+            raise ModelError(f"{folder / TENSORS_FILE}: {error}") from error
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        save_file(
+            {name: np.ascontiguousarray(a, np.float16) for name, a in self.tensors.items()}, folder / TENSORS_FILE
+        )
+        self.card.write(folder)
+
+    def applied_to(self, weights: Mapping[str, Floats]) -> dict[str, Floats]:
+        positions, spans = zip(*self.card.stand_ins.items(), strict=True)
+        whole = {
+            **weights,
+            STAND_INS: weights["encoder.embed_positions.weight"][list(positions)],
+            STAND_IN_LOG_WEIGHTS: np.log(spans, dtype=np.float32),
+        }
+        return {name: array + self.tensors[name] if name in self.tensors else array for name, array in whole.items()}
+
+
+def fingerprint(weights: Mapping[str, Floats]) -> int:
+    """Tells one Whisper from another, wherever its file came from."""
+    return zlib.crc32(weights["decoder.layers.0.fc1.weight"].astype(np.float16).tobytes())

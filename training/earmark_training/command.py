@@ -1,0 +1,29 @@
+"""What the training commands share."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import cyclopts
+import tensorflow as tf
+
+from earmark.card import CARD_FILE
+from earmark.errors import EarmarkError
+
+log = logging.getLogger("earmark_training")
+
+
+def prepare(out: Path, threads: int) -> None:
+    if (out / CARD_FILE).exists():
+        raise EarmarkError(f"{out} already holds a model; choose another folder or remove it")
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+
+
+def run(command: Callable[..., None]) -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    log.setLevel(logging.INFO)
+    try:
+        cyclopts.run(command)
+    except EarmarkError as error:
+        raise SystemExit(str(error)) from error

@@ -1,0 +1,1 @@
+"""Adapts Whisper to short looks at telephone speech."""

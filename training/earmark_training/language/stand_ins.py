@@ -1,0 +1,54 @@
+"""Finds a few positions that can stand in for all of Whisper's trailing silence.
+
+Whisper parks its spare attention on a few dozen fixed positions of the padding. Evenly spread stand-ins find
+those only by luck, so the positions are clustered by what the encoder makes of them.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+import tensorflow as tf
+from sklearn.cluster import KMeans
+from sklearn.metrics import pairwise_distances_argmin
+
+from earmark.language.adapter import Adapter, fingerprint
+from earmark.language.whisper import spectrogram
+from earmark.units import Floats
+from earmark_training.command import log
+from earmark_training.language.network import Look
+
+_FIRST_POSITION, _POSITIONS = 420, 1500
+"""A look's own tokens never reach the first."""
+_COUNTS, _SEEDS = (8, 12, 16), range(4)
+_COST_A_TOKEN = 0.002
+"""In nats of divergence."""
+
+
+def choose(weights: Mapping[str, Floats], crops: Sequence[Floats]) -> dict[int, float]:
+    """The stand-ins whose answers on these crops, all of one length, are nearest to the padded model's."""
+    plain = Adapter.plain(fingerprint(weights))
+    mel = tf.constant(np.array([spectrogram(crop) for crop in crops]))
+
+    def look(stand_ins: dict[int, float]) -> Look:
+        return Look(Adapter(plain.card.model_copy(update={"stand_ins": stand_ins})).applied_to(weights))
+
+    positions = np.arange(_FIRST_POSITION, _POSITIONS)
+    span = (_POSITIONS - mel.shape[1] / 2) / len(positions)
+    padded = look(dict.fromkeys(positions.tolist(), span))
+    encoded = [padded.encode(one[None]) for one in mel]
+    wanted = tf.concat([tf.nn.log_softmax(padded.decode(*one)) for one in encoded], axis=0)
+    silence = np.mean([memory[0, -len(positions) :] for memory, _ in encoded], axis=0)
+
+    def medoids(count: int, seed: int) -> dict[int, float]:
+        clusters = KMeans(count, random_state=seed).fit(silence)
+        nearest = positions[pairwise_distances_argmin(clusters.cluster_centers_, silence)]
+        return dict(zip(nearest.tolist(), (span * np.bincount(clusters.labels_)).round(1).tolist(), strict=True))
+
+    def cost(stand_ins: dict[int, float]) -> float:
+        said = tf.nn.log_softmax(look(stand_ins)(mel))
+        divergence = float(tf.reduce_sum(tf.exp(wanted) * (wanted - said))) / len(crops)
+        log.info("%d stand-ins: divergence %.3f", len(stand_ins), divergence)
+        return divergence + _COST_A_TOKEN * len(stand_ins)
+
+    return min((medoids(count, seed) for count, seed in product(_COUNTS, _SEEDS)), key=cost)

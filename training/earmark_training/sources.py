@@ -1,0 +1,89 @@
+"""A manifest's `train` recordings, decoded once and cached on disk so that a run can resume."""
+
+import hashlib
+import pickle
+import zlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import platformdirs
+from rich.progress import track
+
+from earmark.audio.files import read
+from earmark.errors import EarmarkError
+from earmark.manifest import Clip, read_manifest
+from earmark.units import Floats
+from earmark_training.silero import Silero
+
+T = TypeVar("T")
+
+
+@dataclass
+class Source:
+    """A decoded recording and the teacher's opinion of each frame."""
+
+    clip: Clip
+    samples: Floats
+    speech: Floats
+
+
+class Corpus(NamedTuple):
+    taught: list[Source]
+    held_out: list[Source]
+    """Speakers that no model learns from, to calibrate on."""
+    work: Path
+    """For whatever is derived from these recordings."""
+
+    @property
+    def hours(self) -> float:
+        return sum(len(source.speech) for source in (*self.taught, *self.held_out)) / 360_000
+
+
+def load_corpus(manifest: Path, work: Path | None, seed: int, threads: int) -> Corpus:
+    clips = [clip for clip in read_manifest(manifest) if clip.split in ("train", "")]
+    speakers = sorted({clip.speaker for clip in clips if clip.is_speech and clip.speaker})
+    if len(speakers) < 4:
+        raise EarmarkError(f"{manifest}: the `train` rows must name at least four speakers")
+    work = (work or platformdirs.user_cache_path("earmark") / "training") / digest((manifest.resolve(), clips, seed))
+    sources = cached(work / "sources.pickle", lambda: _decode(clips, threads))
+    held_out = _a_tenth(speakers)
+    return Corpus(
+        [source for source in sources if source.clip.speaker not in held_out],
+        [source for source in sources if source.clip.speaker in held_out],
+        work,
+    )
+
+
+def cached(path: Path, make: Callable[[], T]) -> T:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_suffix(".partial")
+        unfinished.write_bytes(pickle.dumps(make()))
+        unfinished.replace(path)
+    return pickle.loads(path.read_bytes())
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def _a_tenth(speakers: Sequence[str]) -> set[str]:
+    """Chosen by name, so that more data does not change the choice."""
+    chosen = {name for name in speakers if zlib.crc32(name.encode()) % 10 == 0}
+    return chosen if 2 <= len(chosen) <= len(speakers) // 2 else set(speakers[:2])
+
+
+def _decode(clips: Sequence[Clip], threads: int) -> list[Source]:
+    teacher = Silero()
+
+    def one(clip: Clip) -> Source:
+        samples = read(clip.path)
+        samples = samples * np.float32(0.5 / (np.abs(samples).max(initial=0) + 1e-6))
+        return Source(clip, samples.astype(np.float16), teacher(samples) * clip.is_speech)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(track(pool.map(one, clips), "Decoding", total=len(clips)))
