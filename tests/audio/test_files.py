@@ -8,7 +8,8 @@ import wave
 import numpy as np
 import pytest
 
-from earmark.audio.files import Recording, read
+from earmark.audio.files import HEADERLESS, Recording, read
+from earmark.audio.folders import recordings_in
 from earmark.errors import AudioError
 from earmark.units import RATE
 from tests.support.sounds import encode, s16le, tone
@@ -100,12 +101,29 @@ def test_channels_come_apart_or_mixed_down(tmp_path):
         ("empty.wav", b"", "is empty"),
         ("notes.wav", b"These are my notes on the call.\n" * 50, "is not a recording"),
         ("error.mp3", b"<html><body>404 Not Found</body></html>", "is not a recording"),
+        ("capture.raw", bytes(8000), "does not say its rate and encoding"),
         ("picture.pgm", b"P5 2 2 255\n\x00\x01\x02\x03", "has no audio track"),
     ],
 )
 def test_what_is_not_audio_is_named_with_the_cause(name, content, fault):
     with pytest.raises(AudioError, match=f"^{name}: {fault}"):
         decoded(io.BytesIO(content), name)
+
+
+@pytest.mark.parametrize("suffix", HEADERLESS)
+def test_a_switchs_suffix_gives_the_rate_unless_a_header_does(tmp_path, wav, suffix):
+    encoding = {".ulaw": "mulaw", ".pcmu": "mulaw", ".alaw": "alaw", ".pcma": "alaw"}.get(suffix, "s16le")
+    rate = 1000 * int(suffix[4:]) if encoding == "s16le" else 8000
+    path = encode(TONE, tmp_path / f"call{suffix}", f"-f {encoding} -ar {rate}")
+    assert np.abs(np.fft.rfft(read(path), 2 * RATE)).argmax() == 600
+    np.testing.assert_allclose(decoded(io.BytesIO(wav), path.name), TONE, atol=1e-4)
+    assert list(recordings_in(tmp_path, pytest.fail)) == [path]
+
+
+def test_integers_saved_as_floats_are_refused_but_a_click_is_not(tmp_path):
+    with pytest.raises(AudioError, match=r"far outside -1\.\.1"):
+        read(encode(32767 * TONE, tmp_path / "unscaled.wav", "-c:a pcm_f32le"))
+    assert len(read(encode(np.append(TONE[:-1], 1e9), tmp_path / "click.wav", "-c:a pcm_f32le"))) == len(TONE)
 
 
 def test_a_header_alone_is_refused(wav):

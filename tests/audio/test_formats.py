@@ -25,6 +25,8 @@ FORMATS = {
     "video.mp4": "-f lavfi -i color=size=16x16:rate=5:duration=4",
     "really-mp3.wav": "-f mp3",
     "headerless.ul": "-ar 8000",
+    "headerless.ALAW": "-ar 8000 -f alaw",
+    "headerless.sln16": "-f s16le",
     "headerless.gsm": "-ar 8000",
 }
 CHANNELS = {

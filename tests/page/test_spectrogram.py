@@ -67,3 +67,11 @@ def test_a_long_recording_is_thinned_and_keeps_its_timing(daemon):
 def test_an_upload_that_is_not_audio_is_refused_by_name(daemon):
     response = daemon.http.post("/v1/spectrogram?name=notes.txt", content=b"")
     assert (response.status_code, response.json()) == (400, {"detail": "notes.txt: is empty"})
+
+
+def test_a_channel_has_a_spectrogram_of_its_own(daemon):
+    file = io.BytesIO()
+    soundfile.write(file, np.stack([np.zeros(RATE), tone(1000, 1)], axis=1), RATE, format="WAV")
+    left, right, third = (daemon.http.post(f"/v1/spectrogram?channel={n}", content=file.getvalue()) for n in (1, 2, 3))
+    assert max(left.content) < 50 < 200 < max(right.content)
+    assert (left.headers["Channels"], third.json()) == ("2", {"detail": "upload: has no channel 3"})

@@ -21,9 +21,13 @@ Source: TypeAlias = str | os.PathLike[str] | BinaryIO
 _OPTIONS = {
     # A playlist is a valid "recording" that names other files and URLs. With no protocol, none can be opened.
     "protocol_whitelist": "none",
-    # For headerless files (.ul, .al, .sln, .gsm), which come from telephone systems.
-    "sample_rate": "8000",
+    "sample_rate": "8000",  # Of headerless files, which come from telephone systems.
 }
+HEADERLESS = {".ulaw": (".ul", 8), ".alaw": (".al", 8), ".pcmu": (".ul", 8), ".pcma": (".al", 8)} | {
+    f".sln{kilohertz}": (".sw", kilohertz) for kilohertz in (12, 16, 24, 32, 48)
+}
+"""The switches' suffixes that FFmpeg does not know, each with its own suffix for that encoding, and the rate in kHz."""
+_UNSCALED_SAMPLE = 8
 _MOST_CHANNELS = 64
 _HEAD_BYTES = 12
 _MOST_TAG_BYTES = 256
@@ -47,7 +51,7 @@ class Recording:
             self._container = opened.enter_context(self._open(source))
             track = self._container.streams.best("audio")
             if not isinstance(track, av.AudioStream) or track.codec_context is None or not track.rate:
-                raise AudioError(f"{self.name}: has no audio track that can be decoded")
+                raise self._unreadable("has no audio track that can be decoded")
             if track.channels > _MOST_CHANNELS:
                 raise AudioError(f"{self.name}: has {track.channels} channels, and the limit is {_MOST_CHANNELS}")
             self._track = track
@@ -71,7 +75,7 @@ class Recording:
                 for frame in itertools.chain(frames, [None]):
                     for piece in to_floats.resample(frame):
                         samples += piece.samples
-                        yield packed_floats(piece).reshape(piece.samples, -1)
+                        yield self._in_range(packed_floats(piece)).reshape(piece.samples, -1)
         if not samples:
             raise AudioError(f"{self.name}: {'is damaged' if self.damaged_packets else 'holds no audio'}")
 
@@ -86,14 +90,22 @@ class Recording:
             raise AudioError(f"{self.name}: is empty")
         if head[4:8] == b"ftyp" and not file.seekable():
             file = io.BytesIO(head + file.read())  # An MP4's index may come last.
-        options = _OPTIONS.copy()
+        options, suffix = _OPTIONS.copy(), PurePath(self.name).suffix.lower()
+        if suffix in HEADERLESS:
+            suffix, kilohertz = HEADERLESS[suffix]
+            options["sample_rate"] = f"{kilohertz}000"
         if head.startswith(b"RIFF"):
             # A recorder that was stopped, or that writes to a pipe, never corrected the length in its header.
             claimed = int.from_bytes(head[4:8], "little")
             if not file.seekable() or file.seek(0, os.SEEK_END) > claimed + _MOST_TAG_BYTES:
                 options["ignore_length"] = "1"
-        reader = _Reader(file, head, PurePath(self.name).suffix)
-        return av.open(reader, "r", container_options=options, metadata_errors="ignore")
+        return av.open(_Reader(file, head, suffix), "r", container_options=options, metadata_errors="ignore")
+
+    def _in_range(self, samples: Floats) -> Floats:
+        """Integers that were saved as floats could be of any width, so their level cannot be restored."""
+        if self._track.codec_context.name.startswith("pcm_f") and np.mean(np.abs(samples) > _UNSCALED_SAMPLE) > 0.25:
+            raise AudioError(f"{self.name}: holds floats far outside -1..1; scale them, or save them as integers")
+        return samples
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         for packet in self._container.demux(self._track):
@@ -114,12 +126,17 @@ class Recording:
         silence.rate = self.rate
         return [silence]
 
+    def _unreadable(self, fault: str) -> AudioError:
+        if self.name.lower().endswith((".raw", ".pcm")):
+            fault = "does not say its rate and encoding; save it as WAV, or name it .ulaw, .alaw, .sln or .sln16"
+        return AudioError(f"{self.name}: {fault}")
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except av.FFmpegError as error:
-            raise AudioError(f"{self.name}: is not a recording, or is damaged ({error.strerror})") from error
+            raise self._unreadable(f"is not a recording, or is damaged ({error.strerror})") from error
         except OSError as error:
             raise AudioError(f"{self.name}: {error.strerror}") from error
 

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from earmark.audio.files import Recording
+from earmark.audio.files import HEADERLESS, Recording
 from earmark.errors import AudioError
 
-_SUFFIXES = (
-    "3gp aac aif aifc aiff al amr au avi caf flac g722 gsm m4a m4b mka mkv mov mp2 mp3 mp4 mpg oga ogg "
-    "ogv opus sln sph spx ul w64 wav wave weba webm wma wmv"
+_COMMON = (
+    ".3gp .aac .aif .aifc .aiff .al .amr .au .avi .caf .flac .g722 .gsm .m4a .m4b .mka .mkv .mov .mp2 .mp3 .mp4 .mpg "
+    ".oga .ogg .ogv .opus .pcm .raw .sln .sph .spx .ul .w64 .wav .wave .weba .webm .wma .wmv"
 )
+_SUFFIXES = {*_COMMON.split(), *HEADERLESS}
 
 
 def recordings_in(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
@@ -18,7 +19,7 @@ def recordings_in(folder: Path, on_error: Callable[[OSError], None]) -> Iterator
     for parent, folders, names in os.walk(folder, onerror=on_error):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for path in sorted(Path(parent, name) for name in names if not name.startswith(".")):
-            if path.suffix[1:].lower() in _SUFFIXES.split() or (path.is_file() and _opens(path)):
+            if path.suffix.lower() in _SUFFIXES or (path.is_file() and _opens(path)):
                 yield path
 
 

@@ -3,20 +3,21 @@
 import asyncio
 import io
 import struct
+from collections.abc import Generator
 from contextlib import suppress
-from threading import Event
 
 import numpy as np
-from fastapi import APIRouter, Depends, HTTPException, Request, Response, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, HTTPException, Request, Response, WebSocket, WebSocketDisconnect
 from numpy.typing import NDArray
 
 from earmark.audio.files import Recording
 from earmark.audio.resample import Resampler
+from earmark.errors import AudioError
 from earmark.features.mel import BANDS, WINDOW_SAMPLES, log_mel
-from earmark.server.routes.classify import LONGEST_HOURS, _admitted, _receive
 from earmark.server.routes.sockets import until_disconnected
 from earmark.server.services import Injected
 from earmark.server.subscriber import Subscriber
+from earmark.server.uploads import Admitted, check_length, receive
 from earmark.units import FRAME_SAMPLES, HOPS_PER_SECOND, RATE, Floats
 
 router = APIRouter()
@@ -82,29 +83,35 @@ async def live(socket: WebSocket, services: Injected, stream: str) -> None:
                 task.cancel()
 
 
-@router.post("/v1/spectrogram", dependencies=[Depends(_admitted)], include_in_schema=False)
-async def whole(request: Request, name: str = "upload") -> Response:
-    """The columns of the file in the body, under the limits of `POST /v1/classify`."""
-    abandoned = Event()
-    try:
-        columns, stride = await asyncio.to_thread(_overview, await _receive(request), name, abandoned)
-    finally:
-        abandoned.set()
-    headers = {"Columns-Per-Second": str(COLUMNS_PER_SECOND / stride)}
-    return Response(columns.tobytes(), headers=headers, media_type="application/octet-stream")
+@router.post("/v1/spectrogram", include_in_schema=False)
+async def whole(request: Request, analyst: Admitted, name: str = "upload", channel: int | None = None) -> Response:
+    """The columns of the file in the body, or of one of its channels, counted from 1."""
+    overview = _Overview()
+    async for _ in analyst.run(overview.draw(await receive(request), name, channel), request):
+        pass
+    headers = {"Columns-Per-Second": str(COLUMNS_PER_SECOND / overview.stride), "Channels": str(overview.channels)}
+    return Response(overview.columns.tobytes(), headers=headers, media_type="application/octet-stream")
 
 
-def _overview(upload: io.BytesIO, name: str, abandoned: Event) -> tuple[NDArray[np.uint8], int]:
-    """Every so-manyth column, so that any length fits in `MOST_COLUMNS`, and that stride."""
-    kept, stride, seen = np.zeros((0, BANDS), np.uint8), 1, 0
-    with upload, Recording(upload, name) as recording:
-        resample, columns = Resampler(recording.rate, RATE), Columns()
-        for piece in recording:
-            if abandoned.is_set() or seen > LONGEST_HOURS * 3600 * COLUMNS_PER_SECOND:
-                break
-            new = columns(resample(piece))
-            kept = np.concatenate([kept, new[-seen % stride :: stride]])
-            seen += len(new)
-            while len(kept) > MOST_COLUMNS:
-                kept, stride = kept[::2], 2 * stride
-    return kept, stride
+class _Overview:
+    """Every so-manyth column of a recording, so that any length fits in `MOST_COLUMNS`."""
+
+    def __init__(self) -> None:
+        self.columns: NDArray[np.uint8] = np.zeros((0, BANDS), np.uint8)
+        self.stride = self.channels = 1
+
+    def draw(self, upload: io.BytesIO, name: str, channel: int | None) -> Generator[None, None, None]:
+        """Pauses after each piece."""
+        with upload, Recording(upload, name) as recording:
+            self.channels = recording.channels
+            if channel is not None and not 1 <= channel <= self.channels:
+                raise AudioError(f"{recording.name}: has no channel {channel}")
+            resample, columns, seen = Resampler(recording.rate, RATE), Columns(), 0
+            for piece in (piece[:, channel - 1] for piece in recording.by_channel()) if channel else recording:
+                new = columns(resample(np.ascontiguousarray(piece)))
+                self.columns = np.concatenate([self.columns, new[-seen % self.stride :: self.stride]])
+                seen += len(new)
+                check_length(max(recording.seconds, seen / COLUMNS_PER_SECOND))
+                while len(self.columns) > MOST_COLUMNS:
+                    self.columns, self.stride = self.columns[::2], 2 * self.stride
+                yield
