@@ -46,6 +46,8 @@ export class LiveView {
     this.#shownId = stream.id;
     this.#showPicker();
     this.#showHeader(stream);
+    // A notice already says why the language model is missing.
+    fill(this.root, { warning: stream.status?.code === "language-unavailable" ? "" : stream.warning });
     showReadout(find(this.root, ".readout"), stream, this.#connection.status.parts.language?.state === "ok");
     this.#feed.follow(stream);
     // The axis grows to a minute, and then scrolls.

@@ -1,12 +1,12 @@
 // How hard the daemon is working, from its Prometheus metrics.
 
 import { poll } from "./api.js";
-import { percent } from "./labels.js";
 
 const EVERY_MS = 2000;
 
 export class Load {
-  figures = { cpu: "–", look: "–", skipped: "–" };
+  /** @type {{cpu?: number, look?: number, skipped?: number}} A share of one core, seconds, and a count. */
+  figures = {};
   /** @type {Record<string, number>} */
   #previous = {};
   #dueAt = 0;
@@ -18,7 +18,7 @@ export class Load {
     try {
       this.#read(await (await poll("metrics")).text());
     } catch {
-      this.figures = { cpu: "–", look: "–", skipped: "–" };
+      this.figures = {};
     }
     this.#dueAt = performance.now() + EVERY_MS;
   }
@@ -33,9 +33,9 @@ export class Load {
     const cpu = growth("process_cpu_seconds_total") / growth("seconds");
     const looks = growth("earmark_look_seconds_count");
     this.figures = {
-      cpu: cpu >= 0 ? percent(cpu) : "–",
-      look: looks > 0 ? `${Math.round((1000 * growth("earmark_look_seconds_sum")) / looks)} ms` : this.figures.look,
-      skipped: now.earmark_looks_skipped_total.toLocaleString("en"),
+      cpu: cpu >= 0 ? cpu : undefined,
+      look: looks > 0 ? growth("earmark_look_seconds_sum") / looks : this.figures.look,
+      skipped: now.earmark_looks_skipped_total,
     };
     this.#previous = now;
   }

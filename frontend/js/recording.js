@@ -1,7 +1,7 @@
 // A dropped-in file: its analysis, its playback and its reports.
 
 import { explain, jsonLines, Refusal, request } from "./api.js";
-import { clone, fill, find, syncChildren } from "./dom.js";
+import { clone, fill, find, setText, syncChildren } from "./dom.js";
 import { clock } from "./labels.js";
 import { showReadout } from "./readout.js";
 import { Spectrogram } from "./spectrogram.js";
@@ -12,16 +12,22 @@ import { labelVerdict, showVerdict } from "./verdict.js";
 /**
  * @typedef {object} Analysis
  * @property {File} file
+ * @property {number} channel Counted from 1, or 0 for all of them mixed.
  * @property {import("./api.js").Query} query
  * @property {AbortController} work
+ * @property {number} channels Known once the spectrogram has come.
  * @property {Stream} [stream]
  * @property {Spectrogram} [spectrogram]
  */
+
+/** The daemon's limit. A browser would send the whole file before it read the refusal. */
+const LARGEST_MIB = 256;
 
 export class RecordingView {
   root = find(document, "[data-view=recording]");
   frameMs = 100;
   #audio = find(this.root, "audio", HTMLAudioElement);
+  #picker = find(this.root, "select", HTMLSelectElement);
   #timeline = new Timeline(find(this.root, ".timeline"), (seconds) => (this.#audio.currentTime = seconds));
   /** @type {Analysis | undefined} */
   #analysis;
@@ -47,6 +53,7 @@ export class RecordingView {
       input.value = "";
     };
     this.#acceptDrops();
+    this.#picker.onchange = () => this.analyseAgain();
     for (const button of find(this.root, ".downloads").querySelectorAll("button")) {
       button.onclick = () => this.#download(button);
     }
@@ -54,9 +61,10 @@ export class RecordingView {
     this.#audio.onerror = this.#audio.onloadedmetadata = () => changed();
   }
 
-  /** With the present candidates. */
+  /** With the present candidates and channel. */
   analyseAgain() {
-    if (this.#analysis) this.#analyse(this.#analysis.file);
+    const { file, channels = 1 } = this.#analysis ?? {};
+    if (file) this.#analyse(file, Math.max(0, this.#picker.selectedIndex), channels);
   }
 
   render() {
@@ -64,7 +72,9 @@ export class RecordingView {
     find(this.root, ".analysis").hidden = !file;
     this.root.classList.toggle("working", Boolean(file && !stream?.end));
     if (!file) return;
-    fill(this.root, { file: file.name, about: progress(stream) });
+    fill(this.root, { file: file.name, about: progress(stream), warning: stream?.warning ?? "" });
+    this.#showProgress(stream?.time ?? 0);
+    this.#showChannels();
     find(this.root, ".unplayable").hidden = !this.#audio.error;
     this.#audio.hidden = Boolean(this.#audio.error);
     if (!stream?.end) return;
@@ -76,6 +86,28 @@ export class RecordingView {
 
   leave() {
     this.#audio.pause();
+  }
+
+  /** @param {number} seconds */
+  #showProgress(seconds) {
+    const bar = find(this.root, "progress", HTMLProgressElement);
+    const share = seconds / this.#audio.duration;
+    // The player does not know every file's length.
+    if (share > 0) bar.value = share;
+    else bar.removeAttribute("value");
+  }
+
+  #showChannels() {
+    const { channel = 0, channels = 1 } = this.#analysis ?? {};
+    const numbered = Array.from({ length: channels }, (_, index) => `Channel ${index + 1}`);
+    syncChildren(
+      this.#picker,
+      ["All channels", ...numbered].map((name) => [name, name]),
+      () => new Option(),
+      setText,
+    );
+    this.#picker.selectedIndex = channel;
+    this.#picker.hidden = channels < 2;
   }
 
   #acceptDrops() {
@@ -98,6 +130,10 @@ export class RecordingView {
 
   /** @param {File} file */
   #open(file) {
+    if (file.size > LARGEST_MIB * 2 ** 20) {
+      const limit = `an upload may hold at most ${LARGEST_MIB} MiB`;
+      return this.#notices.report(`${file.name}: ${limit}. \`earmark classify\` has no limit.`);
+    }
     location.hash = "#recording";
     URL.revokeObjectURL(this.#audio.src);
     this.#audio.src = URL.createObjectURL(file);
@@ -105,11 +141,12 @@ export class RecordingView {
   }
 
   /** @param {File} file */
-  async #analyse(file) {
+  async #analyse(file, channel = 0, channels = 1) {
     this.#analysis?.work.abort();
     this.#notices.clear();
+    const query = { name: file.name, split_channels: String(channel > 0), ...this.#candidates.query };
     /** @type {Analysis} */
-    const analysis = { file, query: { name: file.name, ...this.#candidates.query }, work: new AbortController() };
+    const analysis = { file, channel, channels, query, work: new AbortController() };
     this.#analysis = analysis;
     this.#changed();
     try {
@@ -117,12 +154,13 @@ export class RecordingView {
         for (const event of events) {
           // An error that comes after the status has gone out is the last line.
           if (event.detail) throw new Refusal(400, event.detail);
-          (analysis.stream ??= new Stream(event, Infinity)).hear(event);
+          if ((event.channel ?? 0) === channel) (analysis.stream ??= new Stream(event, Infinity)).hear(event);
         }
         this.#changed();
       }
       if (!analysis.stream?.end) throw new Error("the answer was cut short");
-      const picture = await upload("v1/spectrogram", analysis, {});
+      const picture = await upload("v1/spectrogram", analysis, channel ? { channel } : {});
+      analysis.channels = Number(picture.headers.get("Channels"));
       const levels = new Uint8Array(await picture.arrayBuffer());
       if (levels.length)
         analysis.spectrogram = Spectrogram.of(levels, Number(picture.headers.get("Columns-Per-Second")));

@@ -1,11 +1,10 @@
 // The daemon's streams. Everything here is bounded, so a page can stay open for weeks.
 
-import { Stream } from "./stream.js";
+import { isFault, Stream } from "./stream.js";
 
 export const HISTORY_SECONDS = 60;
 const MOST_RECENT = 50;
 const MOST_FAULTS = 20;
-const RECOVERIES = ["language-ready"];
 
 export class Store {
   /** @type {Map<string, Stream>} */
@@ -64,7 +63,7 @@ export class Store {
   #apply(stream, event) {
     if (!stream.hear(event)) return;
     if (event.type === "end") this.#retire(stream);
-    if (event.type === "status" && !RECOVERIES.includes(event.code)) {
+    if (event.type === "status" && isFault(event)) {
       const others = this.faults.filter((fault) => fault.stream !== event.stream || fault.code !== event.code);
       this.faults = [event, ...others].slice(0, MOST_FAULTS);
     }

@@ -1,5 +1,7 @@
 // What the page remembers of one stream.
 
+import { capitalised } from "./labels.js";
+
 /**
  * What the timeline needs of an update.
  * @typedef {{time: number, speech: number, language: Result | null, gender: Result | null, speaker?: string}} Moment
@@ -7,6 +9,12 @@
 
 export const HOP_SECONDS = 0.1;
 const SPEECH = 0.5;
+const NO_FAULTS = ["language-ready", "source-restored", "forgotten"];
+
+/** @param {Status} status */
+export function isFault({ code }) {
+  return !NO_FAULTS.includes(code);
+}
 
 export class Stream {
   /** @type {Moment[]} */
@@ -19,6 +27,8 @@ export class Stream {
   update;
   /** @type {End | undefined} */
   end;
+  /** @type {Status | undefined} The latest. */
+  status;
   /** @type {number | undefined} */
   secondsToDecide;
   /** It closed while the page was not connected, and the daemon no longer knows how. */
@@ -28,6 +38,7 @@ export class Stream {
 
   /** @type {Map<string, number>} */
   #latestSeq = new Map();
+  #forgottenSeq = -1;
   #keptSeconds;
 
   /**
@@ -44,8 +55,16 @@ export class Stream {
     return !this.end && !this.isLost;
   }
 
+  /** The one that stands. */
   get decision() {
-    return this.decisions.at(-1);
+    const latest = this.decisions.at(-1);
+    return latest && latest.seq > this.#forgottenSeq ? latest : undefined;
+  }
+
+  /** The latest fault, unless it is over. */
+  get warning() {
+    const { status } = this;
+    return status && isFault(status) ? `${capitalised(status.message)}.` : "";
   }
 
   /** For the person talking now or, after the end, for the whole stream. */
@@ -83,6 +102,9 @@ export class Stream {
       if (event.language && event.reason !== "changed") this.secondsToDecide ??= event.time;
     } else if (event.type === "turn") {
       this.turns.push(event);
+    } else if (event.type === "status") {
+      this.status = event;
+      if (event.code === "forgotten") this.#forgottenSeq = event.seq;
     } else if (event.type === "end") {
       this.end = event;
     }

@@ -162,7 +162,7 @@ function paintLane(scene, lane, top, height, ticks) {
 }
 
 /**
- * A line through the lanes, and a flag below them. Where flags would overlap, the later one is drawn.
+ * A line through the lanes that hold curves, and a flag below them. Where flags would overlap, the later one is drawn.
  * @param {Scene} scene
  * @param {Decision[]} decisions
  * @param {number[][]} bands Each lane's top and height.
@@ -174,7 +174,7 @@ function paintDecisions({ pen, x, width }, decisions, bands, top) {
     const place = Math.round(x(time));
     if (place < 0) break;
     pen.fillStyle = resolve(colourOf("language", language ?? "other"));
-    for (const [laneTop, height] of bands.slice(1)) {
+    for (const [laneTop, height] of bands.slice(1, -1)) {
       for (let y = 0; y < height; y += 6) pen.fillRect(place - 1, laneTop + y, 1.5, Math.min(3, height - y));
     }
     const text = `${labelVerdict("language", language).text} · ${time < 60 ? brief(time) : clock(time)}`;

@@ -1,17 +1,30 @@
 // Every stream at a glance, with the daemon's load and faults.
 
 import { clone, fill, find, syncChildren } from "./dom.js";
-import { brief, clock, timeOfDay } from "./labels.js";
+import { brief, clock, percent, timeOfDay } from "./labels.js";
 import { linkTo } from "./live.js";
 import { Load } from "./load.js";
+import { Trend } from "./trend.js";
 import { routingVerdict, showVerdict } from "./verdict.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
+
+/** @type {Record<string, (value: number) => string>} How each figure is written. */
+const FIGURES = {
+  open: String,
+  median: brief,
+  cpu: percent,
+  look: (seconds) => `${Math.round(1000 * seconds)} ms`,
+  skipped: (count) => count.toLocaleString("en"),
+};
 
 export class WallboardView {
   root = find(document, "[data-view=wallboard]");
   frameMs = 250;
   #load = new Load();
+  #trends = new Map(
+    Object.keys(FIGURES).map((name) => [name, new Trend(find(this.root, `dd:has([data-field=${name}])`))]),
+  );
   #store;
 
   /** @param {import("./store.js").Store} store */
@@ -23,7 +36,7 @@ export class WallboardView {
     const { open, recent, faults } = this.#store;
     this.#load.refresh();
     const waits = [...open.values(), ...recent].flatMap(({ secondsToDecide }) => secondsToDecide ?? []);
-    fill(find(this.root, ".figures"), { open: String(open.size), median: brief(median(waits)), ...this.#load.figures });
+    this.#showFigures({ open: open.size, median: median(waits), ...this.#load.figures });
     syncChildren(find(this.root, ".tiles"), open, () => clone("tile"), showTile);
     syncChildren(
       find(this.root, ".recent"),
@@ -37,6 +50,15 @@ export class WallboardView {
       () => clone("fault"),
       (item, { stream, at, message }) => fill(item, { name: stream, when: timeOfDay(at), message }),
     );
+  }
+
+  /** @param {Record<string, number | undefined>} values */
+  #showFigures(values) {
+    for (const [name, write] of Object.entries(FIGURES)) {
+      const value = values[name];
+      fill(find(this.root, ".figures"), { [name]: value === undefined ? "–" : write(value) });
+      this.#trends.get(name)?.add(value);
+    }
   }
 }
 

@@ -33,19 +33,19 @@ window.publish = (stream, type, fields) => {
   subscriber.onmessage({ data: JSON.stringify(event) });
 };
 
-const CALL_HOPS = 1200;
 const LANGUAGES = ["en", "es", "en", "fr", "ur", "es", "ar", "en", "de", "ko", "other"];
 const AGES = { child: 0, teens: 0.1, twenties: 0.4, thirties: 0.3, forties: 0.1, fifties: 0.1, "sixties+": 0 };
 let hop = 0;
 
-window.simulate = (streams, seconds) => {
+window.simulate = (streams, seconds, callSeconds = 120) => {
+  const callHops = 10 * callSeconds;
   for (const last = hop + Math.round(10 * seconds); hop < last; hop++) {
     for (let line = 0; line < streams; line++) {
-      const clock = hop + 12 * line;
-      const stream = `call-${line}-${Math.floor(clock / CALL_HOPS)}`;
+      const clock = hop + (callHops / 100) * line;
+      const stream = `call-${line}-${Math.floor(clock / callHops)}`;
       const language = LANGUAGES[line % LANGUAGES.length];
       if (!open.has(stream)) {
-        const previous = `call-${line}-${Math.floor(clock / CALL_HOPS) - 1}`;
+        const previous = `call-${line}-${Math.floor(clock / callHops) - 1}`;
         if (open.has(previous)) publish(previous, "end");
         publish(stream, "start");
       }
@@ -61,7 +61,7 @@ window.simulate = (streams, seconds) => {
       if (hops === 20 + (line % 9)) publish(stream, "decision", { language, route: `queue-${language}` });
       if (hops % 100 === 99)
         publish(stream, "turn", { start: hops / 10 - 9, end: hops / 10, language, speaker: "unknown-1" });
-      if (hops === 500) publish(stream, "status", { code: "bad-message", message: "a message was not understood" });
+      if (hops === callHops / 2) publish(stream, "status", { code: "bad-message", message: "a message was not understood" });
     }
   }
 };

@@ -94,6 +94,6 @@ class Scripted:
     def hear(self, stream, **results):
         self.publish(stream, "update", results=dict.fromkeys(["language", "gender", "age", "speaker"]) | results)
 
-    def simulate(self, streams, seconds):
-        """So many two-minute calls at a time, for so many seconds of audio, as fast as the page takes them."""
-        self.page.evaluate("([streams, seconds]) => simulate(streams, seconds)", [streams, seconds])
+    def simulate(self, streams, seconds, call_seconds=120):
+        """So many calls at a time, for so many seconds of audio, as fast as the page takes them."""
+        self.page.evaluate("(numbers) => simulate(...numbers)", [streams, seconds, call_seconds])

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import re
 import subprocess
 
@@ -7,9 +8,11 @@ import numpy as np
 import soundfile
 from playwright.sync_api import expect
 
+from earmark.server.uploads import LARGEST_BYTES, LONGEST_HOURS
 from earmark.units import RATE
 from tests.page.support import MARKUP, card, verdict, visit, wait_for_spectrogram
 from tests.support.needs import need_program
+from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, tone
 
 
 def drop(page, name, content):
@@ -77,7 +80,7 @@ def test_each_download_is_the_daemons_report_under_the_chosen_candidates(page, d
 
 def test_a_file_that_is_not_audio_is_named_and_the_next_one_works(page, daemon, tmp_path):
     visit(page, daemon.url, "recording")
-    for name, content, cause in [("empty.wav", b"", "is empty"), ("notes.mp3", b"hello " * 99, "cannot be decoded")]:
+    for name, content, cause in [("empty.wav", b"", "is empty"), ("notes.mp3", b"hello " * 99, "is not a recording")]:
         drop(page, name, content)
         expect(page.locator(".notice")).to_contain_text(f"{name}: {cause}")
         expect(page.locator(".analysis:visible")).to_have_count(0)
@@ -105,3 +108,33 @@ def test_a_format_that_the_browser_cannot_play_is_still_analysed(page, daemon, k
     expect(verdict(page, "language")).to_have_text("Korean")
     expect(page.get_by_text("cannot play this format")).to_be_visible()
     wait_for_spectrogram(page)
+
+
+def test_a_stereo_calls_parties_are_shown_and_reported_apart(page, daemon, tmp_path):
+    path = encode(np.stack([RUSSIAN_WOMAN.samples(), SPANISH_MAN.samples()], axis=1), tmp_path / "call.wav")
+    visit(page, daemon.url, "recording")
+    choose(page, path)
+    for channel, gender in [("Channel 1", "Female"), ("Channel 2", "Male")]:
+        page.get_by_label("Channel").select_option(channel)
+        expect(verdict(page, "gender")).to_have_text(gender)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="RTTM").click()
+    assert {line.split()[2] for line in download.value.path().read_text().splitlines()} == {"1", "2"}
+
+
+def test_damage_is_mentioned(page, daemon, tmp_path):
+    data = bytearray(encode(tone(300, 3), tmp_path / "tone.m4a").read_bytes())
+    data[2000:6000] = b"\xff" * 4000
+    visit(page, daemon.url, "recording")
+    drop(page, "tone.m4a", data)
+    expect(page.locator(".warning:visible")).to_contain_text("could not be decoded")
+    expect(page.get_by_label("Channel")).to_be_hidden()
+
+
+def test_the_limit_is_stated_and_a_larger_file_is_told_so(page, daemon, tmp_path):
+    (path := tmp_path / "huge.wav").touch()
+    os.truncate(path, LARGEST_BYTES + 1)
+    visit(page, daemon.url, "recording")
+    expect(page.locator(".drop")).to_contain_text(f"up to {LARGEST_BYTES >> 20} MiB and {LONGEST_HOURS} hours")
+    choose(page, path)
+    expect(page.locator(".notice")).to_contain_text(f"at most {LARGEST_BYTES >> 20} MiB")

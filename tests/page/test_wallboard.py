@@ -40,12 +40,43 @@ def test_a_tile_shows_what_the_router_was_told(scripted):
     expect(scripted.page.locator("[data-field=median]")).to_have_text("3.0 s")
 
 
+def test_a_forgotten_decision_no_longer_stands_and_a_recovery_is_no_fault(scripted):
+    page = scripted.page
+    scripted.visit()
+    scripted.publish("a", "start")
+    scripted.publish("a", "decision", language="es")
+    scripted.publish("a", "status", code="source-lost", message="it went quiet")
+    expect(page.locator(".warning:visible")).to_have_text("It went quiet.")
+    for code in ("source-restored", "forgotten"):
+        scripted.publish("a", "status", code=code, message=code)
+    expect(page.locator(".warning:visible")).to_have_count(0)
+    page.get_by_role("link", name="Wallboard").click()
+    expect(page.locator(".tile .verdict")).to_have_text("Listening")
+    expect(page.locator(".faults [data-field=message]")).to_have_text(["it went quiet"])
+
+
+def test_a_trend_holds_three_minutes_and_leaves_a_gap_blank(page, daemon):
+    visit(page, daemon.url)
+    outline = page.evaluate(
+        """async () => {
+            const box = document.createElement("div");
+            const trend = new (await import("./static/js/trend.js")).Trend(box);
+            for (const [seconds, value] of [[0, 99], [192, 2], [194, 4], [196, undefined], [198, 1], [199, 7]]) {
+                performance.now = () => 1000 * seconds;
+                trend.add(value);
+            }
+            return box.querySelector("path").getAttribute("d");
+        }"""
+    )
+    assert outline == "M86 1L86 -0.5L87 -1V1M89 1L89 -0.25V1"
+
+
 def test_a_hundred_streams_come_and_go_without_growing_the_page(scripted):
     page = scripted.page
     scripted.visit("wallboard")
     sizes = []
-    for seconds, first_tile in [(125, "call-0-1"), (120, "call-0-2")]:
-        scripted.simulate(100, seconds)
+    for seconds, first_tile in [(15, "call-0-1"), (10, "call-0-2")]:
+        scripted.simulate(100, seconds, call_seconds=10)
         expect(page.locator(f".tile[data-key={first_tile}]")).to_be_attached()
         expect(page.locator(".tile")).to_have_count(100)
         sizes.append(page.locator("[data-view] *").count())
