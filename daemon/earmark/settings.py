@@ -59,7 +59,7 @@ def _one_of(labels: tuple[str, ...]) -> AfterValidator:
 
 
 def _route_name(name: str) -> str:
-    if not name or not name.isprintable() or name != name.strip():
+    if not name or re.search(r"[\x00-\x1f\x7f-\x9f]", name) or name != name.strip():
         raise ValueError(f"must be one line of text with no space around it, not {name!r}")
     return name
 

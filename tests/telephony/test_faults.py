@@ -51,14 +51,16 @@ def test_silent_and_mute_calls_are_decided_at_the_deadline_and_ended_when_idle(h
                 expected[protocol, reason] = stack.enter_context(watching(hasty, call))
                 stack.enter_context(calling(hasty, protocol, call, audio))
         for (protocol, reason), read in expected.items():
-            assert sorted(outline(read())) == [reason, "stalled"], protocol
+            assert outline(read()) == [reason, "stalled"], protocol
 
 
 def test_a_peer_that_never_begins_is_dropped(routed):
     with watching(routed) as read, dial_audiosocket(routed) as connection:
         connection.sendall(b"\x01\x00")
         assert read_to_the_end(connection) == HANGUP
-        assert "began no call" in read("status")[-1]["message"]
+        while (status := read("status")[-1])["code"] != "stalled":
+            pass
+        assert "began no call" in status["message"]
 
 
 def test_a_health_check_of_the_port_is_no_call(routed):

@@ -7,7 +7,7 @@ from earmark.routing import choose_route
 
 
 def load(tmp_path, text):
-    (tmp_path / "config.toml").write_text(text)
+    (tmp_path / "config.toml").write_text(text, "utf-8")
     return Settings.load(tmp_path / "config.toml")
 
 
@@ -55,6 +55,11 @@ decision.default_route = "operator"
 )
 def test_the_first_rule_that_fits_names_the_route(tmp_path, decision, route):
     assert choose_route(decision, load(tmp_path, RULES)) == route
+
+
+def test_a_route_may_be_named_in_any_script(tmp_path):
+    name = "فارسی\u200cزبان"
+    assert choose_route(decided(), load(tmp_path, f'[[routes]]\nname = "{name}"')) == name
 
 
 def test_with_no_rules_each_language_is_its_own_route():
