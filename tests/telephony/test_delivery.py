@@ -2,6 +2,7 @@
 
 import json
 import select
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -115,6 +116,17 @@ def test_an_rtp_port_is_closed_at_the_decision_unless_the_call_says_not(ending, 
     assert ending.http.delete(f"/v1/streams/{kept}").status_code == 204
 
 
+def test_rtp_keeps_to_its_range_of_ports(classifier):
+    with socket.socket(type=socket.SOCK_DGRAM) as occupant:
+        occupant.bind(("127.0.0.1", 0))
+        port = occupant.getsockname()[1]
+        with Daemon(env={"EARMARK_CALLS__RTP_PORTS": f"{port},{port}"}) as daemon:
+            assert "rtp_ports is in use" in daemon.http.post("/v1/rtp").json()["detail"]
+            assert daemon.http.post("/v1/rtp", json={"port": port - 1}).status_code == 400
+            occupant.close()
+            assert open_rtp(daemon, new_id()) == port
+
+
 def test_twilio_and_jambonz_are_answered_with_their_own_verbs(ending, prompts):
     call = new_id()
     with calling(ending, "twilio", call, prompts["fr"]) as connection:
@@ -165,4 +177,5 @@ def test_openapi_describes_the_decision_and_the_calls_parameters(routed):
     answers = paths["/v1/streams/{stream}/decision"]["get"]["responses"]["200"]["content"]
     assert answers["application/json"]["schema"]["$ref"].endswith("/Decision")
     assert "text/plain" in answers
+    assert '"422"' not in json.dumps(paths["/v1/streams/{stream}/decision"])
     assert '"priors"' in json.dumps(paths["/v1/rtp"]["post"]["requestBody"])

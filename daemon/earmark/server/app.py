@@ -3,6 +3,7 @@
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 from starlette.requests import HTTPConnection
 
 from earmark.assets import FRONTEND
@@ -25,9 +26,15 @@ from earmark.server.services import Services
 _REFUSAL_STATUS = {"bad-id": 400, "taken": 409, "full": 503}
 
 
+class Problem(BaseModel):
+    detail: str
+
+
 def create_app(services: Services) -> FastAPI:
     # FastAPI's documentation pages load their scripts from the internet.
-    app = FastAPI(title="Earmark", version=status.VERSION, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Earmark", version=status.VERSION, docs_url=None, redoc_url=None, responses={"4XX": {"model": Problem}}
+    )
     app.state.services = services
     app.add_middleware(Guard, settings=services.settings)
     app.add_exception_handler(EarmarkError, _explain)
