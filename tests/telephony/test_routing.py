@@ -58,7 +58,7 @@ def test_the_first_rule_that_fits_names_the_route(tmp_path, decision, route):
 
 
 def test_a_route_may_be_named_in_any_script(tmp_path):
-    name = "فارسی\u200cزبان"
+    name = "فارسی\u200cزبان"  # noqa: RUF001
     assert choose_route(decided(), load(tmp_path, f'[[routes]]\nname = "{name}"')) == name
 
 

@@ -27,6 +27,32 @@ def test_asterisk_formats(codec, rate, count):
     assert (opened.id, audio.rate, len(audio.samples)) == ("17.4", rate, count)
 
 
+@pytest.mark.parametrize(
+    ("start", "parameters", "rate"),
+    [
+        (
+            "MEDIA_START connection_id:earmark channel:WebSocket/earmark/0x7f18a00069f0 channel_id:1798629129.2 "
+            "format:slin16 optimal_frame_size:640 ptime:20",
+            {},
+            16000,
+        ),
+        (
+            '{"event":"MEDIA_START","connection_id":"earmark","channel":"WebSocket/earmark/0x7f18a00069f0",'
+            '"channel_id":"1798629129.2","format":"ulaw","optimal_frame_size":160,"ptime":20,"channel_variables":'
+            '{"DIALEDPEERNUMBER":"earmark/c(ulaw)f(json)","MEDIA_WEBSOCKET_CONNECTION_ID":"earmark",'
+            '"MEDIA_WEBSOCKET_OPTIMAL_FRAME_SIZE":"160","EARMARK_DESK":"north"}}',
+            {"desk": "north"},
+            8000,
+        ),
+    ],
+    ids=["words", "json"],
+)
+def test_the_start_as_asterisk_22_sends_it(start, parameters, rate):
+    opened, audio = parse(Asterisk({}), [start, MULAW[:640]])
+    assert opened == Open("1798629129.2", {"channel": "WebSocket/earmark/0x7f18a00069f0", **parameters})
+    assert audio.rate == rate
+
+
 def test_asterisk_in_json_passes_on_only_earmarks_variables():
     variables = {"EARMARK_LANGUAGES": "en,es", "SIP_PASSWORD": "secret"}
     start = {
