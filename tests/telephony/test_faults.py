@@ -1,6 +1,8 @@
 """Every call gets one first decision, and a fault touches its own call alone."""
 
 import json
+import signal
+import time
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -61,6 +63,28 @@ def test_a_peer_that_never_begins_is_dropped(routed):
         while (status := read("status")[-1])["code"] != "stalled":
             pass
         assert "began no call" in status["message"]
+
+
+def test_a_daemon_that_was_held_up_does_not_blame_its_callers(hasty):
+    begun, beginning = new_id(), new_id()
+    with (
+        watching(hasty, begun) as read_begun,
+        watching(hasty, beginning) as read_beginning,
+        calling(hasty, "twilio", begun) as first,
+        hasty.connect("/v1/twilio") as second,
+    ):
+        read_begun("start")
+        hasty.process.send_signal(signal.SIGSTOP)
+        try:
+            time.sleep(5.5)
+            for message in wire.twilio_start(beginning):
+                second.send(message)
+            first.send(wire.TWILIO_STOP)
+            second.send(wire.TWILIO_STOP)
+        finally:
+            hasty.process.send_signal(signal.SIGCONT)
+        assert [closing_frame(connection).code for connection in (first, second)] == [1000, 1000]
+        assert outline(read_begun()) == outline(read_beginning()) == ["no-audio"]
 
 
 def test_a_health_check_of_the_port_is_no_call(routed):

@@ -74,18 +74,20 @@ class Call(Generic[MessageT]):
         return None
 
     async def _listen(self) -> None:
-        loop = asyncio.get_running_loop()
-        began = heard = loop.time()
+        """Waits are counted in turns, not by the clock, so that our own delay is never blamed on the switch."""
         idle_seconds = self._switchboard.settings.calls.idle_seconds
+        turns = pauses = 0
         while not await self._is_over():
-            if not self._legs and loop.time() - began > _START_SECONDS:
+            turns += 1
+            if not self._legs and turns * PAUSE_SECONDS > _START_SECONDS:
                 raise CallError("stalled", f"the switch connected, but began no call in {_START_SECONDS} s")
             try:
                 async with asyncio.timeout(PAUSE_SECONDS):
                     message = await self._line.receive()
             except TimeoutError:
                 await self._obey(self._parser.pause())
-                if loop.time() - heard > idle_seconds:
+                pauses += 1
+                if pauses * PAUSE_SECONDS >= idle_seconds:
                     raise CallError("stalled", f"nothing came for {idle_seconds:g} s (calls.idle_seconds)") from None
                 continue
             except ConnectionError:
@@ -93,7 +95,7 @@ class Call(Generic[MessageT]):
             if message is None:
                 return await self._obey(self._parser.finish())
             await self._obey(self._parser.receive(message))
-            heard = loop.time()
+            pauses = 0
         return None
 
     async def _is_over(self) -> bool:
