@@ -17,6 +17,8 @@ SAVED = {
     "old Mac": CLEAN.replace("\n", "\r"),
     "a title and blank lines": "Calls, March\n\n" + CLEAN.replace("\n", "\n\n"),
     "typed": CLEAN.replace(",", " , ").replace("path", "Path").replace("female", "F").replace(" es", " ES").strip(),
+    "a language's name": CLEAN.replace(",es,", ",Spanish,"),
+    "a locale": CLEAN.replace(",es,", ",es-MX,"),
     "R": CLEAN.replace("path", '"path"').replace("José", '"José"').replace("twenties,", "twenties,NA"),
     "notes": CLEAN.replace("seconds", "seconds,notes").replace("2.5", '2.5,"loud,\nthen quiet"'),
 }

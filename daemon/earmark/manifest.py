@@ -2,6 +2,7 @@
 
 import csv
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_va
 
 from earmark.errors import EarmarkError, explain
 from earmark.events import AGES
+from earmark.language import codes
 
 _DECADES = {word: 10 * n + 5 for n, word in enumerate([*AGES[1:-1], "sixties", "seventies", "eighties"], 1)}
 _AGE_WORDS = _DECADES | {"child": 8, "teens": 16, "fourties": 45, "sixties+": 65, "nineties": 95}
@@ -35,10 +37,15 @@ class Clip(BaseModel, frozen=True):
     seconds: _Amount | None = None
     onset: _Amount = 0
 
-    @field_validator("split", "language", mode="before")
+    @field_validator("split", mode="before")
     @classmethod
     def _any_case(cls, word: str) -> str:
         return word.lower()
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _as_code(cls, word: str) -> str:
+        return _language_code(word)
 
     @field_validator("gender", mode="before")
     @classmethod
@@ -66,6 +73,16 @@ class Clip(BaseModel, frozen=True):
         if self.age is None:
             return None
         return 0 if self.age < 13 else min(int(self.age // 10), len(AGES) - 1)
+
+
+@cache
+def _language_code(word: str) -> str:
+    """`Spanish` and `es-MX` are `es`. A language that Earmark does not know keeps its label."""
+    try:
+        (code,) = codes.parse(word)
+    except ValueError:
+        return word.lower()
+    return code
 
 
 def read_manifest(path: Path) -> list[Clip]:
