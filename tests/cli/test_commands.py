@@ -53,6 +53,17 @@ def test_tail_follows_with_the_settings_token_and_ends_when_the_daemon_or_its_re
     assert (for_people.returncode, errors, output.splitlines()[-1].split()[2]) == (0, "", "end")
 
 
+def test_tail_writes_utf8_whatever_the_code_page(daemon, tmp_path):
+    command, variables = [*EARMARK, "tail", daemon.url, "--json", "--stream", "Ж"], {"PYTHONIOENCODING": "cp1252"}
+    with (
+        daemon.connect("/v1/listen?rate=8000&encoding=mulaw&stream=%D0%96"),
+        subprocess.Popen(command, cwd=tmp_path, env=environment(**variables), stdout=subprocess.PIPE) as tail,
+    ):
+        first = tail.stdout.readline()
+        tail.kill()
+    assert json.loads(first)["stream"] == "Ж"
+
+
 @pytest.mark.parametrize(
     ("event", "text"),
     [

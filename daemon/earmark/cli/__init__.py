@@ -1,5 +1,6 @@
 """The `earmark` command. Each subcommand imports its heavy libraries only when it runs."""
 
+import io
 import logging
 import os
 import sys
@@ -23,6 +24,8 @@ for command in (serve.serve, classify.classify, evaluate.evaluate, tail.tail, li
 def main() -> None:
     # Our matrices are small: a thread pool only burns the cores that the other streams need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A pipe on Windows would take the code page, which lacks most names.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("earmark").setLevel(logging.INFO)
     try:
