@@ -33,3 +33,13 @@ class Trust(BaseModel, frozen=True):
 
     def after(self, seconds: float | Floats) -> float | Floats:
         return self.limit * seconds / (seconds + self.half_seconds)
+
+
+class Head(BaseModel, frozen=True):
+    """Calibrates one group of logits."""
+
+    trust: Trust = Trust()
+    bias: list[float] = [0]
+
+    def probabilities(self, summed_logits: Floats, seconds: float | Floats) -> Floats:
+        return softmax(summed_logits * (self.trust.after(seconds) / seconds) + self.bias)

@@ -98,8 +98,12 @@ class Section(BaseModel, frozen=True, extra="forbid"):
     """A table of config.toml."""
 
 
+def _model_name(name: str) -> str:
+    return "openai/whisper-small" if name.lower() == "best" else name
+
+
 class LanguageSettings(Section, frozen=True):
-    model: str = Field("openai/whisper-base", min_length=1)
+    model: Annotated[str, AfterValidator(_model_name)] = Field("openai/whisper-base", min_length=1)
     revision: str | None = None
     adapter: Folder | None = None
     workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from earmark.engine.decider import Decider, Verdict
+from earmark.engine.portrait import Portrait
 from earmark.engine.speech import RecentSpeech
 from earmark.engine.timeline import Timeline
 from earmark.events import Decision, End, Event, Reason, Result, Results, Turn
@@ -49,6 +50,7 @@ class Judge:
     def __init__(self, candidates: Candidates, settings: DecisionSettings, emit: Callable[[Event], None]) -> None:
         self.tracker = LanguageTracker(candidates)
         self.decider = Decider(settings)
+        self._portrait = Portrait()
         self._timeline = Timeline()
         self._emit = emit
         self._forgotten = 0
@@ -65,6 +67,11 @@ class Judge:
     def resume(self, scores: Scores | None) -> None:
         """Go on with the wanted look's scores, or with None if there will be none."""
         self.wanted = self._work.send(scores)
+
+    def complete(self, heard: Results) -> Results:
+        """The fast path's results, with what the finished looks add."""
+        is_outdated = any(checkpoint.cause in (Cause.TURN, Cause.FORGET) for checkpoint in self._checkpoints)
+        return {"language": self.tracker.result} | (heard if is_outdated else self._portrait.refine(heard))
 
     def shed_backlog(self) -> int:
         """When looks cannot keep up, drop the routine checkpoints but the latest. Returns how many went."""
@@ -83,14 +90,17 @@ class Judge:
             self._timeline.notice(checkpoint.speech)
             if change := checkpoint.change:
                 self._turn(checkpoint, self.tracker.restart(change.position, keep_expecting=True), change.finished)
+                self._portrait.restart(change.position)
             elif checkpoint.cause is Cause.FORGET:
                 self._turn(checkpoint, self.tracker.restart(now, keep_expecting=False), checkpoint.speaker)
+                self._portrait.restart(now)
                 self.decider.forget()
                 self._forgotten = now
 
             start = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause))
             scores = None if start is None else (yield checkpoint.speech.samples_since(start))
             if start is not None and scores is not None:
+                self._portrait.saw(scores.traits, now - start)
                 if language_change := self.tracker.saw(start, now, scores.languages):
                     self._turn(checkpoint, language_change, checkpoint.speaker)
                 answer = self.tracker.result
@@ -121,8 +131,13 @@ class Judge:
     def _announce(self, checkpoint: Checkpoint, verdict: Verdict | None, answer: Result | None) -> None:
         if verdict:
             seconds = checkpoint.speech.spoken / HOPS_PER_SECOND
-            results = {"language": answer} | checkpoint.results
+            results = {"language": answer} | self._traits(checkpoint)
             self._emit(Decision(**verdict._asdict(), mixed=self.tracker.mixed, speech_seconds=seconds, results=results))
+
+    def _traits(self, checkpoint: Checkpoint) -> Results:
+        if checkpoint.cause is Cause.END:
+            return self._portrait.overall(checkpoint.results, checkpoint.speech.spoken)
+        return self._portrait.refine(checkpoint.results)
 
     def _end(self, checkpoint: Checkpoint) -> None:
         speech = checkpoint.speech
@@ -131,7 +146,7 @@ class Judge:
         self._emit(
             End(
                 speech_seconds=speech.spoken / HOPS_PER_SECOND,
-                results={"language": self.tracker.overall(speech.spoken)} | checkpoint.results,
+                results={"language": self.tracker.overall(speech.spoken)} | self._traits(checkpoint),
                 segments=list(self._timeline.segments),
                 languages=self._timeline.language_shares(),
                 mixed=self._timeline.is_mixed,

@@ -131,7 +131,7 @@ class Stream:
                 speech=round(speech, 3),
                 speech_seconds=self._gate.spoken / HOPS_PER_SECOND,
                 level=round(10 * math.log10(float(samples @ samples) / len(samples) + _SILENT_POWER), 1),
-                results={"language": self.judge.tracker.result} | self._voices.results,
+                results=self.judge.complete(self._voices.results),
                 mixed=self.judge.tracker.mixed,
             )
         )

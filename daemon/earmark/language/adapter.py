@@ -12,13 +12,15 @@ from safetensors.numpy import load_file, save_file
 
 from earmark.card import Card
 from earmark.errors import ModelError
-from earmark.probability import Trust
+from earmark.probability import Head, Trust
 from earmark.units import Floats
 
 TENSORS_FILE = "adapter.safetensors"
 STAND_INS, STAND_IN_LOG_WEIGHTS = "encoder.stand_ins", "encoder.stand_in_log_weights"
 """Two tensors beside Whisper's own: the stand-ins' position embeddings, and how much silence each is worth."""
-LANGUAGE_BIAS, TRAITS_MATRIX, TRAITS_BIAS = "language.bias", "traits.matrix", "traits.bias"
+LANGUAGE_BIAS = "language.bias"
+TRAITS_CENTRE, TRAITS_MATRIX, TRAITS_BIAS = "traits.centre", "traits.matrix", "traits.bias"
+"""A linear head from the statistics of the early layers to the logits of the genders, then of the ages."""
 
 _EVENLY_SPREAD = {int(position): 13.4 for position in np.linspace(420, 1499, 100)}
 
@@ -31,6 +33,8 @@ class AdapterCard(Card, frozen=True):
     """Encoder positions, and how many positions of silence each stands for."""
     trust: Trust = Trust(limit=1, half_seconds=0.6)
     """In the language scores."""
+    traits: dict[Literal["gender", "age"], Head] = {}
+    """Empty if there is no head for them."""
 
 
 @dataclass(frozen=True)

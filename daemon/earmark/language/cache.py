@@ -21,7 +21,7 @@ from earmark.settings import LanguageSettings, Settings
 
 log = logging.getLogger(__name__)
 
-_GRAPH_VERSION = 2
+_GRAPH_VERSION = 3
 """Part of the cache key. Raise it whenever `whisper_graph` would write something else."""
 
 

@@ -1,12 +1,14 @@
 """One look: a few seconds of speech in, a score for every language out."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from earmark.events import GENDERS
 from earmark.features import mel
-from earmark.language.adapter import LANGUAGE_BIAS, TRAITS_BIAS, TRAITS_MATRIX, Adapter
+from earmark.language.adapter import LANGUAGE_BIAS, TRAITS_BIAS, TRAITS_CENTRE, TRAITS_MATRIX, Adapter
 from earmark.runtime import load_graph
 from earmark.units import FRAME_SAMPLES, RATE, Floats
 
@@ -20,8 +22,8 @@ class Scores(NamedTuple):
 
     languages: Floats
     """A calibrated log-likelihood for each of `CODES`."""
-    traits: Floats | None = None
-    """Logits of the genders and then the ages, if the adapter has a head for them."""
+    traits: Mapping[str, Floats] = {}
+    """The probabilities of `gender` and `age`, if the adapter has a head for them."""
 
 
 class Whisper:
@@ -29,14 +31,16 @@ class Whisper:
 
     def __init__(self, graph: Path, adapter: Adapter) -> None:
         self._session = load_graph(graph)
-        self._trust, self._tensors = adapter.card.trust, adapter.tensors
+        self._card, self._tensors = adapter.card, adapter.tensors
 
     def look(self, samples: Floats) -> Scores:
-        logits, voice = self.raw(samples)
-        languages = (logits + self._tensors.get(LANGUAGE_BIAS, 0)) * self._trust.after(len(samples) / RATE)
-        if TRAITS_MATRIX not in self._tensors:
+        (logits, voice), tensors, seconds = self.raw(samples), self._tensors, len(samples) / RATE
+        languages = (logits + tensors.get(LANGUAGE_BIAS, 0)) * self._card.trust.after(seconds)
+        if not (heads := self._card.traits):
             return Scores(languages)
-        return Scores(languages, voice @ self._tensors[TRAITS_MATRIX] + self._tensors[TRAITS_BIAS])
+        traits = (voice - tensors[TRAITS_CENTRE]) @ tensors[TRAITS_MATRIX] + tensors[TRAITS_BIAS]
+        sums = dict(zip(("gender", "age"), np.split(seconds * traits, [len(GENDERS)]), strict=True))
+        return Scores(languages, {name: head.probabilities(sums[name], seconds) for name, head in heads.items()})
 
     def raw(self, samples: Floats) -> tuple[Floats, Floats]:
         """Whisper's own logits, and statistics of its early layers."""

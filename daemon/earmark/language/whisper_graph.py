@@ -22,6 +22,7 @@ _VOICE_LAYERS = 3
 """Later layers keep the words and lose the voice."""
 HEAD_SIZE = 64
 _QUERY_SCALE = HEAD_SIZE**-0.5
+_GELU_DIP = 0.17
 _LARGEST_LEVEL = 63
 """Seven bits: with eight, the sums saturate on processors that lack VNNI."""
 
@@ -133,8 +134,12 @@ class _Builder:
         return self._op("Softmax", self._op("Add", scores, self._log_weights))
 
     def _feed_forward(self, hidden: Value, layer: str) -> Value:
-        wide = self._apply(self._norm(hidden, f"{layer}.final_layer_norm"), self._affine(f"{layer}.fc1"))
-        return self._op("Add", hidden, self._apply(self._op("Gelu", wide), self._affine(f"{layer}.fc2")))
+        """A few tokens are hundreds of times stronger here than the rest, so each is quantised on its own scale."""
+        op, (matrix, bias) = self._op, self._affine(f"{layer}.fc2")
+        wide = op("Gelu", self._apply(self._norm(hidden, f"{layer}.final_layer_norm"), self._affine(f"{layer}.fc1")))
+        peaks = op("Max", op("ReduceMax", wide, [1]), np.array([_GELU_DIP], np.float32))
+        narrow = self._apply(op("Div", wide, peaks), _Affine(matrix, np.zeros_like(bias)))
+        return op("Add", op("Add", hidden, bias), op("Mul", narrow, peaks))
 
     def _norm(self, hidden: Value, name: str) -> Value:
         return self._op("LayerNormalization", hidden, self._weight(f"{name}.weight"), self._weight(f"{name}.bias"))

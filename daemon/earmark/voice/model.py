@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from earmark.card import GRAPH_FILE, Card
 from earmark.events import AGES, GENDERS
 from earmark.features.extractor import Context, Extractor, Recipe
-from earmark.probability import Trust, softmax
+from earmark.probability import Head
 from earmark.runtime import load_graph
 from earmark.units import FRAMES_PER_SECOND, Floats
 
@@ -23,16 +23,6 @@ SECONDS = 0
 GENDER = slice(1, 1 + len(GENDERS))
 AGE = slice(GENDER.stop, GENDER.stop + len(AGES))
 EMBEDDING = slice(AGE.stop, None)
-
-
-class Head(BaseModel, frozen=True):
-    """Calibrates one group of logits."""
-
-    trust: Trust = Trust()
-    bias: list[float] = [0]
-
-    def probabilities(self, summed_logits: Floats, seconds: float | Floats) -> Floats:
-        return softmax(summed_logits * (self.trust.after(seconds) / seconds) + self.bias)
 
 
 class Comparison(BaseModel, frozen=True):

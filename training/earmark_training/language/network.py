@@ -18,6 +18,7 @@ class Look(tf.Module):  # type: ignore[misc]
         self._languages = vocabulary[LANGUAGE_TOKENS].T
         self._start = vocabulary[[START_TOKEN]] + weights["decoder.embed_positions.weight"][0]
         self._encoder, self._decoder = layers(weights, "encoder"), layers(weights, "decoder")
+        weights = {name: array for name, array in weights.items() if array is not vocabulary}
         self._frozen = {
             name: tf.constant(array.T if name.endswith("weight") else array) for name, array in weights.items()
         }
@@ -32,7 +33,7 @@ class Look(tf.Module):  # type: ignore[misc]
         return self.decode(*self.encode(mel))
 
     def encode(self, mel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The encoder's output, the stand-ins last, and the log of each token's weight."""
+        """The encoder's last layer, the stand-ins last, and the log of each token's weight."""
         hidden = mel
         for name, stride in (("encoder.conv1", 1), ("encoder.conv2", 2)):
             padded = tf.pad(hidden, [[0, 0], [1, 1], [0, 0]])
@@ -44,9 +45,10 @@ class Look(tf.Module):  # type: ignore[misc]
         log_weights = tf.concat([tf.zeros(count), self._vector(STAND_IN_LOG_WEIGHTS)], axis=0)
         for layer in self._encoder:
             hidden = self._feed_forward(self._self_attention(hidden, log_weights, layer), layer)
-        return self._norm(hidden, "encoder.layer_norm"), log_weights
+        return hidden, log_weights
 
-    def decode(self, memory: tf.Tensor, log_weights: tf.Tensor) -> tf.Tensor:
+    def decode(self, encoded: tf.Tensor, log_weights: tf.Tensor) -> tf.Tensor:
+        memory = self._norm(encoded, "encoder.layer_norm")
         hidden = tf.tile(self._start, (len(memory), 1))
         for layer in self._decoder:
             value = self._dense(self._norm(hidden, f"{layer}.self_attn_layer_norm"), f"{layer}.self_attn.v_proj")

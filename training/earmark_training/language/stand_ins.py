@@ -14,20 +14,23 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from earmark.language.adapter import Adapter, fingerprint
 from earmark.language.whisper import spectrogram
-from earmark.units import Floats
+from earmark.units import RATE, Floats
 from earmark_training.command import log
+from earmark_training.language.crops import Utterance
 from earmark_training.language.network import Look
 
 _FIRST_POSITION, _POSITIONS = 420, 1500
 """A look's own tokens never reach the first."""
-_COUNTS, _SEEDS = (8, 12, 16), range(4)
+_CROPS, _CROP_SAMPLES = 12, 3 * RATE // 2
+_COUNTS, _SEEDS = (8, 12, 16), range(3)
 _COST_A_TOKEN = 0.002
 """In nats of divergence."""
 
 
-def choose(weights: Mapping[str, Floats], crops: Sequence[Floats]) -> dict[int, float]:
-    """The stand-ins whose answers on these crops, all of one length, are nearest to the padded model's."""
+def choose(weights: Mapping[str, Floats], spoken: Sequence[Utterance]) -> dict[int, float]:
+    """The stand-ins whose answers on a few short crops are nearest to the padded model's."""
     plain = Adapter.plain(fingerprint(weights))
+    crops = [np.resize(samples, _CROP_SAMPLES).astype(np.float32) for _, samples in spoken[:_CROPS]]
     mel = tf.constant(np.array([spectrogram(crop) for crop in crops]))
 
     def look(stand_ins: dict[int, float]) -> Look:
@@ -38,7 +41,7 @@ def choose(weights: Mapping[str, Floats], crops: Sequence[Floats]) -> dict[int, 
     padded = look(dict.fromkeys(positions.tolist(), span))
     encoded = [padded.encode(one[None]) for one in mel]
     wanted = tf.concat([tf.nn.log_softmax(padded.decode(*one)) for one in encoded], axis=0)
-    silence = np.mean([memory[0, -len(positions) :] for memory, _ in encoded], axis=0)
+    silence = np.mean([hidden[0, -len(positions) :] for hidden, _ in encoded], axis=0)
 
     def medoids(count: int, seed: int) -> dict[int, float]:
         clusters = KMeans(count, random_state=seed).fit(silence)

@@ -26,10 +26,10 @@ class Survey(NamedTuple):
 
 
 def survey(whisper: Whisper, spoken: Sequence[Utterance], noises: Sequence[Floats], looks: int, seed: int) -> Survey:
-    """Speakers who have few recordings are heard as often as those who have many."""
+    """Speakers who have few recordings are heard nearly as often as those who have many."""
     rng, cropper = np.random.default_rng(seed), Cropper(spoken)
     recordings = Counter(clip.speaker for clip, _ in spoken)
-    odds = np.array([1 / recordings[clip.speaker] if clip.speaker else 1 for clip, _ in spoken])
+    odds = np.array([recordings[clip.speaker] ** -0.7 if clip.speaker else 1 for clip, _ in spoken])
     rows = np.searchsorted(odds.cumsum(), (np.arange(looks) + 0.5) * odds.sum() / looks)
     seconds, answers = [], []
     for row in track(rows, "Looking"):

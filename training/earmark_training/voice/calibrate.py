@@ -1,20 +1,18 @@
 """Fits the card's calibrations on speakers that the network never heard."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
-from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
 from earmark.audio.resample import resample
 from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
-from earmark.events import AGES, GENDERS
 from earmark.manifest import Clip
-from earmark.probability import Trust
 from earmark.units import HOP_SAMPLES, RATE, Floats
-from earmark.voice.model import AGE, GENDER, SECONDS, Comparison, Head, VoiceCard, VoiceModel
+from earmark.voice.model import AGE, GENDER, SECONDS, Comparison, VoiceCard, VoiceModel
+from earmark_training.heads import AGE_BALANCE, fit_head, gender_classes
 from earmark_training.sources import Source
 
 _CROPS_A_CLIP = 4
@@ -33,12 +31,11 @@ def calibrate(model: VoiceModel, sources: Sequence[Source], seed: int) -> VoiceC
                 rows.append(crop)
     evidence = np.array(rows)
 
-    adults = [clip.gender if clip.age_class != AGES.index("child") else None for clip in clips]
-    genders = [GENDERS.index(gender) if gender else None for gender in adults]
-    ages = [clip.age_class for clip in clips]
+    seconds, genders, ages = evidence[:, SECONDS], gender_classes(clips), [clip.age_class for clip in clips]
+    means = evidence / seconds[:, None]
     fitted = {
-        "gender": _head(evidence, GENDER, genders, clips, balanced=True),
-        "age": _head(evidence, AGE, ages, clips, balanced=False),
+        "gender": fit_head(means[:, GENDER], seconds, genders, clips, balance=1),
+        "age": fit_head(means[:, AGE], seconds, ages, clips, AGE_BALANCE),
         "speaker": _comparison(rng, evidence, clips, lines),
     }
     return model.card.model_copy(update=fitted)
@@ -53,31 +50,6 @@ def _crops(rng: Generator, model: VoiceModel, samples: Floats) -> list[Floats]:
         return []
     lengths = np.exp(rng.uniform(np.log(6), np.log(200), _CROPS_A_CLIP)).astype(int).clip(max=len(spoken))
     return [spoken[rng.integers(len(spoken) - length + 1) :][:length].sum(axis=0) for length in lengths]
-
-
-def _head(evidence: Floats, part: slice, labels: Sequence[int | None], clips: Sequence[Clip], balanced: bool) -> Head:
-    """Each speaker counts once; with `balanced`, so does each class."""
-    known = [row for row, label in enumerate(labels) if label is not None]
-    if not known:
-        return Head()
-    truth = np.array([labels[row] for row in known])
-    crops = Counter(clips[row].speaker for row in known)
-    weights = np.array([1 / crops[clips[row].speaker] for row in known])
-    if balanced:
-        weights /= np.bincount(truth, weights)[truth]
-    logits, seconds = evidence[known, part].astype(float), evidence[known, SECONDS, None].astype(float)
-
-    def head(parameters: Floats) -> Head:
-        limit, half_seconds = np.exp(parameters[:2])
-        return Head(trust=Trust(limit=limit, half_seconds=half_seconds), bias=parameters[2:].tolist())
-
-    def loss(parameters: Floats) -> float:
-        likelihoods = head(parameters).probabilities(logits, seconds)[np.arange(len(truth)), truth]
-        # A few hundred speakers cannot be trusted far with the biases.
-        return float(np.average(-np.log(likelihoods + 1e-3), weights=weights) + 0.02 * np.sum(parameters[2:] ** 2))
-
-    bounds = [(-3, 3)] * (2 + logits.shape[1])
-    return head(minimize(loss, np.zeros(len(bounds)), bounds=bounds).x)
 
 
 def _comparison(rng: Generator, evidence: Floats, clips: Sequence[Clip], lines: Sequence[int]) -> Comparison:

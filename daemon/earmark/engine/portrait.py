@@ -1,0 +1,64 @@
+"""Gender and age as the language looks hear them, which is later than the voice model and better."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from earmark.events import Result, Results
+from earmark.probability import result, softmax
+from earmark.units import Floats
+
+_LOOK_SHARE = {"gender": 0.6, "age": 0.85}
+"""Of the log-probabilities. The voice model has the rest."""
+_FADING = 0.9
+_LEAST = 1e-4
+
+
+class Portrait:
+    """Positions are in hops of speech."""
+
+    def __init__(self) -> None:
+        self._start = 0
+        self._weight = 0.0
+        self._now: dict[str, Floats] = {}
+        """The mean log-probabilities of this turn's looks."""
+        self._finished: dict[str, Floats] = {}
+        """The finished turns' probabilities, each times its length."""
+
+    def saw(self, traits: Mapping[str, Floats], hops: int) -> None:
+        """Looks overlap, so a long one outweighs the shorter ones inside it."""
+        self._weight = _FADING * self._weight + hops**2
+        share = hops**2 / self._weight
+        self._now = {name: (1 - share) * self._now.get(name, 0) + share * _log(p) for name, p in traits.items()}
+
+    def restart(self, position: int) -> None:
+        """Someone else talks from here on."""
+        self._finished = self._until(position)
+        self._start, self._weight, self._now = position, 0, {}
+
+    def refine(self, results: Results) -> Results:
+        """The voice model's results for the person talking now."""
+        return _pooled(results, self._now)
+
+    def overall(self, results: Results, now: int) -> Results:
+        """The voice model's results for the whole stream."""
+        return _pooled(results, {name: _log(sums / sums.sum()) for name, sums in self._until(now).items()})
+
+    def _until(self, end: int) -> dict[str, Floats]:
+        length = max(1, end - self._start)
+        sums = {name: self._finished.get(name, 0) + length * softmax(scores) for name, scores in self._now.items()}
+        return self._finished | sums
+
+
+def _pooled(results: Results, looked: Mapping[str, Floats]) -> Results:
+    def pool(heard: Result, scores: Floats, share: float) -> Result:
+        own = _log(np.array([*heard.probs.values()]))
+        return result([*heard.probs], softmax(own + share * (scores - own)))
+
+    return results | {
+        name: pool(r, scores, _LOOK_SHARE[name]) for name, scores in looked.items() if (r := results[name])
+    }
+
+
+def _log(probabilities: Floats) -> Floats:
+    return np.log(probabilities + _LEAST)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from earmark.language import codes
+from earmark.language.candidates import Candidates
+from tests.support.looks import sounds_like
+
+
+def believe(candidates, scores):
+    return candidates.result(candidates.posterior(scores, candidates.prior))
+
+
+def test_a_language_that_is_no_candidate_is_other():
+    result = believe(Candidates(["en", "es"]), sounds_like("ja"))
+    assert (result.top, list(result.probs)) == ("other", ["en", "es", "other"])
+
+
+@pytest.mark.parametrize(("languages", "expected"), [(["ur", "en"], "ur"), (["ur", "hi"], "hi"), ([], "hi")])
+def test_the_only_candidate_of_a_close_group_gets_its_evidence(languages, expected):
+    assert believe(Candidates(languages), sounds_like("hi")).top == expected
+
+
+def test_a_prior_settles_a_tie_but_not_clear_speech():
+    candidates = Candidates(["en", "es"], {"es": 1})
+    assert believe(candidates, sounds_like("en") + sounds_like("es")).top == "es"
+    assert believe(candidates, sounds_like("en")).top == "en"
+
+
+@pytest.mark.parametrize("languages", [[], ["en"], ["hr", "de", "nn"]])
+@pytest.mark.parametrize("spread", [0, 0.5, 30])
+def test_probabilities_sum_to_one_and_top_is_the_greatest(languages, spread):
+    for scores in np.random.default_rng(0).normal(0, spread, (20, len(codes.CODES))):
+        result = believe(Candidates(languages), scores)
+        assert sum(result.probs.values()) == pytest.approx(1, abs=1e-9)
+        assert result.probs[result.top] == pytest.approx(max(result.probs.values()), abs=0.005)
+        assert min(result.probs.values()) >= 0
+
+
+def test_languages_as_people_type_them():
+    assert codes.parse(" EN, Spanish;pt-BR  zh_CN,,en ") == ("en", "es", "pt", "zh")
+    with pytest.raises(ValueError, match=r"'spansh'; did you mean es \(Spanish\)"):
+        codes.parse("en,spansh")

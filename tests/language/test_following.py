@@ -1,0 +1,96 @@
+"""The judge, given made-up looks at speech whose languages are known."""
+
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+from earmark.engine.judge import Cause, Checkpoint, Judge
+from earmark.engine.speech import SpeechGate
+from earmark.events import Decision, Result, Turn
+from earmark.language.candidates import Candidates
+from earmark.language.codes import CODES
+from earmark.language.whisper import Scores
+from earmark.settings import DecisionSettings
+from earmark.voice.tracker import SpeakerChange
+from tests.support.looks import sounds_like
+
+UNDECIDED = {"gender": Result(top="female", probs={"female": 0.5, "male": 0.5}), "age": None}
+
+
+class Call:
+    """A hop is one sample: the number of its language. A look finds each language by its share of the hops."""
+
+    def __init__(self, languages=("en", "hi", "es"), strength=14):
+        self.events, self.tops, self.looked_hops, self.male = [], [], 0, 0.5
+        self.judge = Judge(Candidates(languages), DecisionSettings(), self.events.append)
+        self._gate, self._strength = SpeechGate(), strength
+
+    def say(self, language, seconds):
+        for _ in range(round(10 * seconds)):
+            self._gate.hear(np.array([CODES.index(language)]), 1)
+            if self._gate.spoken % 5 == 0:
+                self.checkpoint(Cause.SPEECH)
+            self.tops.append(self.judge.tracker.result and self.judge.tracker.result.top)
+        return self
+
+    def checkpoint(self, cause, change=None):
+        self.judge.add(Checkpoint(cause, self._gate.snapshot(), "unknown-1", UNDECIDED, True, change))
+        while (hops := self.judge.wanted) is not None:
+            self.looked_hops += len(hops)
+            languages = np.mean([sounds_like(CODES[number], self._strength) for number in hops], axis=0)
+            self.judge.resume(Scores(languages, {"gender": np.array([1 - self.male, self.male])}))
+        return self.events[-1] if self.events else None
+
+    @property
+    def decisions(self):
+        return [(event.language, event.reason) for event in self.events if isinstance(event, Decision)]
+
+
+def test_clear_speech_is_decided_early_and_once():
+    call = Call().say("es", 60)
+    assert call.decisions == [("es", "confident")]
+    assert call.events[0].speech_seconds <= 1.5
+    assert not call.checkpoint(Cause.END).mixed
+
+
+def test_unclear_speech_waits_for_the_deadline_and_may_be_decided_later():
+    call = Call(strength=0.3).say("es", 10)
+    assert call.decisions == []
+    call.checkpoint(Cause.DEADLINE)
+    call._strength = 14
+    assert call.say("es", 15).decisions == [(None, "deadline"), ("es", "confident")]
+
+
+@pytest.mark.parametrize("greeting", [2, 3, 4.5, 7, 12.5, 600])
+def test_a_change_is_followed_within_four_seconds(greeting):
+    call = Call().say("hi", greeting).say("en", 4)
+    assert call.tops[-1] == "en"
+    end = call.say("en", 8).checkpoint(Cause.END)
+    assert call.decisions == [("hi", "confident"), ("en", "changed")]
+    assert [event.language for event in call.events if isinstance(event, Turn)] == ["hi"]
+    assert end.segments[0].end == pytest.approx(greeting, abs=1.5)
+    assert end.languages["en"] == pytest.approx(12 / (12 + greeting), abs=0.11)
+
+
+def test_a_borrowed_word_is_no_change():
+    call = Call()
+    for _ in range(12):
+        call.say("hi", 6.3).say("en", 0.8)
+    assert [top for top, _ in groupby(call.tops)] == [None, "hi"]
+
+
+def test_going_back_and_forth_is_mixed():
+    call = Call().say("hi", 6).say("en", 6).say("hi", 6)
+    assert call.judge.tracker.mixed
+    assert call.checkpoint(Cause.END).mixed
+
+
+def test_gender_from_looks_follows_the_speaker_and_the_end_counts_both():
+    call = Call()
+    call.male = 0.999
+    assert call.say("en", 9).judge.complete(UNDECIDED)["gender"].probs["male"] > 0.95
+    call.male = 0.001
+    call.say("en", 1).checkpoint(Cause.TURN, SpeakerChange(90, "unknown-1"))
+    assert call.say("en", 2).judge.complete(UNDECIDED)["gender"].probs["female"] > 0.95
+    assert 0.6 < call.checkpoint(Cause.END).results["gender"].probs["male"] < 0.8
