@@ -18,9 +18,9 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
-def classifier():
-    """With default settings. The first use on a machine downloads Whisper."""
-    return Classifier(Settings())
+def classifier(tmp_path_factory):
+    """With default settings, and nobody enrolled. The first use on a machine downloads Whisper."""
+    return Classifier(Settings(data_dir=tmp_path_factory.mktemp("data")))
 
 
 @pytest.fixture(scope="session")

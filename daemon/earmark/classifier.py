@@ -18,6 +18,7 @@ from earmark.language import codes
 from earmark.language.cache import load_whisper
 from earmark.language.whisper import Whisper
 from earmark.settings import Settings
+from earmark.speakers.roster import Roster
 from earmark.units import Floats
 from earmark.voice.model import VoiceModel
 
@@ -41,9 +42,10 @@ class Party(NamedTuple):
 class Classifier:
     """Loads the models once, downloading Whisper if need be. Its methods may run on several threads."""
 
-    def __init__(self, settings: Settings | None = None) -> None:
+    def __init__(self, settings: Settings | None = None, roster: Roster | None = None) -> None:
         self._settings = settings or Settings.load()
         self._voice_model = VoiceModel(self._settings.voice_model)
+        self._roster = roster or Roster(self._settings)
         self._whisper = load_whisper(self._settings)
 
     def classify(self, file: Source, *, languages: Languages = None) -> End:
@@ -96,7 +98,8 @@ class Classifier:
             yield from zip(repeat(party), listener.finish())
 
     def _listener(self, spec: StreamSpec) -> "_Listener":
-        return _Listener(Engine(self._voice_model, self._settings), self._whisper, spec)
+        self._roster.refresh()
+        return _Listener(Engine(self._voice_model, self._settings, self._roster), self._whisper, spec)
 
 
 class _Listener:

@@ -31,6 +31,18 @@ class StreamRefusedError(EarmarkError):
         self.why = why
 
 
+class SpeakerError(EarmarkError):
+    """A voice cannot be enrolled, renamed or removed."""
+
+    def __init__(self, message: str, why: Literal["bad-name", "missing", "taken", "unfit"] = "bad-name") -> None:
+        super().__init__(message)
+        self.why = why
+
+
+class StoreError(EarmarkError):
+    """The file of enrolled voices cannot be read or written."""
+
+
 class CallError(EarmarkError):
     """A call's connection cannot go on. `code` is that of the `status` event which says so."""
 

@@ -18,6 +18,8 @@ class Result(BaseModel):
 
     top: str
     probs: dict[str, float]
+    scores: dict[str, float] = Field({}, exclude_if=lambda scores: not scores)
+    """For the speaker: the cosine to each listed voice that there is one to compare with."""
 
 
 Results: TypeAlias = dict[str, Result | None]

@@ -109,6 +109,12 @@ class LanguageSettings(Section, frozen=True):
     workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
 
 
+class SpeakerSettings(Section, frozen=True):
+    model: str | None = Field(None, min_length=1)
+    prior: float = Field(0.5, gt=0, lt=1)
+    threshold: float = Field(0.4, gt=0, lt=1)
+
+
 class DecisionSettings(Section, frozen=True):
     confidence: float = Field(0.9, gt=0.5, le=1)
     deadline_seconds: float = Field(10, gt=0, allow_inf_nan=False)
@@ -180,6 +186,7 @@ class Settings(BaseSettings):
     max_streams: int = Field(200, ge=1)
     voice_model: Folder = VOICE_MODEL
     cache_dir: Folder | None = None
+    data_dir: Folder | None = None
 
     host: str = "127.0.0.1"
     port: Port = 8765
@@ -188,6 +195,7 @@ class Settings(BaseSettings):
     allowed_origins: Words = ()
 
     language: LanguageSettings = LanguageSettings()
+    speakers: SpeakerSettings = SpeakerSettings()
     decision: DecisionSettings = DecisionSettings()
     routes: Annotated[tuple[Route, ...], BeforeValidator(_tables)] = ()
     calls: CallSettings = CallSettings()
@@ -195,6 +203,12 @@ class Settings(BaseSettings):
     jambonz: JambonzSettings = JambonzSettings()
     webhook: WebhookSettings = WebhookSettings()
     zeromq: ZeroMQSettings = ZeroMQSettings()
+
+    @property
+    def local_url(self) -> str:
+        """Where a program on this machine reaches the daemon."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     @classmethod
     def load(cls, config: Path | None = None, **flags: Any) -> Self:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from earmark.cli import classify, evaluate, lists, serve, tail
+from earmark.cli import classify, evaluate, lists, serve, speakers, tail
 from earmark.errors import EarmarkError
 
 app = App(
@@ -19,6 +19,7 @@ app = App(
 )
 for command in (serve.serve, classify.classify, evaluate.evaluate, tail.tail, lists.devices, lists.languages):
     app.command(command)
+app.command(speakers.app)
 
 
 def main() -> None:

@@ -34,10 +34,12 @@ def evaluate(
 
     from earmark.evaluation import report, run
     from earmark.evaluation.trials import Trials
+    from earmark.manifest import read_manifest
     from earmark.settings import Settings
 
     names = run.measurement_names(only)
-    trials = Trials(run.clips_to_measure(manifest, split), Settings.load(config, languages=languages), most)
+    examples = [clip for clip in read_manifest(manifest) if clip.split == "example" != (split or "").lower()]
+    trials = Trials(run.clips_to_measure(manifest, split), Settings.load(config, languages=languages), most, examples)
     try:
         out.mkdir(parents=True, exist_ok=True)
         console = Console(markup=False, highlight=False)

@@ -26,8 +26,7 @@ def tail(
     from earmark.settings import Settings
 
     settings = Settings.load(config, port=port)
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    url = url or f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+    url = url or settings.local_url
     token = settings.token.get_secret_value() if settings.token else None
     for event in subscribe(url, stream=stream, types=types, token=token):
         if json:

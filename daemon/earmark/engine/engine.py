@@ -9,8 +9,10 @@ from earmark.errors import StreamRefusedError
 from earmark.events import End, Event
 from earmark.language.whisper import Scores
 from earmark.settings import Settings
+from earmark.speakers.roster import Roster
 from earmark.units import Floats
 from earmark.voice.model import VoiceModel
+from earmark.voice.tracker import listen
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +26,10 @@ class Look:
 class Engine:
     """A driver feeds its streams, calls `step` while it finds work, runs the looks and takes the events."""
 
-    def __init__(self, voice_model: VoiceModel, settings: Settings) -> None:
+    def __init__(self, voice_model: VoiceModel, settings: Settings, roster: Roster | None = None) -> None:
+        """Without a roster, nobody is enrolled."""
         self._model, self._settings = voice_model, settings
+        self.roster = roster or Roster(settings)
         self.streams: dict[str, Stream] = {}
         self._events: list[Event] = []
         self._waiting: dict[str, Stream] = {}
@@ -37,7 +41,7 @@ class Engine:
         if spec.id in self.streams:
             raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
         self.check_room()
-        stream = self.streams[spec.id] = Stream(spec, self._model, self._settings, self._events.append)
+        stream = self.streams[spec.id] = Stream(spec, self._model, self.roster, self._settings, self._events.append)
         return stream
 
     def check_room(self, streams: int = 1) -> None:
@@ -50,11 +54,13 @@ class Engine:
         """Advance every stream that has a hop by that hop, as one batch. Returns how many did."""
         batch = [stream for stream in self.streams.values() if stream.has_hop]
         if batch:
-            hops = [stream.intake.take() for stream in batch]
-            speech, evidence = self._model.hear(np.array(hops), [stream.voice_state for stream in batch])
+            hops = np.array([stream.intake.take() for stream in batch])
+            speech, evidence = self._model.hear(hops, [stream.voice_state for stream in batch])
             speech, evidence = speech.mean(axis=1), evidence.sum(axis=1)
+            if talking := [row for row, stream in enumerate(batch) if stream.is_speech(float(speech[row]))]:
+                listen(self.roster, hops[talking], [batch[row].voices for row in talking])
             for row, stream in enumerate(batch):
-                stream.advance(hops[row], float(speech[row]), evidence[row])
+                stream.advance(hops[row].copy(), float(speech[row]), evidence[row])
                 self._skipped += stream.judge.shed_backlog()
         return len(batch)
 

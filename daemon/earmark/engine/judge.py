@@ -5,8 +5,8 @@ wants. So what it concludes depends on the audio alone, and not on how long the 
 """
 
 from collections import deque
-from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from earmark.engine.decider import Decider, Verdict
@@ -44,6 +44,8 @@ class Checkpoint:
     results: Results
     has_audio: bool
     change: SpeakerChange | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+    """At the end: what each `unknown-N` is called by then."""
 
 
 class Judge:
@@ -147,7 +149,7 @@ class Judge:
             End(
                 speech_seconds=speech.spoken / HOPS_PER_SECOND,
                 results={"language": self.tracker.overall(speech.spoken)} | self._traits(checkpoint),
-                segments=list(self._timeline.segments),
+                segments=self._timeline.named_segments(checkpoint.names),
                 languages=self._timeline.language_shares(),
                 mixed=self._timeline.is_mixed,
             )

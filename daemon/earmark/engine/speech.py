@@ -52,9 +52,13 @@ class SpeechGate:
         self.pause = _HOPS_AFTER
         """Hops since the last one of speech."""
 
+    def passes(self, probability: float) -> bool:
+        """Whether the next hop would be speech."""
+        return probability > (_STARTS_ABOVE if self.pause else _STOPS_BELOW)
+
     def hear(self, samples: Floats, probability: float) -> bool:
         """Whether this hop is speech."""
-        is_speech = probability > (_STARTS_ABOVE if self.pause else _STOPS_BELOW)
+        is_speech = self.passes(probability)
         hop = Hop(self._hops, self.spoken, is_speech, samples)
         self.pause = 0 if is_speech else self.pause + 1
         if self.pause > _HOPS_AFTER:

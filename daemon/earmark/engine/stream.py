@@ -11,6 +11,7 @@ from earmark.events import Decision, End, Event, Start, Status, Update
 from earmark.language.candidates import Candidates
 from earmark.routing import choose_route
 from earmark.settings import Settings
+from earmark.speakers.roster import Roster
 from earmark.units import HOPS_PER_SECOND, Floats
 from earmark.voice.model import VoiceModel
 from earmark.voice.tracker import SpeakerChange, VoiceTracker
@@ -33,7 +34,9 @@ class StreamSpec:
 
 
 class Stream:
-    def __init__(self, spec: StreamSpec, model: VoiceModel, settings: Settings, emit: Callable[[Event], None]) -> None:
+    def __init__(
+        self, spec: StreamSpec, model: VoiceModel, roster: Roster, settings: Settings, emit: Callable[[Event], None]
+    ) -> None:
         languages = settings.languages if spec.languages is None else spec.languages
         self.id = spec.id
         self.intake = Intake(spec.rate)
@@ -46,7 +49,7 @@ class Stream:
         self.is_closing = False
         self.has_ended = False
         self._gate = SpeechGate()
-        self._voices = VoiceTracker(model.card)
+        self.voices = VoiceTracker(model.card, roster)
         self._hops_to_decide = math.ceil(settings.decision.deadline_seconds * HOPS_PER_SECOND)
         self._deadline_hop = self._hops_to_decide
         self._publish = emit
@@ -78,7 +81,7 @@ class Stream:
         if not self.is_closing:
             self._forgotten_seconds = self._gate.spoken / HOPS_PER_SECOND
             self._checkpoint(Cause.FORGET)
-            self._voices.end_turn()
+            self.voices.end_turn()
             self._deadline_hop = self.intake.hops_taken + self._hops_to_decide
 
     def report(self, code: str, message: str) -> None:
@@ -97,13 +100,16 @@ class Stream:
             return False
         return self.intake.whole_hops > 0 or (self.is_closing and not self.intake.is_empty)
 
+    def is_speech(self, probability: float) -> bool:
+        """Whether the speaker models must hear the hop before `advance`."""
+        return self._gate.passes(probability)
+
     def advance(self, samples: Floats, speech: float, evidence: Floats) -> None:
         """Take in the hop that `intake` dealt, and what the voice model made of it."""
         for tap in self.taps:
             tap(self.intake.seconds_taken, samples)
-        pause = self._gate.pause
         is_speech = self._gate.hear(samples, speech)
-        change = self._voices.hear(evidence, pause) if is_speech else None
+        change = self.voices.hear(evidence if is_speech else None)
         self._report_bad_audio()
         if self.intake.whole_hops >= 0:  # A last, partial hop is heard but gets no update.
             self._update(samples, speech)
@@ -131,7 +137,7 @@ class Stream:
                 speech=round(speech, 3),
                 speech_seconds=self._gate.spoken / HOPS_PER_SECOND,
                 level=round(10 * math.log10(float(samples @ samples) / len(samples) + _SILENT_POWER), 1),
-                results=self.judge.complete(self._voices.results),
+                results=self.judge.complete(self.voices.results),
                 mixed=self.judge.tracker.mixed,
             )
         )
@@ -141,9 +147,11 @@ class Stream:
             self._checkpoint(Cause.END)
 
     def _checkpoint(self, cause: Cause, change: SpeakerChange | None = None) -> None:
-        results = self._voices.overall() if cause is Cause.END else self._voices.results
+        results, names = (
+            (self.voices.conclude(), self.voices.names()) if cause is Cause.END else (self.voices.results, {})
+        )
         has_audio = self.intake.hops_taken > 0
-        self.judge.add(Checkpoint(cause, self._gate.snapshot(), self._voices.speaker, results, has_audio, change))
+        self.judge.add(Checkpoint(cause, self._gate.snapshot(), self.voices.speaker, results, has_audio, change, names))
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, Decision):

@@ -1,6 +1,8 @@
 """Who spoke when, in which language."""
 
 from collections import Counter, deque
+from collections.abc import Mapping
+from itertools import groupby
 
 from earmark.engine.speech import RecentSpeech
 from earmark.events import Segment
@@ -38,6 +40,12 @@ class Timeline:
         else:
             self.segments.append(segment)
         return segment
+
+    def named_segments(self, names: Mapping[str, str]) -> list[Segment]:
+        """With the names that some labels' voices have been found to have."""
+        renamed = (s.model_copy(update={"speaker": names.get(s.speaker, s.speaker)}) for s in self.segments)
+        runs = (list(run) for _, run in groupby(renamed, lambda segment: (segment.speaker, segment.language)))
+        return [run[0].model_copy(update={"end": run[-1].end}) for run in runs]
 
     def language_shares(self) -> dict[str, float]:
         total = self._hops_by_language.total()

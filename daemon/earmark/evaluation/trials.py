@@ -36,10 +36,14 @@ class NotMeasurableError(EarmarkError):
 
 
 class Trials:
-    def __init__(self, clips: Sequence[Clip], settings: Settings, most: int | None = None) -> None:
-        """`most` limits each class of each measurement, for a quicker and rougher answer."""
+    def __init__(
+        self, clips: Sequence[Clip], settings: Settings, most: int | None = None, examples: Sequence[Clip] = ()
+    ) -> None:
+        """`most` limits each class of each measurement, for a rougher answer. `examples` are only enrolled."""
         # A fixed shuffle, so that any first few are a fair sample.
-        self.clips = sorted(clips, key=lambda clip: zlib.crc32(clip.path.name.encode()))
+        self.clips, self.examples = (
+            sorted(some, key=lambda c: zlib.crc32(c.path.name.encode())) for some in (clips, examples)
+        )
         self.settings, self._most = settings, most
         self._ends: dict[Hashable, End] = {}
         self.samples = lru_cache(1000)(_samples)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from starlette.requests import HTTPConnection
 
 from earmark.assets import FRONTEND
-from earmark.errors import EarmarkError, StreamRefusedError, explain
+from earmark.errors import EarmarkError, SpeakerError, StoreError, StreamRefusedError, explain
 from earmark.server.guard import Guard
 from earmark.server.routes import (
     calls,
@@ -16,6 +16,7 @@ from earmark.server.routes import (
     events,
     listen,
     page,
+    speakers,
     spectrogram,
     status,
     streams,
@@ -23,7 +24,7 @@ from earmark.server.routes import (
 )
 from earmark.server.services import Services
 
-_REFUSAL_STATUS = {"bad-id": 400, "taken": 409, "full": 503}
+_REFUSAL_STATUS = {"bad-id": 400, "taken": 409, "full": 503, "bad-name": 400, "missing": 404, "unfit": 422}
 
 
 class Problem(BaseModel):
@@ -39,12 +40,13 @@ def create_app(services: Services) -> FastAPI:
     app.add_middleware(Guard, settings=services.settings)
     app.add_exception_handler(EarmarkError, _explain)
     app.add_exception_handler(RequestValidationError, _explain)
-    for module in (page, status, events, listen, streams, classify, spectrogram, switches, calls, decisions):
+    for module in (page, status, events, listen, streams, classify, spectrogram, switches, calls, decisions, speakers):
         app.include_router(module.router)
     app.mount("/static", page.Files(directory=FRONTEND))
     return app
 
 
 async def _explain(request: HTTPConnection, error: Exception) -> JSONResponse:
-    code = _REFUSAL_STATUS[error.why] if isinstance(error, StreamRefusedError) else 400
+    code = _REFUSAL_STATUS[error.why] if isinstance(error, StreamRefusedError | SpeakerError) else 400
+    code = 503 if isinstance(error, StoreError) else code
     return JSONResponse({"detail": explain(error) if isinstance(error, RequestValidationError) else str(error)}, code)

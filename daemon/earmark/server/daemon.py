@@ -19,8 +19,10 @@ from earmark.server.hub import Hub
 from earmark.server.language import load_language_model
 from earmark.server.runner import Runner
 from earmark.server.services import Services
+from earmark.server.speakers import follow_store
 from earmark.settings import Settings
 from earmark.sources import check_sources, start_sources
+from earmark.speakers.roster import Roster
 from earmark.voice.model import VoiceModel
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,8 @@ def serve(settings: Settings) -> None:
     webhooks.signing_key(settings.webhook)
     check_sources(settings.sources)
     voice_model, hub = VoiceModel(settings.voice_model), Hub()
+    runner = Runner(voice_model, Roster(settings), settings, hub)
+    runner.roster.refresh()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port, "--port or --host"))
         audiosocket = None
@@ -46,7 +50,7 @@ def serve(settings: Settings) -> None:
             next_port = settings.port and settings.port + 1
             publisher = stack.enter_context(zeromq.publishing(hub, settings.zeromq, next_port))
         loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("").get_loop_factory()))
-        loop.run(_run(settings, Runner(voice_model, settings, hub), hub, listener, audiosocket, publisher))
+        loop.run(_run(settings, runner, hub, listener, audiosocket, publisher))
 
 
 async def _run(
@@ -61,6 +65,7 @@ async def _run(
         services = Services(settings, hub, runner, Health(), group, publisher)
         running = group.create_task(runner.run())
         loading = services.spawn(load_language_model(settings, runner, services.health))
+        services.spawn(follow_store(runner.roster, services.health))
         server = _Server(services)
         # A cached model is worth a moment: the first streams then miss no look.
         await asyncio.wait([loading], timeout=_CACHED_LOAD_SECONDS)

@@ -13,6 +13,7 @@ from earmark.server import metrics
 from earmark.server.feed import Feed
 from earmark.server.hub import Hub
 from earmark.settings import Settings
+from earmark.speakers.roster import Roster
 from earmark.units import HOPS_PER_SECOND
 from earmark.voice.model import VoiceModel
 
@@ -24,8 +25,9 @@ _LONGEST_ID = 128
 
 
 class Runner:
-    def __init__(self, voice_model: VoiceModel, settings: Settings, hub: Hub) -> None:
-        self._engine = Engine(voice_model, settings)
+    def __init__(self, voice_model: VoiceModel, roster: Roster, settings: Settings, hub: Hub) -> None:
+        self.voice_model, self.roster = voice_model, roster
+        self._engine = Engine(voice_model, settings, roster)
         self._settings, self._hub = settings, hub
         self._whisper: Whisper | None = None
         self._workers = ThreadPoolExecutor(settings.language.workers, "look")

@@ -37,8 +37,6 @@ class Analyst:
 
     @contextmanager
     def admitted(self) -> Iterator[None]:
-        if not self._services.health.is_ready:
-            raise HTTPException(503, self._services.health.parts["language"].message)
         if self._admitted >= MOST_AT_ONCE:
             raise HTTPException(429, f"{MOST_AT_ONCE} uploads are being analysed already; try again soon")
         self._admitted += 1
@@ -62,7 +60,7 @@ class Analyst:
     @cached_property
     def classifier(self) -> Classifier:
         """For the work's use alone, since loading it would block the event loop."""
-        return Classifier(self._services.settings)
+        return Classifier(self._services.settings, self._services.runner.roster)
 
 
 async def _admitted(request: Request, services: Injected) -> AsyncIterator[Analyst]:
@@ -74,7 +72,16 @@ async def _admitted(request: Request, services: Injected) -> AsyncIterator[Analy
         yield state.analyst
 
 
-Admitted = Annotated[Analyst, Depends(_admitted)]
+AdmittedForVoices = Annotated[Analyst, Depends(_admitted)]
+
+
+async def _with_language(analyst: AdmittedForVoices, services: Injected) -> Analyst:
+    if not services.health.is_ready:
+        raise HTTPException(503, services.health.parts["language"].message)
+    return analyst
+
+
+Admitted = Annotated[Analyst, Depends(_with_language)]
 
 
 async def receive(request: Request) -> io.BytesIO:

@@ -1,22 +1,36 @@
 """Follows the people on one stream: who is talking, and what gender and age they sound."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from earmark.events import AGES, GENDERS, Results
-from earmark.probability import result, softmax
+from earmark.events import AGES, GENDERS, Result, Results
+from earmark.probability import result
+from earmark.speakers.cast import Cast, Identity
+from earmark.speakers.gallery import Gallery, Heard
+from earmark.speakers.model import REST_HOPS, Ear
+from earmark.speakers.roster import Roster
+from earmark.speakers.tally import Tally
 from earmark.units import Floats
 from earmark.voice.model import AGE, GENDER, SECONDS, VoiceCard
-from earmark.voice.turns import TurnDetector
+from earmark.voice.turns import Suspicion, TurnDetector
 
 _NO_RESULTS: Results = {"gender": None, "age": None, "speaker": None}
+_TRAITS = "traits"
+"""The key of the voice model's evidence, beside the speaker models' ids."""
 _ENOUGH_SECONDS = 0.25
-_MOST_VOICES = 32
-"""Past this many, the voice heard longest ago is forgotten."""
-_NEW_VOICE_ODDS = 0.7
-_SAME_VOICE_AGAIN_ODDS = 0.3
-"""A turn can be a false alarm."""
+_REVIEW_HOPS = 2
+_SEARCH_HOPS = 10
+"""A large gallery is searched this seldom. In between, only the nearest voiceprints are scored."""
+_RECENT_VOICES = 2
+_WORTH_SHOWING = 0.05
+_SURELY_THAT_VOICE = 0.9
+_ALWAYS_LISTED, _LEAST_LISTED = 4, 0.001
+_KEEPS_LABEL_HOPS = 20
+"""A label that was shown this long is not given to another voice, even if its own gets a name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,84 +40,178 @@ class SpeakerChange:
     """Who was talking until then."""
 
 
+class _Account(NamedTuple):
+    """One reading of what has been heard, and its probability."""
+
+    weight: float
+    identity: Identity
+    turn: Heard
+
+
+def listen(roster: Roster, hops: Floats, trackers: Sequence["VoiceTracker"]) -> None:
+    """Have every speaker model hear a hop of speech from each stream, as one batch. `hear` must follow."""
+    for model in roster.models(roster.gallery):
+        for tracker in trackers:
+            if model.id not in tracker.ears:
+                tracker.ears[model.id] = model.new_ear()
+        model.hear(hops, [tracker.ears[model.id] for tracker in trackers])
+
+
 class VoiceTracker:
-    def __init__(self, card: VoiceCard) -> None:
-        self._card = card
-        self._turns = TurnDetector(card.speaker)
-        self._voices: dict[str, Floats] = {}
-        """The evidence of finished turns, the latest voice last."""
-        self._voices_seen = 0
+    def __init__(self, card: VoiceCard, roster: Roster) -> None:
+        self._card, self._roster = card, roster
+        self._traits = Tally(AGE.stop)
+        self.ears: dict[str, Ear] = {model.id: model.new_ear() for model in roster.models(Gallery())}
+        self.ears[_TRAITS] = self._traits
+        self._turns = TurnDetector(roster.turn_model.card.within_stream, self.ears[roster.turn_model.id])
+        self._suspicion = Suspicion()
+        self._cast = Cast(roster.model)
+        self._gallery = self._nearest = roster.gallery
+        self._search_at = self._unnamed_hops = self._pause = 0
+        self._label: str | None = None
         self.results = _NO_RESULTS
         """For the person talking now."""
 
     @property
     def speaker(self) -> str:
-        identity = self.results["speaker"]
-        return identity.top if identity else self._new_name
+        """Whose turn it is, until a change is certain."""
+        return self._label or self._cast.next_label
 
-    @property
-    def _new_name(self) -> str:
-        return f"unknown-{self._voices_seen + 1}"
-
-    def hear(self, evidence: Floats, pause_hops: int) -> SpeakerChange | None:
-        """Add a hop of speech that follows so long a pause."""
-        change = None
-        if turn := self._turns.hear(evidence, pause_hops):
-            change = SpeakerChange(turn.end, self._remember(turn.evidence))
-        if self._turns.evidence[SECONDS] >= _ENOUGH_SECONDS:
-            self.results = self._describe(self._turns.evidence)
+    def hear(self, evidence: Floats | None) -> SpeakerChange | None:
+        """Add the voice model's evidence from a hop of speech, or None for a hop without."""
+        if evidence is None:
+            self._hear_silence()
+            return None
+        self._traits.add(evidence[: AGE.stop])
+        self._turns.advance(self._pause)
+        self._pause = 0
+        self._unnamed_hops += self._label == self._cast.next_label
+        if self._label and self._turns.position % _REVIEW_HOPS:
+            return None
+        change, self._suspicion = None, self._turns.suspicion()
+        if self._suspicion.is_certain:
+            hops = self._suspicion.hops
+            change = SpeakerChange(self._turns.position - hops, self._finish_turn(hops))
+        self._review()
         return change
 
     def end_turn(self) -> None:
         """Whoever speaks next is judged afresh."""
-        if (turn := self._turns.cut()).evidence[SECONDS] >= _ENOUGH_SECONDS:
-            self._remember(turn.evidence)
+        self._finish_turn(0)
+        self._rest()
         self.results = _NO_RESULTS
 
-    def overall(self) -> Results:
+    def conclude(self) -> Results:
         """For the whole stream: each voice counts by its share of the speech."""
-        voices = self._voices.copy()
-        if self.results["speaker"]:
-            voices[self.speaker] = self._with_past(self.speaker, self._turns.evidence)
-        if not voices:
+        self._rest()
+        if self._label:
+            self._review()
+        cast = self._cast_until(0)
+        if not cast.voices:
             return _NO_RESULTS
-        evidence = np.array(list(voices.values()))
-        shares = evidence[:, SECONDS] / evidence[:, SECONDS].sum()
-        gender, age = self._traits(evidence)
-        return {
-            "gender": result(GENDERS, shares @ gender),
-            "age": result(AGES, shares @ age),
-            "speaker": result(list(voices), shares),
-        }
+        heard, labels = zip(*cast.voices, strict=True)
+        traits = np.array([voice[_TRAITS] for voice in heard])
+        shares = traits[:, SECONDS] / traits[:, SECONDS].sum()
+        gallery = self._roster.gallery.shortlist(heard)
+        scores = dict(zip(gallery.names, gallery.match(heard).cosines.max(axis=0).tolist(), strict=True))
+        gender, age = self._gender_and_age(traits, shares)
+        return {"gender": gender, "age": age, "speaker": _listed(cast.name(heard, labels, shares, gallery), scores)}
 
-    def _describe(self, turn: Floats) -> Results:
-        identity = result([*self._voices, self._new_name], self._identities(turn))
-        gender, age = self._traits(self._with_past(identity.top, turn))
-        return {"gender": result(GENDERS, gender), "age": result(AGES, age), "speaker": identity}
+    def names(self) -> dict[str, str]:
+        """The labels whose voices have since been recognised or enrolled."""
+        cast = self._cast_until(0)
+        return {voice.label: cast.call(voice, self._roster.gallery) for voice in cast.voices if voice.label}
 
-    def _identities(self, turn: Floats) -> Floats:
-        """The probability of each known voice, then of a new one."""
-        if not self._voices:
-            return np.ones(1)
-        prior = np.full(len(self._voices), 1 / max(1, len(self._voices) - 1))
-        prior[-1] = _SAME_VOICE_AGAIN_ODDS
-        scores = self._card.speaker.same_voice(np.array(list(self._voices.values())), turn) + np.log(prior)
-        return softmax(np.append(scores, np.log(_NEW_VOICE_ODDS)))
+    def evidence(self, label: str | None = None) -> list[Floats]:
+        """About each voice, or each that is now called so. Speech that seems to be the next speaker's is left out."""
+        cast = self._cast_until(self._suspicion.hops if label and self._suspicion.probability > 0.5 else 0)
+        chosen = (voice for voice in cast.voices if label in (None, cast.call(voice, self._roster.gallery)))
+        return [voice.heard[self._roster.model.id] for voice in chosen]
 
-    def _traits(self, evidence: Floats) -> tuple[Floats, Floats]:
-        seconds = evidence[..., SECONDS, None]
+    def _hear_silence(self) -> None:
+        self._pause += 1
+        if self._pause == REST_HOPS:
+            self._rest()
+        if self._label and (self._pause == REST_HOPS or self._gallery is not self._roster.gallery):
+            self._review()
+
+    def _review(self) -> None:
+        turn = {key: ear.turn for key, ear in self.ears.items()}
+        if turn[_TRAITS][SECONDS] < _ENOUGH_SECONDS:
+            return
+        if self._gallery is not self._roster.gallery or self._turns.position >= self._search_at:
+            self._search(turn)
+        accounts = self._accounts(turn)
+        self._label = accounts[0].identity.label
+        probabilities: dict[str, float] = defaultdict(float)
+        for weight, identity, _ in accounts:
+            for label, share in identity.probabilities.items():
+                probabilities[label] += weight * share
+        # A voice's earlier turns say more about it, but only if they are surely its own.
+        traits = [(who.heard if who.certainty > _SURELY_THAT_VOICE else own)[_TRAITS] for _, who, own in accounts]
+        gender, age = self._gender_and_age(np.array(traits), np.array([account.weight for account in accounts]))
+        likeliest = max(accounts, key=lambda account: account.weight)
+        has_evidence = turn[self._roster.model.id][SECONDS] > 0
+        speaker = _listed(probabilities, likeliest.identity.scores) if has_evidence else None
+        self.results = {"gender": gender, "age": age, "speaker": speaker}
+
+    def _accounts(self, turn: Heard) -> list[_Account]:
+        """That the turn goes on and, if it is worth the work, that another has begun."""
+        doubt, hops = self._suspicion.probability, self._suspicion.hops
+        if doubt < _WORTH_SHOWING:
+            return [_Account(1, self._cast.identify(turn, self._nearest), turn)]
+        before = {key: ear.before(hops) for key, ear in self.ears.items()}
+        since = {key: ear.since(hops) for key, ear in self.ears.items()}
+        earlier = self._cast.identify(before, self._nearest)
+        return [
+            _Account(1 - doubt, earlier, turn),
+            _Account(doubt, self._cast_after(earlier).identify(since, self._nearest), since),
+        ]
+
+    def _search(self, turn: Heard) -> None:
+        self._gallery = self._roster.gallery
+        recent = [voice.heard for voice in self._cast.voices[-_RECENT_VOICES:]]
+        self._nearest = self._gallery.shortlist([turn, *recent])
+        self._search_at = self._turns.position + min(_SEARCH_HOPS, round(10 * turn[_TRAITS][SECONDS]))
+
+    def _finish_turn(self, hops_ago: int) -> str:
+        turn, label = {key: ear.split(hops_ago) for key, ear in self.ears.items()}, self.speaker
+        if turn[_TRAITS][SECONDS] >= _ENOUGH_SECONDS:
+            identity = self._cast.identify(turn, self._nearest)
+            self._cast, label = self._cast_after(identity), identity.label
+        self._turns.begin_turn(hops_ago)
+        self._suspicion, self._label = Suspicion(), None
+        self._search_at = self._unnamed_hops = 0
+        return label
+
+    def _cast_until(self, hops_ago: int) -> Cast:
+        """As if the turn had ended then."""
+        turn = {key: ear.before(hops_ago) for key, ear in self.ears.items()}
+        if turn[_TRAITS][SECONDS] < _ENOUGH_SECONDS:
+            return self._cast
+        return self._cast_after(self._cast.identify(turn, self._nearest))
+
+    def _cast_after(self, identity: Identity) -> Cast:
+        return self._cast.after(identity, keeps_label=self._unnamed_hops >= _KEEPS_LABEL_HOPS)
+
+    def _rest(self) -> None:
+        for ear in self.ears.values():
+            ear.rest()
+
+    def _gender_and_age(self, traits: Floats, weights: Floats) -> tuple[Result, Result]:
+        seconds = traits[:, SECONDS, None]
         return (
-            self._card.gender.probabilities(evidence[..., GENDER], seconds),
-            self._card.age.probabilities(evidence[..., AGE], seconds),
+            result(GENDERS, weights @ self._card.gender.probabilities(traits[:, GENDER], seconds)),
+            result(AGES, weights @ self._card.age.probabilities(traits[:, AGE], seconds)),
         )
 
-    def _with_past(self, name: str, turn: Floats) -> Floats:
-        return turn + self._voices.get(name, 0)
 
-    def _remember(self, turn: Floats) -> str:
-        name = [*self._voices, self._new_name][self._identities(turn).argmax()]
-        self._voices_seen += name not in self._voices
-        self._voices[name] = turn + self._voices.pop(name, 0)
-        if len(self._voices) > _MOST_VOICES:
-            del self._voices[next(iter(self._voices))]
-        return name
+def _listed(probabilities: Mapping[str, float], scores: Mapping[str, float]) -> Result:
+    ranked = sorted(probabilities, key=probabilities.__getitem__, reverse=True)
+    labels = [
+        label for rank, label in enumerate(ranked) if rank < _ALWAYS_LISTED or probabilities[label] >= _LEAST_LISTED
+    ]
+    kept = np.array([probabilities[label] for label in labels])
+    answer = result(labels, kept / kept.sum())
+    answer.scores = {label: round(scores[label], 3) for label in labels if label in scores}
+    return answer

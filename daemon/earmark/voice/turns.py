@@ -1,75 +1,67 @@
 """Notices when another voice takes over."""
 
-from dataclasses import dataclass
+import math
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
-from earmark.units import Floats
-from earmark.voice.model import SECONDS, Comparison
+from earmark.speakers.comparison import Comparison, Profile
+from earmark.speakers.model import Ear
+from earmark.speakers.tally import OPEN_HOPS
 
-_BLOCK_HOPS = 3
-_OPEN_BLOCKS = 14
-"""A change can be placed this far back."""
-_SHORTEST_SIDE_SECONDS = 0.9
+_PLACE_HOPS = 3
+_SHORTEST_SIDE_HOPS = 5
 _PAUSE_HOPS = 2
-_CHANGE_ODDS_IN_SPEECH, _CHANGE_ODDS_AT_PAUSE = 0.003, 0.05
-_CERTAIN_ODDS = 4.0
+_CHANGE_ODDS_IN_SPEECH, _CHANGE_ODDS_AT_PAUSE = 0.003, 0.1
+_CERTAIN_ODDS = 8.0
 
 
-@dataclass(slots=True)
-class _Block:
-    position: int
-    change_odds: float
-    evidence: Floats
-    hops: int = 1
+class Suspicion(NamedTuple):
+    """That the last few hops of speech are another person's."""
 
+    odds: float = 0
+    hops: int = 0
 
-@dataclass(frozen=True, slots=True)
-class FinishedTurn:
-    end: int
-    """A position, in hops of speech."""
-    evidence: Floats
+    @property
+    def probability(self) -> float:
+        return self.odds / (1 + self.odds)
+
+    @property
+    def is_certain(self) -> bool:
+        return self.odds >= _CERTAIN_ODDS
 
 
 class TurnDetector:
     """Tries every recent place for a change, comparing the speech before it with the speech since."""
 
-    def __init__(self, comparison: Comparison) -> None:
-        self._comparison = comparison
-        self._blocks: list[_Block] = []
-        self._position = 0
-        self.evidence: Floats = np.zeros(1)
-        """Of the current turn."""
+    def __init__(self, comparison: Comparison, ear: Ear) -> None:
+        self._comparison, self._ear = comparison, ear
+        self._places: deque[tuple[int, float]] = deque()
+        """Positions, each with the log of its prior odds."""
+        self._turn_start = 0
+        self.position = 0
+        """Hops of speech so far."""
 
-    def hear(self, evidence: Floats, pause_hops: int) -> FinishedTurn | None:
-        """Add a hop of speech that follows so long a pause."""
-        self.evidence = self.evidence + evidence
-        after_pause = pause_hops >= _PAUSE_HOPS
-        if after_pause or not self._blocks or self._blocks[-1].hops == _BLOCK_HOPS:
-            odds = _CHANGE_ODDS_AT_PAUSE if after_pause else _CHANGE_ODDS_IN_SPEECH
-            self._blocks = [*self._blocks[1 - _OPEN_BLOCKS :], _Block(self._position, odds, evidence)]
-        else:
-            self._blocks[-1].evidence = self._blocks[-1].evidence + evidence
-            self._blocks[-1].hops += 1
-        self._position += 1
-        return self._split() if self._position % _BLOCK_HOPS == 0 else None
+    def advance(self, pause_hops: int) -> None:
+        """The ear has heard a hop of speech that followed so long a pause."""
+        if pause_hops >= _PAUSE_HOPS:
+            self._places.append((self.position, math.log(_CHANGE_ODDS_AT_PAUSE)))
+        elif not self._places or self.position - self._places[-1][0] >= _PLACE_HOPS:
+            self._places.append((self.position, math.log(_CHANGE_ODDS_IN_SPEECH)))
+        self.position += 1
+        if self.position - self._places[0][0] > OPEN_HOPS:
+            self._places.popleft()
 
-    def cut(self) -> FinishedTurn:
-        """End the turn here, whatever it sounds like."""
-        turn = FinishedTurn(self._position, self.evidence)
-        self._blocks, self.evidence = [], np.zeros(1)
-        return turn
+    def begin_turn(self, hops_ago: int) -> None:
+        self._turn_start = self.position - hops_ago
 
-    def _split(self) -> FinishedTurn | None:
-        since = np.cumsum([block.evidence for block in reversed(self._blocks)], axis=0, dtype=np.float64)[::-1]
-        before = self.evidence - since
-        places = np.flatnonzero(np.minimum(since[:, SECONDS], before[:, SECONDS]) >= _SHORTEST_SIDE_SECONDS)
-        if not len(places):
-            return None
-        prior = np.array([self._blocks[place].change_odds for place in places])
-        odds = prior * np.exp(-self._comparison.same_voice(before[places], since[places]))
-        if odds.sum() < _CERTAIN_ODDS:
-            return None
-        place = places[odds.argmax()]
-        self._blocks, self.evidence = self._blocks[place:], since[place]
-        return FinishedTurn(self._blocks[0].position, before[place])
+    def suspicion(self) -> Suspicion:
+        earliest, latest = self._turn_start + _SHORTEST_SIDE_HOPS, self.position - _SHORTEST_SIDE_HOPS
+        places = [(self.position - place, prior) for place, prior in self._places if earliest <= place <= latest]
+        if not places:
+            return Suspicion()
+        hops, priors = zip(*places, strict=True)
+        before = np.array([self._ear.before(count) for count in hops])
+        odds = np.exp(priors - self._comparison.same_voice(Profile.of(before), Profile.of(self._ear.turn - before)))
+        return Suspicion(float(odds.sum()), hops[odds.argmax()])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from earmark.evaluation.findings import Finding
-from earmark.evaluation.measurements import changes, decisions, language, speakers, speech, voice
+from earmark.evaluation.measurements import changes, decisions, language, speakers, speech, turns, voice
 from earmark.evaluation.trials import Trials
 
 MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
@@ -22,5 +22,9 @@ MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
     "age": voice.age,
     "children": voice.children,
     "speakers": speakers.verification,
-    "turns": speakers.turns,
+    "naming": speakers.naming,
+    "digits": speakers.digits,
+    "turns": turns.spliced,
+    "one-voice": turns.imagined,
+    "meetings": turns.meetings,
 }

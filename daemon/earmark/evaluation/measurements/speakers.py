@@ -1,102 +1,170 @@
-"""Telling voices apart."""
+"""Telling two voices apart, and naming the enrolled ones."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import combinations, pairwise
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import combinations, islice
 
 import numpy as np
 
-from earmark.audio.resample import resample
+from earmark.errors import SpeakerError
 from earmark.evaluation import lines
-from earmark.evaluation.answers import Answer, calibration_error
+from earmark.evaluation.answers import Answer, accuracy, calibration_error
 from earmark.evaluation.findings import Figure, Finding
 from earmark.evaluation.statistics import equal_error_rate, estimate, share
 from earmark.evaluation.trials import Trials, need
-from earmark.events import End, Update
+from earmark.evaluation.voices import empty_roster, hear
 from earmark.manifest import Clip
-from earmark.units import HOP_SAMPLES, RATE, Floats
-from earmark.voice.model import Comparison
+from earmark.speakers.comparison import Profile
+from earmark.speakers.enrolment import enrol, one_voice
+from earmark.speakers.roster import Roster
+from earmark.units import RATE, Floats
 
-_SETS = ("commonvoice", "speechocean", "korean-talks", "librispeech")
-_CLIPS_A_SPEAKER = 4
+SETS = ("commonvoice", "speechocean", "korean-talks", "librispeech")
+CLIPS_A_SPEAKER = 4
+
 _SECONDS = 3
-_TURN_SECONDS = 6
-_MOST_TALKS = 40
+_ENROLLED, _ENROLMENT_SECONDS = 20, 12
+_SENTENCES, _LONGEST_SENTENCE_SECONDS = 3, 8
+_DIGITS_ENROLLED, _DIGITS_IN_A_ROW = 60, 5
+_STRANGER = "unknown-1"
 
 
 def verification(trials: Trials) -> Finding:
-    groups = _peer_groups(trials)
+    with empty_roster(trials) as roster:
+        silence = roster.model.new_ear().turn
+
+        def embed(audios: Sequence[lines.Audio]) -> Floats:
+            return Profile.of(np.array([sum(one.voices, silence) for one in hear(trials, roster, audios)])).direction
+
+        figures = equal_error_rates(trials, embed)
+    return Finding(
+        title="Speakers: equal error rate",
+        method=f"{_SECONDS} s against {_SECONDS} s, with impostors from the same set and language.",
+        figures=figures,
+    )
+
+
+def equal_error_rates(trials: Trials, embed: Callable[[Sequence[lines.Audio]], Floats]) -> dict[str, Figure]:
+    """Of any system that makes unit vectors."""
+    groups = peer_groups(trials)
     clips = [clip for group in groups for clip in group]
     row = {clip: number for number, clip in enumerate(clips)}
     pairs = [pair for group in groups for pair in combinations(group, 2)]
     same = np.array([one.speaker == other.speaker for one, other in pairs], float)
     firsts, seconds = np.array([(row[one], row[other]) for one, other in pairs]).T
 
-    def evidence(line: lines.Line) -> Floats:
-        return np.array(trials.each(lambda clip: _evidence(trials, trials.audio(clip, line, _SECONDS)), clips))
-
     def error_rate(first: Floats, second: Floats) -> Figure:
-        cosines = Comparison.terms(first[firsts], second[seconds])[:, 0]
+        cosines = np.vecdot(first[firsts], second[seconds])
         return estimate(lambda weights: equal_error_rate(cosines, same, weights), [one.speaker for one, _ in pairs])
 
-    wide, narrow = evidence(lines.wideband), evidence(lines.telephone)
+    wide, narrow = (
+        embed([trials.audio(c, line, _SECONDS) for c in clips]) for line in (lines.wideband, lines.telephone)
+    )
+    return {
+        "wideband": error_rate(wide, wide),
+        "telephone": error_rate(narrow, narrow),
+        "mixed": error_rate(wide, narrow),
+    }
+
+
+def naming(trials: Trials) -> Finding:
+    samples, sentences = {}, {}
+    for speaker, clips in by_speaker(trials.choose(lambda c: c.is_speech and c.speaker, sets=SETS, most=10)).items():
+        rest = iter(clips)
+        if (audios := _first_seconds(trials, rest)) and (later := list(islice(rest, _SENTENCES))):
+            samples[speaker], sentences[speaker] = audios, later
+    speakers = list(samples)
+    size = min(_ENROLLED, len(speakers) // 2)
+    need(speakers[1:], f"two or more speakers, each with {_ENROLMENT_SECONDS} s to enrol and another clip")
+
+    answers, refused = [], []
+    for first in range(0, len(speakers) - size + 1, size):
+        enrolled, others = (speakers * 2)[first : first + size], (speakers * 2)[first + size : first + 2 * size]
+        with empty_roster(trials) as roster:
+            refused += _enrol(trials, roster, {speaker: samples[speaker] for speaker in enrolled})
+            clips = [clip for speaker in (*enrolled, *others) for clip in sentences[speaker]]
+            calls = [trials.audio(clip, lines.telephone, _LONGEST_SENTENCE_SECONDS) for clip in clips]
+            for clip, call in zip(clips, hear(trials, roster, calls), strict=True):
+                truth = clip.speaker if clip.speaker in enrolled else _STRANGER
+                answers.append(Answer.of(clip, truth, call.end.results["speaker"]))
+    known, strangers = [a for a in answers if a.truth != _STRANGER], [a for a in answers if a.truth == _STRANGER]
     return Finding(
-        title="Speakers: equal error rate",
-        method=f"{_SECONDS} s against {_SECONDS} s, with impostors from the same set and language.",
+        title="Speakers: naming",
+        method=f"{size} voices at a time, enrolled from {_ENROLMENT_SECONDS} s of wideband audio. They and as many "
+        "strangers are each heard by telephone for one sentence.",
         figures={
-            "wideband": error_rate(wide, wide),
-            "telephone": error_rate(narrow, narrow),
-            "mixed": error_rate(wide, narrow),
+            "named rightly": accuracy(known, by_class=False),
+            "given another's name": _given_a_wrong_name(known, samples),
+            "strangers given a name": _given_a_wrong_name(strangers, samples),
+            "enrolments refused": share(refused, speakers[: len(refused)]),
+            "calibration error": calibration_error(answers, by_class=False),
         },
     )
 
 
-def turns(trials: Trials) -> Finding:
-    talks: list[tuple[list[Clip], list[Clip]]] = []
-    for group in _peer_groups(trials):
-        by_speaker = defaultdict(list)
-        for clip in group:
-            by_speaker[clip.speaker].append(clip)
-        talks += list(pairwise(clips for clips in by_speaker.values() if len(clips) == _CLIPS_A_SPEAKER))
-    talks = sorted(talks, key=lambda talk: trials.clips.index(talk[0][-1]))[:_MOST_TALKS]
-
-    def listen(talk: tuple[list[Clip], list[Clip]]) -> tuple[list[str], list[Answer]]:
-        first, second = talk
-        parts = [np.concatenate([*map(trials.samples, clips)]) for clips in (first[:2], second, first[2:])]
-        parts = [part[: _TURN_SECONDS * RATE] * (0.05 / (part.std() + 1e-9)) for part in parts]
-        start, stop = np.cumsum([len(part) / RATE for part in parts[:2]])
-        *events, end = trials.events(lines.telephone(np.concatenate(parts)))
-        assert isinstance(end, End)
-        order = [segment.speaker for segment in end.segments]
-        answers = [
-            Answer.of(first[0], f"unknown-{1 + int(start < event.time <= stop)}", event.results["speaker"])
-            for event in events
-            if isinstance(event, Update) and event.speech > 0.5 and event.results["speaker"]
-        ]
-        return [name for before, name in pairwise(["", *order]) if name != before], answers
-
-    orders, answers = zip(*trials.each(listen, need(talks, "four clips each from two named speakers")), strict=True)
-    expected = ["unknown-1", "unknown-2", "unknown-1"]
+def digits(trials: Trials) -> Finding:
+    examples = by_speaker(clip for clip in trials.examples if clip.set == "digits")
+    tests = by_speaker(clip for clip in trials.clips if clip.set == "digits" and clip.speaker in examples)
+    rows = [
+        clips[first:][:_DIGITS_IN_A_ROW] for clips in tests.values() for first in range(0, len(clips), _DIGITS_IN_A_ROW)
+    ]
+    need(rows, "a set `digits` whose speakers are also in a split `example`")
+    with empty_roster(trials) as roster:
+        chosen = {speaker: clips[:_DIGITS_ENROLLED] for speaker, clips in examples.items()}
+        _enrol(
+            trials, roster, {s: [trials.audio(clip, lines.wideband) for clip in clips] for s, clips in chosen.items()}
+        )
+        heard = hear(trials, roster, [lines.wideband(np.concatenate([*map(trials.samples, row)])) for row in rows])
+    answers = [
+        Answer.of(row[0], row[0].speaker, one.end.results["speaker"]) for row, one in zip(rows, heard, strict=True)
+    ]
     return Finding(
-        title="Speakers: turns",
-        method=f"Two speakers of one set and language, A–B–A in turns of up to {_TURN_SECONDS} s, by telephone.",
-        figures={
-            "exactly A–B–A": share([order == expected for order in orders], [a[0].speaker for a, _ in talks]),
-            "calibration error": calibration_error([a for some in answers for a in some], by_class=False),
-        },
+        title="Speakers: digits",
+        method=f"{len(tests)} voices, each enrolled from {_DIGITS_ENROLLED} digits and heard for {_DIGITS_IN_A_ROW} "
+        "others in a row. An answer of unknown counts as wrong.",
+        figures={"named rightly": accuracy(answers)},
     )
 
 
-def _peer_groups(trials: Trials) -> Sequence[list[Clip]]:
+def peer_groups(trials: Trials) -> Sequence[list[Clip]]:
     """Clips of one set and language, in so far as they hold both targets and impostors."""
     groups = defaultdict(list)
-    for clip in trials.choose(lambda clip: clip.is_speech and clip.speaker, sets=_SETS, most=_CLIPS_A_SPEAKER):
+    for clip in trials.choose(lambda clip: clip.is_speech and clip.speaker, sets=SETS, most=CLIPS_A_SPEAKER):
         groups[clip.set, clip.language].append(clip)
     usable = [group for group in groups.values() if 1 < len({clip.speaker for clip in group}) < len(group)]
     return need(usable, "a `speaker` column, with two or more speakers who have several clips")
 
 
-def _evidence(trials: Trials, audio: lines.Audio) -> Floats:
-    samples = resample(audio.samples, audio.rate, RATE)
-    hops = samples[None, : len(samples) // HOP_SAMPLES * HOP_SAMPLES]
-    return trials.voice_model.hear(hops, [trials.voice_model.new_state()])[1][0].sum(axis=0)
+def by_speaker(clips: Iterable[Clip]) -> dict[str, list[Clip]]:
+    groups = defaultdict(list)
+    for clip in clips:
+        groups[clip.speaker].append(clip)
+    return groups
+
+
+def _first_seconds(trials: Trials, clips: Iterable[Clip]) -> list[lines.Audio]:
+    """Enough to enrol, taking no more clips than that needs; or nothing."""
+    audios, wanted = [], _ENROLMENT_SECONDS * RATE
+    for clip in clips:
+        audios.append(lines.wideband(trials.samples(clip)[:wanted]))
+        if not (wanted := wanted - len(audios[-1].samples)):
+            return audios
+    return []
+
+
+def _enrol(trials: Trials, roster: Roster, samples: Mapping[str, Sequence[lines.Audio]]) -> list[bool]:
+    """Whether each was refused. Such a speaker can then only be missed."""
+    hearings = iter(hear(trials, roster, [audio for audios in samples.values() for audio in audios]))
+    refused = []
+    for speaker, audios in samples.items():
+        try:
+            enrol(roster, speaker, one_voice([(speaker, next(hearings).voices) for _ in audios], roster))
+            refused.append(False)
+        except SpeakerError:
+            refused.append(True)
+    roster.refresh()
+    return refused
+
+
+def _given_a_wrong_name(answers: Sequence[Answer], names: Iterable[str]) -> Figure:
+    return share([a.said in names and not a.is_right for a in answers], [a.clip.speaker for a in answers])

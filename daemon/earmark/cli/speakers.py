@@ -1,0 +1,157 @@
+"""`earmark speakers`"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import App
+
+from earmark.cli.options import Config
+from earmark.errors import AudioError, DaemonError, StoreError
+
+if TYPE_CHECKING:
+    from earmark.audio.files import Recording
+    from earmark.speakers.store import Store
+
+app = App(name="speakers", help="Enrol voices, so that they are named. A running daemon follows at once.")
+
+
+@app.command
+def add(name: str, file: list[Path], /, *, config: Config = None, replace: bool = False) -> None:
+    """Enrol a voice from five seconds or more of its speech, or add to one that is enrolled.
+
+    Args:
+        name: Any text.
+        file: Recordings of that person alone, folders of them, or `-` for standard input.
+        replace: Forget what was enrolled under this name.
+    """
+    from earmark.engine import Engine
+    from earmark.settings import Settings
+    from earmark.speakers.comparison import SECONDS
+    from earmark.speakers.enrolment import enrol, hear_recordings
+    from earmark.speakers.roster import Roster
+    from earmark.speakers.store import checked_name
+    from earmark.voice.model import VoiceModel
+
+    name, settings = checked_name(name), Settings.load(config)
+    roster = Roster(settings)
+    evidence = hear_recordings(_recordings(file), Engine(VoiceModel(settings.voice_model), settings, roster))
+    voiceprint = enrol(roster, name, evidence, replace=replace)
+    print(f"{name!r} is enrolled, with {voiceprint.evidence[SECONDS]:.1f} s of speech.")
+
+
+@app.command(name="list")
+def show(*, config: Config = None, json: bool = False) -> None:
+    """List the enrolled voices.
+
+    Args:
+        json: One line of JSON for each.
+    """
+    from earmark.speakers.listing import listing
+    from earmark.wording import printable
+
+    speakers = listing(_store(config))
+    if not speakers:
+        print("Nobody is enrolled. Try `earmark speakers add NAME FILE`.", file=sys.stderr)
+    width = max((len(speaker.name) for speaker in speakers), default=0)
+    for one in speakers:
+        row = f"{one.name:{width}}  {one.seconds:6.1f} s  {one.enrolled_at:%Y-%m-%d}  {one.model} ({one.model_id[:8]})"
+        print(one.model_dump_json() if json else printable(row))
+
+
+@app.command
+def remove(name: str, /, *, config: Config = None) -> None:
+    """Erase a voiceprint."""
+    with _store(config).writing() as contents:
+        contents.remove(name)
+
+
+@app.command
+def rename(name: str, new_name: str, /, *, config: Config = None) -> None:
+    """Give an enrolled voice another name."""
+    with _store(config).writing() as contents:
+        contents.rename(name, new_name)
+
+
+@app.command(name="export")
+def export_voices(file: Path, /, *name: str, config: Config = None) -> None:
+    """Write voiceprints, with the models that made them, to a new file.
+
+    Args:
+        name: By default, everyone.
+    """
+    from earmark.speakers.store import Store
+
+    if file.exists():
+        raise StoreError(f"{file} exists already; choose another name or remove it")
+    print(f"Voices exported: {len(Store(file).copy_from(_store(config), name))}")
+
+
+@app.command(name="import")
+def import_voices(file: Path, /, *name: str, config: Config = None, replace: bool = False) -> None:
+    """Enrol the voices in an exported file.
+
+    Args:
+        name: By default, everyone.
+        replace: Overwrite voices of the same name. Otherwise a clash imports nobody.
+    """
+    from earmark.speakers.store import Store
+
+    if not file.is_file():
+        raise StoreError(f"{file}: no such file")
+    print(f"Voices imported: {len(_store(config).copy_from(Store(file), name, replace=replace))}")
+
+
+@app.command(name="name")
+def name_voice(
+    stream: str, voice: str, name: str, /, *, config: Config = None, port: int | None = None, replace: bool = False
+) -> None:
+    """Enrol a voice that the daemon is hearing now.
+
+    Args:
+        stream: An open stream, such as `mic`.
+        voice: What it is called there, such as `unknown-1`.
+        port: The port of the daemon on this machine.
+        replace: Forget what was enrolled under this name.
+    """
+    from urllib.parse import quote
+
+    import httpx
+
+    from earmark.settings import Settings
+
+    settings = Settings.load(config, port=port)
+    headers = {"Authorization": f"Bearer {settings.token.get_secret_value()}"} if settings.token else {}
+    url = f"{settings.local_url}/v1/streams/{quote(stream, safe='', errors='replace')}/speakers"
+    try:
+        body = {"voice": voice, "name": name, "replace": replace}
+        response = httpx.post(url, json=body, headers=headers, timeout=60, trust_env=False)
+        answer = response.json()
+    except (httpx.HTTPError, ValueError) as error:
+        raise DaemonError(f"cannot reach a daemon at {settings.local_url}: {error}") from error
+    if not response.is_success:
+        raise DaemonError(answer["detail"])
+    print(f"{answer['name']!r} is enrolled, with {answer['seconds']} s of speech.")
+
+
+def _store(config: Path | None) -> "Store":
+    from earmark.settings import Settings
+    from earmark.speakers.roster import store_of
+
+    return store_of(Settings.load(config))
+
+
+def _recordings(paths: list[Path]) -> Iterator["Recording"]:
+    from earmark.audio.files import Recording
+    from earmark.audio.folders import recordings_in
+
+    def fail(error: OSError) -> None:
+        raise AudioError(f"{error.filename}: {error.strerror}")
+
+    for path in paths:
+        if not (files := list(recordings_in(path, fail)) if path.is_dir() else [path]):
+            raise AudioError(f"{path}: holds no recordings")
+        for file in files:
+            with Recording(sys.stdin.buffer if file == Path("-") else file, str(file)) as recording:
+                yield recording

@@ -1,0 +1,105 @@
+"""Enrolment. A name goes in the path or, if a URL would mangle it there, in the query."""
+
+import asyncio
+from collections.abc import Callable, Generator
+from functools import partial
+from pathlib import PurePath
+
+import numpy as np
+from fastapi import APIRouter, HTTPException, Request
+
+from earmark.audio.files import Recording
+from earmark.engine import Engine
+from earmark.server.routes.forms import Form
+from earmark.server.services import Injected, Services
+from earmark.server.uploads import AdmittedForVoices, receive
+from earmark.speakers.enrolment import enrol, hear_recordings
+from earmark.speakers.listing import Speaker, listing
+from earmark.speakers.store import checked_name
+from earmark.units import Floats
+
+router = APIRouter()
+
+_ALL, _ONE = "/v1/speakers", "/v1/speakers/{name:path}"
+_AUDIO_BODY: dict[str, object] = {"requestBody": {"content": {"application/octet-stream": {}}}}
+
+
+@router.get(_ALL)
+def speakers(services: Injected) -> list[Speaker]:
+    """The enrolled voices, by name."""
+    return listing(services.runner.roster.store)
+
+
+@router.get(_ONE)
+def speaker(name: str, services: Injected) -> Speaker:
+    return listing(services.runner.roster.store, name)[0]
+
+
+@router.post(_ALL, status_code=201, openapi_extra=_AUDIO_BODY)
+@router.post(_ONE, status_code=201, openapi_extra=_AUDIO_BODY)
+async def add(
+    name: str,
+    request: Request,
+    services: Injected,
+    analyst: AdmittedForVoices,
+    replace: bool = False,
+    file: str = "upload",
+) -> Speaker:
+    """Enrol the voice in the body's audio or video file. `file` names it, which a headerless format needs."""
+    name, runner = checked_name(name), services.runner
+    upload, engine = await receive(request), Engine(runner.voice_model, services.settings, runner.roster)
+
+    def listen() -> Generator[Floats, None, None]:
+        with upload, Recording(upload, PurePath(file).name) as recording:
+            yield hear_recordings([recording], engine)
+
+    async for (evidence,) in analyst.run(listen(), request):
+        return await _changed(services, name, partial(enrol, runner.roster, name, evidence, replace=replace))
+    raise HTTPException(408, "the request was withdrawn")
+
+
+@router.post("/v1/streams/{stream}/speakers", status_code=201)
+async def name_voice(stream: str, form: Form, services: Injected) -> Speaker:
+    """Enrol a voice of an open stream. Takes `voice`, such as `unknown-1`, `name` and `replace`."""
+    name, voice = checked_name(_text(form, "name")), _text(form, "voice")
+    replace = form.get("replace") in (True, "true")
+    if not (live := services.runner.stream(stream)):
+        raise HTTPException(404, f"no open stream is named {stream!r}; a stream's voices are forgotten at its end")
+    if not (evidence := live.voices.evidence(voice)):
+        raise HTTPException(404, f"no voice on {stream!r} is called {voice!r}")
+    roster = services.runner.roster
+    return await _changed(services, name, lambda: enrol(roster, name, np.sum(evidence, axis=0), replace=replace))
+
+
+@router.patch(_ALL)
+@router.patch(_ONE)
+async def rename(name: str, form: Form, services: Injected) -> Speaker:
+    """Takes `new_name`."""
+    new_name = _text(form, "new_name")
+
+    def work() -> None:
+        with services.runner.roster.store.writing() as contents:
+            contents.rename(name, new_name)
+
+    return await _changed(services, new_name, work)
+
+
+@router.delete(_ALL, status_code=204)
+@router.delete(_ONE, status_code=204)
+def remove(name: str, services: Injected) -> None:
+    with services.runner.roster.store.writing() as contents:
+        contents.remove(name)
+    services.runner.roster.refresh()
+
+
+async def _changed(services: Services, name: str, work: Callable[[], object]) -> Speaker:
+    """The change is in effect on every stream before it is answered."""
+    await asyncio.to_thread(work)
+    await asyncio.to_thread(services.runner.roster.refresh)
+    return await asyncio.to_thread(speaker, name, services)
+
+
+def _text(form: Form, key: str) -> str:
+    if not isinstance(value := form.get(key), str):
+        raise HTTPException(400, f"`{key}` is needed, as text")
+    return value

@@ -1,0 +1,185 @@
+"""The enrolled voices, in one SQLite file that several processes may use at once.
+
+No audio is kept, so a voiceprint is only of use with the model that made it. The file therefore holds those models too.
+"""
+
+import os
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from earmark.errors import SpeakerError, StoreError
+from earmark.speakers.model import ModelFiles
+from earmark.units import Floats
+
+FORMAT = 1
+LONGEST_NAME = 200
+
+_APPLICATION = int.from_bytes(b"Emrk")
+_PATIENCE_SECONDS = 30
+_SCHEMA = (
+    "CREATE TABLE models (id TEXT PRIMARY KEY, name TEXT NOT NULL, card TEXT NOT NULL, graph BLOB NOT NULL)",
+    """CREATE TABLE voices (
+        name TEXT PRIMARY KEY,
+        model TEXT NOT NULL REFERENCES models,
+        evidence BLOB NOT NULL, -- little-endian float32
+        enrolled_at TEXT NOT NULL
+    )""",
+    "CREATE TABLE revision AS SELECT 0 AS token",
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+class Voiceprint(NamedTuple):
+    name: str
+    model: str
+    """The id of the model that made it."""
+    evidence: Floats
+    enrolled_at: datetime
+
+
+def checked_name(text: str) -> str:
+    """The same name however its accents were typed, and without space around it."""
+    name = unicodedata.normalize("NFC", text).strip()
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise SpeakerError(f"a name has 1 to {LONGEST_NAME} characters")
+    if re.search(r"[\0\ud800-\udfff]", name):
+        raise SpeakerError(f"{name!r} is not text in UTF-8")
+    if re.fullmatch(r"unknown-\d+", name):
+        raise SpeakerError(f"{name!r} is a label for voices that are not enrolled; choose another name")
+    return name
+
+
+class Store:
+    """Each method is one transaction on a connection of its own, so any thread may call it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextmanager
+    def reading(self) -> Iterator["Contents"]:
+        """Reading creates nothing: a missing file is an empty store."""
+        with self._explained(), self._transaction(self.path if self.path.exists() else ":memory:", "DEFERRED") as db:
+            if self._is_laid_out(db):
+                yield Contents(db)
+                return
+            with self._transaction(":memory:", "DEFERRED") as empty:
+                yield Contents(_laid_out(empty))
+
+    @contextmanager
+    def writing(self) -> Iterator["Contents"]:
+        with self._explained():
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            # Closing a file drops the whole process's locks on it, so one that exists is left to SQLite.
+            if not self.path.exists():
+                os.close(os.open(self.path, os.O_CREAT, 0o600))
+            with self._transaction(self.path, "IMMEDIATE") as db:
+                yield Contents(db if self._is_laid_out(db) else _laid_out(db))
+                db.execute("DELETE FROM models WHERE id NOT IN (SELECT model FROM voices)")
+                db.execute("UPDATE revision SET token = random()")
+
+    def copy_from(self, source: "Store", names: Sequence[str] = (), *, replace: bool = False) -> list[str]:
+        """Copy the named voices, or all, with their models. A clash copies none."""
+        with source.reading() as theirs:
+            prints = [theirs.voiceprint(name) for name in names] or theirs.voiceprints()
+            models = {model: theirs.model(model) for model in {voiceprint.model for voiceprint in prints}}
+        if not prints:
+            raise SpeakerError(f"{source.path} holds no voices", "missing")
+        with self.writing() as ours:
+            for voiceprint in prints:
+                old = ours.find(voiceprint.name)
+                if old and not replace and not np.array_equal(old.evidence, voiceprint.evidence):
+                    raise SpeakerError(f"{old.name!r} is enrolled already; rename it, or replace it", "taken")
+                ours.put(voiceprint.name, models[voiceprint.model], voiceprint.evidence, voiceprint.enrolled_at)
+        return [voiceprint.name for voiceprint in prints]
+
+    @contextmanager
+    def _transaction(self, path: Path | str, kind: str) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(path, _PATIENCE_SECONDS, isolation_level=None)) as db:
+            # With the default journal, and not a write-ahead log, this leaves no copy of what is removed.
+            db.execute("PRAGMA secure_delete = ON")
+            db.execute(f"BEGIN {kind}")
+            yield db
+            db.commit()
+
+    def _is_laid_out(self, db: sqlite3.Connection) -> bool:
+        if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            return False
+        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+            raise StoreError(f"{self.path} is not a file of Earmark's voices")
+        if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+            raise StoreError(f"{self.path} has format {found}, and this release reads up to {FORMAT}; upgrade Earmark")
+        return True
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise StoreError(f"{self.path}: {error}") from error
+        except OSError as error:
+            raise StoreError(f"{self.path}: {error.strerror}") from error
+
+
+class Contents:
+    """A store, within one transaction."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    @property
+    def revision(self) -> int:
+        """Changes with every write."""
+        return self._db.execute("SELECT token FROM revision").fetchone()[0]
+
+    def voiceprints(self) -> list[Voiceprint]:
+        return [_voiceprint(*row) for row in self._db.execute("SELECT * FROM voices ORDER BY name COLLATE NOCASE")]
+
+    def find(self, name: str) -> Voiceprint | None:
+        row = self._db.execute("SELECT * FROM voices WHERE name = ?", [checked_name(name)]).fetchone()
+        return row and _voiceprint(*row)
+
+    def voiceprint(self, name: str) -> Voiceprint:
+        if found := self.find(name):
+            return found
+        raise SpeakerError(f"nobody is enrolled as {name!r}", "missing")
+
+    def model(self, model: str) -> ModelFiles:
+        return ModelFiles(*self._db.execute("SELECT * FROM models WHERE id = ?", [model]).fetchone())
+
+    def model_names(self) -> dict[str, str]:
+        return dict(self._db.execute("SELECT id, name FROM models"))
+
+    def put(self, name: str, model: ModelFiles, evidence: Floats, enrolled_at: datetime | None = None) -> None:
+        if not self._db.execute("SELECT 1 FROM models WHERE id = ?", [model.id]).fetchone():
+            self._db.execute("INSERT INTO models VALUES (?, ?, ?, ?)", model)
+        when = (enrolled_at or datetime.now(UTC)).isoformat(timespec="seconds")
+        row = checked_name(name), model.id, evidence.astype("<f4").tobytes(), when
+        self._db.execute("REPLACE INTO voices VALUES (?, ?, ?, ?)", row)
+
+    def rename(self, name: str, new_name: str) -> None:
+        old, clash = self.voiceprint(name), self.find(new_name)
+        if clash and clash.name != old.name:
+            raise SpeakerError(f"{clash.name!r} is enrolled already", "taken")
+        self._db.execute("UPDATE voices SET name = ? WHERE name = ?", [checked_name(new_name), old.name])
+
+    def remove(self, name: str) -> None:
+        self._db.execute("DELETE FROM voices WHERE name = ?", [self.voiceprint(name).name])
+
+
+def _laid_out(db: sqlite3.Connection) -> sqlite3.Connection:
+    for statement in _SCHEMA:
+        db.execute(statement)
+    return db
+
+
+def _voiceprint(name: str, model: str, evidence: bytes, enrolled_at: str) -> Voiceprint:
+    return Voiceprint(name, model, np.frombuffer(evidence, "<f4"), datetime.fromisoformat(enrolled_at))

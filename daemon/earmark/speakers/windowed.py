@@ -1,0 +1,90 @@
+"""WeSpeaker's and 3D-Speaker's kind of model, which embeds a few seconds of filterbanks at a time."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from earmark.errors import ModelError
+from earmark.speakers.filterbank import BINS, filterbank
+from earmark.speakers.model import ModelFiles, SpeakerModel
+from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, Floats
+
+_SHORTEST_HOPS = 4
+_WINDOW_HOPS = 30
+_UNSETTLED_HOPS = 20
+"""A window is final once this much speech has followed it: a change of speaker is usually seen by then."""
+_PREVIEW_HOPS = (8, 16, 30)
+"""The lengths at which a turn's beginning is embedded, for an early answer."""
+
+
+class WindowedEar:
+    """The turn is its final windows, and a preview of the speech since."""
+
+    def __init__(self, embed: Callable[[Sequence[Floats]], Floats]) -> None:
+        self._embed = embed
+        self._final = self._preview = embed([])
+        self._hops: list[Floats] = []
+        self._previewed = 0
+
+    @property
+    def turn(self) -> Floats:
+        return self._final + self._preview
+
+    def add(self, hop: Floats) -> None:
+        self._hops.append(hop)
+        if len(self._hops) >= _WINDOW_HOPS + _UNSETTLED_HOPS:
+            window = self._preview if self._previewed == _WINDOW_HOPS else self._embed(self._hops[:_WINDOW_HOPS])
+            self._restart(self._final + window, self._hops[_WINDOW_HOPS:])
+        elif len(self._hops) in _PREVIEW_HOPS and not self._final.any():
+            self.rest()
+
+    def before(self, hops: int) -> Floats:
+        """Too costly to work out for a change that is only suspected."""
+        return self.turn
+
+    def since(self, hops: int) -> Floats:
+        return np.zeros_like(self._final)
+
+    def split(self, hops: int) -> Floats:
+        place = max(0, len(self._hops) - hops)
+        finished = self._final + (self._preview if place == self._previewed else self._embed(self._hops[:place]))
+        self._restart(self._embed([]), self._hops[place:])
+        self.rest()
+        return finished
+
+    def rest(self) -> None:
+        if self._previewed != len(self._hops):
+            self._preview, self._previewed = self._embed(self._hops), len(self._hops)
+
+    def _restart(self, final: Floats, hops: list[Floats]) -> None:
+        self._final, self._hops = final, hops
+        self._preview, self._previewed = self._embed([]), 0
+
+
+class WindowedModel(SpeakerModel[WindowedEar]):
+    def __init__(self, files: ModelFiles) -> None:
+        super().__init__(files)
+        try:
+            self._size = len(self._embedding(np.zeros(_SHORTEST_HOPS * HOP_SAMPLES, np.float32)))
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise ModelError(f"{files.name} must take [batch, frames, {BINS}] filterbanks: {error}") from error
+
+    def new_ear(self) -> WindowedEar:
+        return WindowedEar(self._evidence)
+
+    def hear(self, hops: Floats, ears: Sequence[WindowedEar]) -> None:
+        for ear, hop in zip(ears, hops, strict=True):
+            ear.add(hop)
+
+    def _evidence(self, hops: Sequence[Floats]) -> Floats:
+        if len(hops) < _SHORTEST_HOPS:
+            return np.zeros(2 + self._size)
+        embedding = np.nan_to_num(self._embedding(np.concatenate(hops)))
+        return np.r_[1, 0, embedding / (np.linalg.norm(embedding) + 1e-12)] * len(hops) / HOPS_PER_SECOND
+
+    def _embedding(self, samples: Floats) -> Floats:
+        assert self.card.filterbank
+        features = filterbank(samples, self.card.filterbank)
+        inputs = {self._session.get_inputs()[0].name: (features - features.mean(axis=0))[None]}
+        (embedding,) = self._session.run(None, inputs)[-1]
+        return embedding.reshape(embedding.shape[-1])

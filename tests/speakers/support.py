@@ -1,0 +1,77 @@
+"""Voices through the engine, with no language model."""
+
+import io
+from functools import cache
+from itertools import groupby
+
+import numpy as np
+import soundfile
+
+from earmark import Settings
+from earmark.assets import VOICE_MODEL
+from earmark.audio.files import Recording
+from earmark.engine import Engine, StreamSpec
+from earmark.speakers.enrolment import catch_up, enrol, hear_recordings
+from earmark.units import RATE
+from earmark.voice.model import VoiceModel
+
+voice_model = cache(lambda: VoiceModel(VOICE_MODEL))
+
+
+def silence(seconds):
+    return np.zeros(round(seconds * RATE), np.float32)
+
+
+def talk(*parts):
+    """With a breath after each part."""
+    return np.concatenate([piece for part in parts for piece in (part, silence(0.3))])
+
+
+def wav(*parts):
+    file = io.BytesIO()
+    soundfile.write(file, talk(*parts), RATE, format="wav")
+    return file.getvalue()
+
+
+def engine(roster):
+    return Engine(voice_model(), Settings(), roster)
+
+
+def add(roster, name, *files, replace=False):
+    recordings = (Recording(io.BytesIO(file), f"{number}.wav") for number, file in enumerate(files, 1))
+    voiceprint = enrol(roster, name, hear_recordings(recordings, engine(roster)), replace=replace)
+    roster.refresh()
+    return voiceprint
+
+
+class Live:
+    """An open stream."""
+
+    def __init__(self, roster, rate=RATE):
+        self._engine = engine(roster)
+        self.stream = self._engine.open(StreamSpec("test", rate, "samples"))
+
+    def hear(self, samples):
+        self.stream.feed(samples)
+        return catch_up(self._engine)
+
+    def speaker_after(self, samples):
+        return updates(self.hear(samples))[-1].results["speaker"]
+
+    def end(self):
+        self.stream.close()
+        return catch_up(self._engine)[-1]
+
+
+def heard(roster, samples, rate=RATE):
+    """The events before the end, and the end."""
+    live = Live(roster, rate)
+    return live.hear(samples), live.end()
+
+
+def updates(events):
+    return [event for event in events if event.type == "update"]
+
+
+def order(end):
+    return [speaker for speaker, _ in groupby(segment.speaker for segment in end.segments)]

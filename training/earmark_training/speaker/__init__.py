@@ -1,0 +1,1 @@
+"""The speaker model: Resemblyzer's LSTM, a spectral network beside it, and a projection of both."""

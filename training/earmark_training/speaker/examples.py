@@ -1,0 +1,110 @@
+"""Augmented recordings as the trunk hears them."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+from numpy.random import Generator
+
+from earmark.audio.resample import resample
+from earmark.graph import Graph
+from earmark.runtime import load_graph
+from earmark.speakers.model import REST_HOPS
+from earmark.units import HOP_FRAMES, HOP_SAMPLES, RATE, Floats
+from earmark_training.augment import augment
+from earmark_training.sources import Source
+from earmark_training.speaker.trunk import BANDS, LAYERS, UNITS, add_trunk
+
+_SPEEDS = (1, 0.9, 1.1)
+"""A voice that is slowed or hurried counts as another person's."""
+_MOST_CLIPS_A_SPEAKER = 8
+_FEWEST_HOPS, _MOST_HOPS = 4, 100
+_BATCH = 96
+
+
+class Example(NamedTuple):
+    """The hops of speech in one hearing of one recording."""
+
+    speaker: str
+    speed: float
+    source: int
+    peers: str
+    """Speakers who share this differ in little but their voices."""
+    is_telephone: bool
+    spectra: Floats
+    activations: Floats
+    age: Floats
+
+
+class _Speech(NamedTuple):
+    source: int
+    hops: Floats
+    is_fresh: np.ndarray
+
+
+def hear(
+    sources: Sequence[Source], noises: Sequence[Floats], number: int, seed: int, *, one_room: bool = False
+) -> Iterator[Example]:
+    """Hearings come in pairs of one speed: wideband, then telephone. With `one_room`, peers are augmented alike."""
+    rng = np.random.default_rng([seed, number])
+    speed, is_telephone = _SPEEDS[number // 2 % len(_SPEEDS)], bool(number % 2)
+    graph = Graph()
+    trunk = add_trunk(graph)
+    graph.output("spectra", trunk.spectra, ["streams", HOP_FRAMES, BANDS])
+    graph.output("activations", trunk.activations, ["streams", LAYERS * UNITS])
+    graph.output("age", trunk.age, ["streams", 1])
+    session = load_graph(graph.serialise())
+
+    def room(index: int) -> Generator:
+        peers = zlib.crc32(_peers(sources[index]).encode())
+        return np.random.default_rng([seed, number, peers]) if one_room else rng
+
+    chosen = sorted(_fair_share(rng, sources), key=lambda index: sources[index].speech.sum())
+    speeches = (_speech(room(index), sources, index, noises, speed, is_telephone) for index in chosen)
+    usable = (speech for speech in speeches if len(speech.hops) >= _FEWEST_HOPS)
+    while batch := list(islice(usable, _BATCH)):
+        for speech, outputs in zip(batch, _run(session, batch), strict=True):
+            source = sources[speech.source]
+            yield Example(source.clip.speaker, speed, speech.source, _peers(source), is_telephone, *outputs)
+
+
+def _peers(source: Source) -> str:
+    return f"{source.clip.set or '-'} {source.clip.language}"
+
+
+def _fair_share(rng: Generator, sources: Sequence[Source]) -> Iterator[int]:
+    counts: Counter[str] = Counter()
+    for index in rng.permutation(len(sources)).tolist():
+        clip = sources[index].clip
+        counts[clip.speaker] += 1
+        if clip.is_speech and clip.speaker and counts[clip.speaker] <= _MOST_CLIPS_A_SPEAKER:
+            yield index
+
+
+def _speech(
+    rng: Generator, sources: Sequence[Source], index: int, noises: Sequence[Floats], speed: float, is_telephone: bool
+) -> _Speech:
+    source = sources[index]
+    samples = resample(source.samples.astype(np.float32), round(RATE * speed), RATE)
+    samples = augment(rng, samples, noises, telephone_share=is_telephone).astype(np.float32)
+    hops = samples[: len(samples) // HOP_SAMPLES * HOP_SAMPLES].reshape(-1, HOP_SAMPLES)
+    middles = ((np.arange(len(hops)) + 0.5) * HOP_FRAMES * speed).astype(int)
+    spoken = np.flatnonzero(source.speech.take(middles, mode="clip") > 0.5)[:_MOST_HOPS]
+    return _Speech(index, hops[spoken], np.diff(spoken, prepend=-np.inf) > REST_HOPS)
+
+
+def _run(session: onnxruntime.InferenceSession, batch: Sequence[_Speech]) -> list[list[Floats]]:
+    states = np.zeros((len(batch), session.get_inputs()[1].shape[1]), np.float32)
+    heard: list[list[tuple[Floats, ...]]] = [[] for _ in batch]
+    for hop in range(max(len(speech.hops) for speech in batch)):
+        rows = [row for row, speech in enumerate(batch) if hop < len(speech.hops)]
+        states[[row for row in rows if batch[row].is_fresh[hop]]] = 0
+        inputs = {"samples": np.array([batch[row].hops[hop] for row in rows]), "state": states[rows]}
+        states[rows], *outputs = session.run(["next_state", "spectra", "activations", "age"], inputs)
+        for row, *own in zip(rows, *outputs, strict=True):
+            heard[row].append(tuple(own))
+    return [[np.array(column, np.float16) for column in zip(*hops, strict=True)] for hops in heard]
