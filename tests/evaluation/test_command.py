@@ -1,0 +1,64 @@
+"""`earmark evaluate` on a user's own recordings."""
+
+import json
+
+import pytest
+
+from tests.support.daemon import run
+from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode
+
+MANIFEST = """\
+My calls;;;
+Path;Language;Gender;Set
+
+one.wav;Russian;Female;<b>desk</b>
+two.wav;es;male;<b>desk</b>
+two.wav;es;female;mislabelled
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    encode(RUSSIAN_WOMAN.samples(), tmp_path / "one.wav")
+    encode(SPANISH_MAN.samples(), tmp_path / "two.wav")
+    (tmp_path / "calls.csv").write_text(MANIFEST)
+    return tmp_path
+
+
+def test_it_measures_what_the_labels_allow_and_says_what_they_do_not(classifier, folder):
+    status, output, _ = run("evaluate", "calls.csv", cwd=folder)
+    assert status == 0
+    assert "Skipped age: needs an `age` column" in output
+
+    evaluation = json.loads((folder / "evaluation/evaluation.json").read_text())
+    language, gender = evaluation["findings"]["language"], evaluation["findings"]["gender"]
+    assert sorted(evaluation["candidates"]) == ["es", "ru"]
+    assert language["figures"]["at 3 s"]["value"] == 1
+    assert gender["figures"]["accuracy"]["value"] == 0.75
+    assert gender["details"]["confusion"] == {"female": {"female": 1, "male": 1}, "male": {"male": 1}}
+    assert gender["details"]["classes"]["male"] == pytest.approx(
+        {"count": 1, "precision": 0.5, "recall": 1, "f1": 2 / 3}
+    )
+
+    page = (folder / "evaluation/evaluation.html").read_text()
+    assert "&lt;b&gt;desk" in page
+    assert not any(text in page for text in ("<b>desk", "<script", "src=", "://"))
+
+
+@pytest.mark.parametrize(
+    ("manifest", "options", "cause"),
+    [
+        ("path,language\ngone.wav,en\n", [], "1 of 1 files do not exist"),
+        ("path,language\ncalls.csv,en\n", ["--only", "all-languages"], "calls.csv"),
+        ("path\none.wav\n", ["--only", "gender"], "its labels allow none of these measurements"),
+        (MANIFEST, ["--only", "colour"], "no measurement is called 'colour'"),
+        (MANIFEST, ["--split", "test"], "no rows whose `split` is 'test'"),
+        (MANIFEST, ["--out", "one.wav"], "cannot write to one.wav"),
+    ],
+)
+def test_mistakes_are_explained(folder, manifest, options, cause):
+    (folder / "calls.csv").write_text(manifest)
+    status, _, errors = run("evaluate", "calls.csv", *options, cwd=folder)
+    assert status == 1
+    assert cause in " ".join(errors.split())
+    assert "Traceback" not in errors

@@ -1,0 +1,55 @@
+"""Both training commands, for a few steps, from a manifest to a model that the engine runs."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from earmark import Classifier, Settings
+from earmark.language.adapter import Adapter
+from earmark.manifest import read_manifest
+from tests.support.daemon import run
+from tests.support.needs import CORPUS
+from tests.support.sounds import synthetic_english
+from tests.support.whisper import random_weights, save
+
+
+@pytest.fixture(scope="module")
+def folder(corpus, tmp_path_factory):
+    """The `dev` row has no file, so a command that touched it would fail."""
+    folder = tmp_path_factory.mktemp("training")
+    clips = [clip for clip in read_manifest(CORPUS / "manifest.csv") if clip.split == "train" and clip.gender]
+    rows = [f"{c.path},train,{c.language},{c.speaker},{c.gender}" for c in clips if c.set == "commonvoice"][:24]
+    (folder / "few.csv").write_text("\n".join(["path,split,language,speaker,gender", *rows, "gone.wav,dev,en,x,male"]))
+    return folder
+
+
+def train(folder, kind, options):
+    command = [sys.executable, "-m", f"earmark_training.{kind}"]
+    return run("few.csv", "--out", kind, "--work", "work", *options.split(), cwd=folder, command=command)
+
+
+def test_the_voice_model(folder, classifier):
+    status, _, errors = train(folder, "voice", "--steps 3 --hearings 1")
+    assert status == 0, errors
+    own = Classifier(Settings(voice_model=folder / "voice"))
+    ours, shipped = (
+        [e.speech for e in c.stream_events([synthetic_english(1)], rate=16000) if e.type == "update"]
+        for c in (own, classifier)
+    )
+    assert len(ours) == 10
+    assert ours != shipped
+
+    status, _, errors = train(folder, "voice", "--steps 3")
+    assert status == 1
+    assert "already holds a model" in errors
+
+
+def test_a_language_adapter(folder):
+    model = save(random_weights(), folder / "whisper")
+    status, _, errors = train(folder, "language", f"--steps 2 --looks 40 --model {model}")
+    assert status == 0, errors
+    assert np.abs(Adapter.read(folder / "language").tensors["encoder.layer_norm.bias"]).max() > 0
+    settings = Settings(cache_dir=folder / "cache", language={"model": str(model), "adapter": folder / "language"})
+    *_, end = Classifier(settings).stream_events([synthetic_english(2)], rate=16000)
+    assert end.results["language"] is not None
