@@ -37,6 +37,10 @@ export class LiveView {
     this.#picker.onchange = () => (location.hash = linkTo(this.#picker.value));
   }
 
+  get stream() {
+    return this.#store.get(this.#shownId);
+  }
+
   /** @param {string} wantedId */
   render(wantedId) {
     const stream = this.#choose(wantedId);

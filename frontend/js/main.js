@@ -11,6 +11,7 @@ import { Notices } from "./notices.js";
 import { RecordingView } from "./recording.js";
 import { Store } from "./store.js";
 import { followTheme } from "./theme.js";
+import { Voices } from "./voices.js";
 import { WallboardView } from "./wallboard.js";
 
 /**
@@ -29,7 +30,11 @@ const login = new Login(connection);
 const notices = new Notices(connection, redraw);
 const microphone = new Microphone(
   (stream) => (location.hash = linkTo(stream)),
-  (fault) => (fault ? notices.report(fault, true) : notices.clear()),
+  (fault) => {
+    if (!fault) return notices.clear();
+    notices.report(fault, true);
+    voices.warn(fault);
+  },
 );
 const candidates = new Candidates(connection, () => {
   if (microphone.isOn) microphone.start(candidates.query);
@@ -37,8 +42,15 @@ const candidates = new Candidates(connection, () => {
   redraw();
 });
 const recording = new RecordingView(candidates, notices, redraw);
+const live = new LiveView(store, connection);
+const voices = new Voices(
+  store,
+  microphone,
+  () => live.stream,
+  () => recording.analyseAgain(),
+);
 /** @type {View[]} */
-const views = [new LiveView(store, connection), new WallboardView(store), recording];
+const views = [live, new WallboardView(store), recording];
 
 let view = views[0];
 let argument = "";
@@ -64,11 +76,12 @@ function render() {
   renderedAt = performance.now();
   document.body.dataset.connection = connection.state;
   setText(find(document, "#connection"), CONNECTION_LABELS[connection.state]);
-  const button = find(document, "#microphone");
-  setText(button, microphone.isOn ? "Stop microphone" : "Use microphone");
-  button.classList.toggle("on", microphone.isOn);
-  for (const part of [login, notices, candidates]) part.render();
+  for (const button of document.querySelectorAll("[data-action=microphone]")) {
+    setText(button, microphone.isOn ? "Stop microphone" : "Use microphone");
+    button.classList.toggle("on", microphone.isOn);
+  }
   if (isViewDue) view.render(argument);
+  for (const part of [login, notices, candidates, voices]) part.render();
   isViewDue = false;
 }
 
@@ -100,6 +113,7 @@ async function playDemo() {
 document.addEventListener("click", ({ target }) => {
   const action = target instanceof HTMLElement && target.dataset.action;
   if (action === "demo") playDemo();
+  if (action === "voices") voices.open();
   if (action === "microphone") microphone.isOn ? microphone.stop() : microphone.start(candidates.query);
 });
 addEventListener("hashchange", navigate);

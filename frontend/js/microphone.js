@@ -12,6 +12,8 @@ const CAUSES = new Map([
 ]);
 
 export class Microphone {
+  /** The id of its latest stream. */
+  stream = "";
   /** @type {AbortController | undefined} */
   #session;
   #opened;
@@ -72,7 +74,7 @@ export class Microphone {
     track.onended = () => fail("it was unplugged, or its permission was withdrawn");
     await context.audioWorklet.addModule(new URL("capture.worklet.js", import.meta.url));
 
-    const stream = `browser-${crypto.randomUUID().slice(0, 4)}`;
+    const stream = (this.stream = `browser-${crypto.randomUUID().slice(0, 4)}`);
     const socket = openSocket("v1/listen", { ...query, stream, rate: context.sampleRate, encoding: "f32le" });
     atStop(() => socket.close());
     socket.onclose = () => fail("the daemon is full, or cannot be reached");

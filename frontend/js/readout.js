@@ -33,6 +33,8 @@ export function showReadout(root, stream, hasLanguageModel = true) {
         detail: verdict.detail ?? "",
         note: question === "language" && !isMissing ? decisionNote(stream) : "",
       });
+      const isNameable = question === "speaker" && stream.isOpen && stream.unnamedVoices.includes(result?.top ?? "");
+      find(card, "[data-action=voices]").hidden = !isNameable;
       const most = stream.isOpen ? (LIVE_ROWS.get(question) ?? USUAL_LIVE_ROWS) : Infinity;
       showBars(find(card, ".bars"), question, rows(question, result?.probs ?? {}, most));
     },

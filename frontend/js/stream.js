@@ -83,6 +83,21 @@ export class Stream {
     return [...this.turns, { start, end: last.time, language: null, speaker: last.speaker }];
   }
 
+  /** Those that were heard lately and are not enrolled. */
+  get unnamedVoices() {
+    const voices = new Set([...this.turns.map(({ speaker }) => speaker), this.results.speaker?.top ?? ""]);
+    return [...voices].filter((voice) => /^unknown-\d+$/.test(voice)).sort();
+  }
+
+  /**
+   * Gives a voice's past turns its new name.
+   * @param {string} voice
+   * @param {string} name
+   */
+  rename(voice, name) {
+    for (const past of [...this.turns, ...this.moments]) if (past.speaker === voice) past.speaker = name;
+  }
+
   /**
    * Returns whether the event is news: each new connection repeats the latest ones.
    * @param {StreamEvent} event

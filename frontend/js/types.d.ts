@@ -19,6 +19,7 @@ type End = Envelope<"end"> & { speech_seconds: number; results: Results; segment
 type StreamEvent = Start | Update | Decision | Turn | Status | End;
 
 type StreamState = { start: Start; update?: Update; decision?: Decision; status?: Status; end?: End };
+type Speaker = { name: string; seconds: number };
 type Condition = { state: "ok" | "starting" | "failed"; message: string };
 type DaemonStatus = { parts: Record<string, Condition>; candidates: string[] };
 

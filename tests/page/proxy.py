@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 
 PREFIX = "/tools/earmark"
-_REQUEST = re.compile(rb"(GET|POST) (/\S*) HTTP/1.1\r\n")
+_REQUEST = re.compile(rb"(GET|POST|PATCH|DELETE) (/\S*) HTTP/1.1\r\n")
 
 
 class Proxy(socketserver.ThreadingTCPServer):

@@ -51,7 +51,7 @@ def test_every_view_fits_a_phone(scripted, conversation):
     page.locator(".tile").click()
     assert_fits("[data-view=live] .card")
     assert card(page, "language").bounding_box()["y"] < page.locator(".plot:visible").bounding_box()["y"]
-    page.set_input_files("[type=file]", conversation)
+    page.set_input_files(".drop [type=file]", conversation)
     assert_fits(".segments button")
 
 

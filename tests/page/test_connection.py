@@ -82,7 +82,7 @@ def test_everything_works_behind_a_token_and_a_path_prefix(page, classifier, tmp
         page.get_by_role("link", name="Wallboard").click()
         expect(page.locator("[data-field=skipped]")).not_to_have_text("–")
         soundfile.write(tmp_path / "tone.wav", tone(1000, 1), RATE)
-        page.set_input_files("[type=file]", tmp_path / "tone.wav")
+        page.set_input_files(".drop [type=file]", tmp_path / "tone.wav")
         expect(verdict(page, "language")).to_be_visible()
         wait_for_spectrogram(page)
 

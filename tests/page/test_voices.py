@@ -1,0 +1,101 @@
+import pytest
+import soundfile
+from playwright.sync_api import expect
+
+from earmark.units import RATE
+from tests.page.proxy import Proxy
+from tests.page.support import MARKUP, call, card, verdict, visit
+from tests.support.daemon import wait_for
+
+
+@pytest.fixture(autouse=True)
+def enrolled(daemon):
+    """Gives the names that the daemon has, and leaves it with none."""
+
+    def names():
+        return [speaker["name"] for speaker in daemon.http.get("/v1/speakers").json()]
+
+    yield names
+    for name in names():
+        daemon.http.delete("/v1/speakers", params={"name": name})
+
+
+def open_voices(page):
+    page.get_by_role("button", name="Voices").click()
+    return page.get_by_role("dialog", name="Voices")
+
+
+def enrol_from_file(dialog, name, samples, path):
+    soundfile.write(path, samples, RATE)
+    dialog.get_by_label("Name", exact=True).fill(name)
+    dialog.get_by_role("combobox").select_option("A recording")
+    dialog.get_by_label("Recording of the voice").set_input_files(path)
+    dialog.get_by_role("button", name="Enrol").click()
+
+
+def test_a_live_voice_is_named_renamed_and_deleted(page, daemon, spanish_man, enrolled):
+    with Proxy(daemon) as proxy, call(daemon, "desk #1", languages="en,es") as send:
+        visit(page, proxy.url, stream="desk #1")
+        send(spanish_man)
+        wait_for(
+            lambda: (daemon.http.get("/v1/streams/desk%20%231").json()["update"] or {}).get("time", 0) > 8, "speech"
+        )
+        card(page, "speaker").get_by_role("button", name="Name this voice").click()
+        page.keyboard.type(f"{MARKUP}\n")
+        dialog = page.get_by_role("dialog", name="Voices")
+        expect(dialog.get_by_label("Enrolled name")).to_have_value(MARKUP)
+        send(spanish_man[: 3 * RATE])
+        expect(verdict(page, "speaker")).to_have_text(MARKUP)
+
+        dialog.get_by_label("Enrolled name").fill("../José")
+        page.keyboard.press("Enter")
+        expect(dialog.get_by_role("form", name="../José")).to_be_visible()
+        assert enrolled() == ["../José"]
+
+        page.once("dialog", lambda question: question.dismiss())
+        dialog.get_by_role("button", name="Delete").click()
+        assert enrolled() == ["../José"]
+        page.once("dialog", lambda question: question.accept())
+        dialog.get_by_role("button", name="Delete").click()
+        expect(dialog.get_by_label("Enrolled name")).to_have_count(0)
+        assert (enrolled(), proxy.strays) == ([], [])
+
+
+def test_a_recording_enrols_unless_it_is_too_short_or_someone_elses(page, daemon, korean_woman, spanish_man, tmp_path):
+    page.set_viewport_size({"width": 320, "height": 640})
+    visit(page, daemon.url)
+    dialog = open_voices(page)
+    outcome, replace = dialog.get_by_role("status"), dialog.get_by_role("button", name="Replace")
+    enrol_from_file(dialog, "Desk", spanish_man[: 2 * RATE], tmp_path / "short.wav")
+    expect(outcome).to_contain_text("too little speech")
+    expect(replace).to_be_hidden()
+    enrol_from_file(dialog, "Desk", spanish_man, tmp_path / "him.wav")
+    expect(dialog.get_by_label("Enrolled name")).to_have_value("Desk")
+    enrol_from_file(dialog, "Desk", korean_woman, tmp_path / "her.wav")
+    expect(outcome).to_contain_text("sounds like someone else")
+    assert dialog.evaluate("(box) => box.scrollWidth <= box.clientWidth")
+    replace.click()
+    expect(outcome).to_contain_text("Enrolled Desk")
+
+
+def test_a_chosen_voice_does_not_pass_to_another_stream(scripted):
+    scripted.visit()
+    speaker = {"top": "unknown-1", "probs": {"unknown-1": 1}}
+    for stream in ("first", "second"):
+        scripted.publish(stream, "start")
+        scripted.hear(stream, speaker=speaker)
+        expect(verdict(scripted.page, "speaker")).to_have_text("unknown-1")
+    chosen = open_voices(scripted.page).locator("option:checked")
+    expect(chosen).to_have_text("unknown-1 on first")
+    scripted.publish("first", "end")
+    expect(chosen).to_have_text("Choose…")
+
+
+def test_a_long_list_is_cut_short_and_can_be_searched(page, daemon):
+    speakers = [{"name": f"Agent {number}", "seconds": 9} for number in range(10_000)]
+    page.route("**/v1/speakers", lambda route: route.fulfill(json=speakers))
+    visit(page, daemon.url)
+    dialog = open_voices(page)
+    expect(dialog).to_contain_text("50 of 10,000")
+    dialog.get_by_label("Search the voices").fill("agent 9876")
+    expect(dialog.get_by_label("Enrolled name")).to_have_value("Agent 9876")
