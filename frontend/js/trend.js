@@ -1,7 +1,11 @@
 // A figure's last few minutes, drawn small beside it.
 
+/** Or an idle daemon's jitter would fill the picture. */
+const LEAST_TOP = 0.2;
 const POINTS = 90;
 const STEP_MS = 2000;
+/** An idle page is drawn about once a step, and so can miss one. */
+const BRIDGED_STEPS = 2;
 
 export class Trend {
   #svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
@@ -18,7 +22,7 @@ export class Trend {
   }
 
   /**
-   * Call it as often as you like. A stretch with no call, or no value, is left blank.
+   * Call it as often as you like. A stretch without a value is left blank.
    * @param {number | undefined} value
    */
   add(value) {
@@ -27,11 +31,11 @@ export class Trend {
     this.#points = this.#points.filter(({ step }) => step > now - POINTS);
     if (value !== undefined) this.#points.push({ step: now, value });
 
-    const top = Math.max(...this.#points.map((point) => point.value)) || 1;
+    const top = Math.max(LEAST_TOP, ...this.#points.map((point) => point.value));
     const areas = this.#points.map(({ step, value }, index) => {
       const x = step - now + POINTS - 1;
-      const isFirst = step - this.#points[index - 1]?.step !== 1;
-      const isLast = this.#points[index + 1]?.step - step !== 1;
+      const isFirst = !(step - this.#points[index - 1]?.step <= BRIDGED_STEPS);
+      const isLast = !(this.#points[index + 1]?.step - step <= BRIDGED_STEPS);
       // Each stretch starts and ends below the picture, so that only its top edge shows.
       return `${isFirst ? `M${x} 1` : ""}L${x} ${-value / top}${isLast ? "V1" : ""}`;
     });

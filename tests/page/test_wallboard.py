@@ -61,14 +61,14 @@ def test_a_trend_holds_three_minutes_and_leaves_a_gap_blank(page, daemon):
         """async () => {
             const box = document.createElement("div");
             const trend = new (await import("./static/js/trend.js")).Trend(box);
-            for (const [seconds, value] of [[0, 99], [192, 2], [194, 4], [196, undefined], [198, 1], [199, 7]]) {
+            for (const [seconds, value] of [[0, 99], [188, 2], [192, 4], [196, undefined], [198, 1], [199, 7]]) {
                 performance.now = () => 1000 * seconds;
                 trend.add(value);
             }
             return box.querySelector("path").getAttribute("d");
         }"""
     )
-    assert outline == "M86 1L86 -0.5L87 -1V1M89 1L89 -0.25V1"
+    assert outline == "M84 1L84 -0.5L86 -1V1M89 1L89 -0.25V1"
 
 
 def test_a_hundred_streams_come_and_go_without_growing_the_page(scripted):
