@@ -15,6 +15,7 @@ import { SURE } from "./verdict.js";
  * @property {number} width
  * @property {Moment[][]} runs Unbroken stretches: the page may have missed what lies between them.
  * @property {Segment[]} segments
+ * @property {number[]} marks Where the decisions' lines will be drawn.
  * @property {import("./spectrogram.js").Spectrogram} [spectrogram]
  */
 
@@ -99,7 +100,7 @@ function paintCurve({ pen, x, runs }, height, value, colour, opacity) {
  * @param {"language" | "gender"} question
  */
 function paintProbabilities(scene, height, question) {
-  const { pen, x, runs } = scene;
+  const { pen, x, runs, marks } = scene;
   const notable = new Set();
   /** @type {{label: string, start: number, end: number}[]} */
   const leads = [];
@@ -118,7 +119,16 @@ function paintProbabilities(scene, height, question) {
     paintCurve(scene, height, (moment) => moment[question]?.probs[label] ?? 0, colourOf(question, label), 0.2);
   }
   const middle = height > 60 ? 0.62 * height : height / 2 + 1;
-  for (const { label, start, end } of leads) caption(pen, [nameOf(question, label), label], x(start), x(end), middle);
+  for (const { label, start, end } of leads) {
+    // The name goes in the widest stretch that no decision's line crosses, if it fits there.
+    const name = nameOf(question, label);
+    const [left, right] = [Math.max(0, x(start)), x(end)];
+    const edges = [left, ...marks.filter((mark) => left < mark && mark < right), right];
+    const widths = edges.slice(1).map((edge, index) => edge - edges[index]);
+    const widest = widths.indexOf(Math.max(...widths));
+    const isWritten = caption(pen, [name], edges[widest], edges[widest + 1], middle);
+    if (!isWritten) caption(pen, [name, label], left, right, middle);
+  }
 }
 
 /**
@@ -140,7 +150,7 @@ function paintTurns({ pen, x, segments }, height) {
 }
 
 /**
- * Writes the first of the texts that fits, so that no label depends on its colour.
+ * Writes the first of the texts that fits, so that no label depends on its colour. Returns whether one did.
  * @param {CanvasRenderingContext2D} pen
  * @param {string[]} texts
  * @param {number} left
@@ -153,4 +163,5 @@ function caption(pen, texts, left, right, y) {
   pen.fillStyle = resolve("var(--text)");
   pen.textAlign = "center";
   if (text) pen.fillText(text, (visibleLeft + right) / 2, y);
+  return Boolean(text);
 }

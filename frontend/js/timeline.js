@@ -95,7 +95,8 @@ export class Timeline {
     const width = (this.#width = clientWidth - SCALE_WIDTH);
     /** @param {number} seconds */
     const x = (seconds) => ((seconds - from) / (to - from)) * width;
-    const scene = { pen, x, width, runs: runsOf(stream.moments, width), segments: stream.segments, spectrogram };
+    const marks = stream.decisions.map(({ time }) => x(time));
+    const scene = { pen, x, width, runs: runsOf(stream.moments, width), segments: stream.segments, marks, spectrogram };
     const step = TICK_SECONDS.find((seconds) => x(from + seconds) >= TICK_SPACING) ?? to - from;
     const ticks = [];
     for (let tick = Math.ceil(from / step) * step; tick <= to; tick += step) ticks.push(tick);
