@@ -90,7 +90,8 @@ class Daemon:
         return wait_for(logged, pattern)
 
     def connect(self, path, **options):
-        return connect(f"ws://127.0.0.1:{self.port}{path}", proxy=None, max_queue=None, **options)
+        patient = {"open_timeout": PATIENCE, "ping_timeout": PATIENCE}
+        return connect(f"ws://127.0.0.1:{self.port}{path}", proxy=None, max_queue=None, **patient | options)
 
     def stop(self):
         self.process.terminate()
