@@ -26,9 +26,9 @@ class Call:
         self.judge = Judge(Candidates(languages), DecisionSettings(), self.events.append)
         self._gate, self._strength = SpeechGate(), strength
 
-    def say(self, language, seconds):
+    def say(self, language, seconds, probability=1):
         for _ in range(round(10 * seconds)):
-            self._gate.hear(np.array([CODES.index(language)]), 1)
+            self._gate.hear(np.array([CODES.index(language)]), probability)
             if self._gate.spoken % 5 == 0:
                 self.checkpoint(Cause.SPEECH)
             self.tops.append(self.judge.tracker.result and self.judge.tracker.result.top)
@@ -94,3 +94,9 @@ def test_gender_from_looks_follows_the_speaker_and_the_end_counts_both():
     call.say("en", 1).checkpoint(Cause.TURN, SpeakerChange(90, "unknown-1"))
     assert call.say("en", 2).judge.complete(UNDECIDED)["gender"].probs["female"] > 0.95
     assert 0.6 < call.checkpoint(Cause.END).results["gender"].probs["male"] < 0.8
+
+
+def test_sound_that_barely_passes_for_speech_gets_no_look():
+    call = Call().say("es", 5, probability=0.8)
+    call.checkpoint(Cause.END)
+    assert (call.looked_hops, call.decisions) == (0, [(None, "ended")])

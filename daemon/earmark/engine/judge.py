@@ -88,8 +88,8 @@ class Judge:
             while not self._checkpoints:
                 yield None
             checkpoint = self._checkpoints.popleft()
-            now = checkpoint.speech.spoken
-            self._timeline.notice(checkpoint.speech)
+            speech, now = checkpoint.speech, checkpoint.speech.spoken
+            self._timeline.notice(speech)
             if change := checkpoint.change:
                 self._turn(checkpoint, self.tracker.restart(change.position, keep_expecting=True), change.finished)
                 self._portrait.restart(change.position)
@@ -100,8 +100,7 @@ class Judge:
                 self._forgotten = now
 
             start = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause))
-            scores = None if start is None else (yield checkpoint.speech.samples_since(start))
-            if start is not None and scores is not None:
+            if start is not None and speech.is_clear_since(start) and (scores := (yield speech.samples_since(start))):
                 self._portrait.saw(scores.traits, now - start)
                 if language_change := self.tracker.saw(start, now, scores.languages):
                     self._turn(checkpoint, language_change, checkpoint.speaker)

@@ -9,6 +9,7 @@ import numpy as np
 from earmark.units import HOPS_PER_SECOND, Floats
 
 _STARTS_ABOVE, _STOPS_BELOW = 0.6, 0.4
+_CLEAR_ABOVE, _CLEAR_SHARE = 0.95, 0.3
 _HOPS_BEFORE, _HOPS_AFTER = 2, 2
 """Kept around speech, where soft consonants hide."""
 _KEPT_HOPS = 80
@@ -19,6 +20,7 @@ class Hop(NamedTuple):
     spoken: int
     """How many hops of speech came before it. Trackers count in these, so pauses do not concern them."""
     is_speech: bool
+    is_clear: bool
     samples: Floats
 
 
@@ -33,6 +35,11 @@ class RecentSpeech:
         start = next(i for i, hop in enumerate(self.hops) if hop.is_speech and hop.spoken >= position)
         lead_in = [hop for hop in self.hops[max(0, start - _HOPS_BEFORE) : start] if not hop.is_speech]
         return np.concatenate([hop.samples for hop in (*lead_in, *self.hops[start:])])
+
+    def is_clear_since(self, position: int) -> bool:
+        """Birds and crying can pass the gate, but narrowly. Whisper would name a language for them too."""
+        clear = [hop.is_clear for hop in self.hops if hop.is_speech and hop.spoken >= position]
+        return sum(clear) >= _CLEAR_SHARE * len(clear)
 
     def seconds_around(self, position: int) -> tuple[float, float]:
         """When the speech before a position ended, and when the speech after it began."""
@@ -59,7 +66,7 @@ class SpeechGate:
     def hear(self, samples: Floats, probability: float) -> bool:
         """Whether this hop is speech."""
         is_speech = self.passes(probability)
-        hop = Hop(self._hops, self.spoken, is_speech, samples)
+        hop = Hop(self._hops, self.spoken, is_speech, probability > _CLEAR_ABOVE, samples)
         self.pause = 0 if is_speech else self.pause + 1
         if self.pause > _HOPS_AFTER:
             self._lead_in.append(hop)
