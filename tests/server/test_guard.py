@@ -4,16 +4,10 @@ import pytest
 import zmq
 
 from tests.support import zeromq
-from tests.support.daemon import Daemon, listen, read_until, refusal, run
+from tests.support.daemon import UPGRADE, Daemon, listen, read_until, refusal, run
 
 TOKEN = "correct-horse-battery-staple"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
-UPGRADE = {
-    "Connection": "Upgrade",
-    "Upgrade": "websocket",
-    "Sec-WebSocket-Version": "13",
-    "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
-}
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,27 @@
 from datetime import UTC, datetime
+from socket import create_connection
 
 import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosedOK
 
 from earmark.audio.pcm import decode, encode_mulaw
-from tests.support.daemon import PATIENCE, Daemon, listen, read_until, refusal, wait_for
+from tests.support.daemon import PATIENCE, UPGRADE, Daemon, listen, patched, read_until, refusal, wait_for
 from tests.support.events import answers, assert_same
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, cut_at_random, s16le
 
 SILENT = "/v1/listen?rate=8000&encoding=s16le"
+# With the usual pings and pace it would take half an hour of audio to miss one.
+QUICK_PINGS = patched("""
+import asyncio, functools, uvicorn
+from earmark.server.feed import Feed
+uvicorn.Config = functools.partial(uvicorn.Config, ws_ping_interval=0.05, ws_ping_timeout=1)
+write = Feed.write
+async def write_slowly(*arguments):
+    await asyncio.sleep(0.5)
+    await write(*arguments)
+Feed.write = write_slowly
+""")
 
 
 def test_a_burst_of_audio_cut_anywhere_loses_nothing_and_ends_as_in_the_library(daemon, classifier):
@@ -72,3 +84,41 @@ def test_a_full_daemon_refuses_and_a_sender_of_nothing_is_decided_by_the_clock(c
         assert status == 503
         assert "max_streams" in detail
         assert read_until(socket, "decision")[-1]["reason"] == "no-audio"
+
+
+def test_a_sender_that_hangs_up_after_its_last_byte_is_heard_to_the_end(daemon):
+    with daemon.connect("/v1/listen?rate=8000&encoding=mulaw&stream=hasty") as socket:
+        for _ in range(30):
+            socket.send(b"\xff" * 8000)
+    assert wait_for(lambda: daemon.http.get("/v1/streams/hasty").json()["end"], "the end")["time"] == 30
+
+
+def test_a_sender_that_is_being_slowed_is_kept_and_one_that_has_died_is_not(classifier):
+    with Daemon(command=QUICK_PINGS) as daemon, create_connection(("127.0.0.1", daemon.port)) as dead:
+        headers = "".join(f"{name}: {value}\r\n" for name, value in UPGRADE.items())
+        dead.sendall(f"GET {SILENT}&stream=dead HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n".encode())
+        assert listen(daemon, [bytes(96_000)] * 8, "rate=48000&encoding=s16le")[-1]["time"] == 8
+        wait_for(lambda: daemon.http.get("/v1/streams/dead").json().get("end"), "the end")
+
+
+def test_a_list_may_be_a_repeated_parameter(daemon):
+    """As HTTP libraries write one."""
+    with daemon.connect("/v1/events?stream=repeats&types=start&types=end") as events:
+        listen(daemon, [], "rate=8000&encoding=mulaw&stream=repeats&languages=en&languages=es")
+        start, _ = read_until(events, "end")
+    assert start["candidates"] == ["en", "es"]
+
+    form = {"stream": "repeated-form", "languages": ["en", "es"], "priors": ["en:0.2", "es:0.7"]}
+    daemon.http.post("/v1/rtp", data=form).raise_for_status()
+    daemon.http.delete("/v1/streams/repeated-form")
+    with daemon.connect("/v1/freeswitch?stream=repeated-url&rate=8k&languages=en&languages=es") as call:
+        call.send(bytes(320))
+    for stream in ("repeated-form", "repeated-url"):
+        state = f"/v1/streams/{stream}"
+        wait_for(lambda state=state: daemon.http.get(state).json().get("end"), "the end")
+        assert daemon.http.get(state).json()["start"]["candidates"] == ["en", "es"]
+
+
+def test_audio_sent_as_text_does_not_flood_the_subscribers(daemon):
+    events = listen(daemon, ["AAAA"] * 50)
+    assert [event["code"] for event in events if event["type"] == "status"] == ["bad-message"]

@@ -16,6 +16,12 @@ from websockets.sync.client import connect
 
 EARMARK = (sys.executable, "-m", "earmark")
 PATIENCE = 120
+UPGRADE = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
+}
 
 
 def wait_for(condition, what, seconds=PATIENCE):

@@ -16,6 +16,7 @@ from earmark.server.audiosocket import serve_audiosocket
 from earmark.server.guard import check_exposure
 from earmark.server.health import Health
 from earmark.server.hub import Hub
+from earmark.server.keepalive import PatientWebSocket
 from earmark.server.language import load_language_model
 from earmark.server.runner import Runner
 from earmark.server.services import Services
@@ -97,7 +98,7 @@ class _Server(uvicorn.Server):
     def __init__(self, services: Services) -> None:
         config = uvicorn.Config(
             create_app(services),
-            ws="websockets-sansio",
+            ws=PatientWebSocket,
             ws_max_size=LARGEST_MESSAGE_BYTES,
             ws_per_message_deflate=False,
             lifespan="off",

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, WebSocket
 
 from earmark.events import EVENT, EVENT_TYPES
+from earmark.server.routes.forms import named
 from earmark.server.routes.sockets import converse, until_disconnected
 from earmark.server.services import Injected
 from earmark.server.subscriber import Subscriber
@@ -20,7 +21,8 @@ async def schema() -> dict[str, Any]:
 
 
 @router.websocket("/v1/events")
-async def events(socket: WebSocket, services: Injected, stream: str = "", types: str = "") -> None:
+async def events(socket: WebSocket, services: Injected, stream: str = "") -> None:
+    types = named(socket.query_params).get("types", "")
     wanted = set(types.lower().replace(",", " ").split())
     if unknown := wanted - set(EVENT_TYPES):
         raise HTTPException(400, f"types: no such type {min(unknown)!r}; choose from {', '.join(EVENT_TYPES)}")

@@ -9,6 +9,12 @@ from starlette.requests import ClientDisconnect
 from earmark.telephony.parser import Parameters, json_object
 
 _LARGEST_BODY_BYTES = 64 << 10
+_LISTS = ("languages", "priors", "types")
+
+
+def named(query: QueryParams) -> dict[str, str]:
+    """HTTP libraries write a list as `languages=en&languages=es`."""
+    return {name: ",".join(query.getlist(name)) if name in _LISTS else query[name] for name in query}
 
 
 async def read_body(request: Request) -> bytes:
@@ -27,10 +33,10 @@ async def _parameters(request: Request) -> Parameters:
     body = await read_body(request)
     # `curl -d` labels JSON as a form, so the label says nothing.
     is_json = body.lstrip().startswith((b"{", b"["))
-    fields = json_object(body) if is_json else QueryParams(body.decode(errors="replace"))
+    fields = json_object(body) if is_json else named(QueryParams(body.decode(errors="replace")))
     if fields is None:
         raise HTTPException(400, "the body must be a form or a JSON object")
-    return {**request.query_params, **fields}
+    return {**named(request.query_params), **fields}
 
 
 Form = Annotated[Parameters, Depends(_parameters)]

@@ -10,6 +10,7 @@ from earmark.audio.pcm import Encoding, PcmDecoder
 from earmark.engine import StreamSpec
 from earmark.errors import explain
 from earmark.server.feed import Feed
+from earmark.server.routes.forms import named
 from earmark.server.routes.sockets import converse, until_disconnected
 from earmark.server.services import Injected
 from earmark.server.subscriber import Subscriber
@@ -36,7 +37,7 @@ class _EndMessage(BaseModel):
 @router.websocket("/v1/listen")
 async def listen(socket: WebSocket, services: Injected) -> None:
     try:
-        query = _Query.model_validate(dict(socket.query_params))
+        query = _Query.model_validate(named(socket.query_params))
     except ValidationError as error:
         raise HTTPException(400, explain(error)) from None
     languages = services.settings.languages if query.languages is None else query.languages
@@ -59,7 +60,7 @@ async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder) -> None:
         try:
             _EndMessage.model_validate_json(message["text"])
         except ValidationError:
-            feed.report("bad-message", 'audio goes in binary messages; the only text is {"type":"end"}')
+            feed.report("bad-message", 'audio goes in binary messages; the only text is {"type":"end"}', once=True)
         else:
             feed.close()
             await until_disconnected(socket)

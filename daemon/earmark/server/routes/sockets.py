@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Coroutine
-from contextlib import suppress
 from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect, status
@@ -14,12 +13,15 @@ async def converse(
     socket: WebSocket, subscriber: Subscriber, receiving: Coroutine[Any, Any, None], *, until_end: bool
 ) -> None:
     """Send the subscriber's events while `receiving` reads, until either is done."""
-    tasks = [asyncio.create_task(job) for job in (_send(socket, subscriber, until_end), receiving)]
+    reading = asyncio.create_task(receiving)
+    tasks = [asyncio.create_task(_send(socket, subscriber, until_end)), reading]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in done:
-            with suppress(WebSocketDisconnect):
+            try:
                 task.result()
+            except WebSocketDisconnect:
+                await reading  # What the peer sent before it left is still to be heard.
     finally:
         for task in tasks:
             task.cancel()

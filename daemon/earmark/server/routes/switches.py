@@ -9,6 +9,7 @@ from earmark.errors import CallError, StreamRefusedError
 from earmark.server import metrics
 from earmark.server.call import Call
 from earmark.server.guard import check_twilio
+from earmark.server.routes.forms import named
 from earmark.server.services import Injected, Services
 from earmark.telephony.asterisk import Asterisk
 from earmark.telephony.freeswitch import FreeSwitch, Jambonz
@@ -29,17 +30,17 @@ async def twilio(socket: WebSocket, services: Injected) -> None:
 
 @router.websocket("/v1/asterisk")
 async def asterisk(socket: WebSocket, services: Injected) -> None:
-    await _answer(socket, services, Asterisk(socket.query_params))
+    await _answer(socket, services, Asterisk(named(socket.query_params)))
 
 
 @router.websocket("/v1/freeswitch")
 async def freeswitch(socket: WebSocket, services: Injected) -> None:
-    await _answer(socket, services, FreeSwitch(socket.query_params, _subprotocol(socket)))
+    await _answer(socket, services, FreeSwitch(named(socket.query_params), _subprotocol(socket)))
 
 
 @router.websocket("/v1/jambonz")
 async def jambonz(socket: WebSocket, services: Injected) -> None:
-    await _answer(socket, services, Jambonz(socket.query_params))
+    await _answer(socket, services, Jambonz(named(socket.query_params)))
 
 
 def _subprotocol(socket: WebSocket) -> str | None:
