@@ -14,7 +14,10 @@ from earmark.language import codes
 
 _DECADES = {word: 10 * n + 5 for n, word in enumerate([*AGES[1:-1], "sixties", "seventies", "eighties"], 1)}
 _AGE_WORDS = _DECADES | {"child": 8, "teens": 16, "fourties": 45, "sixties+": 65, "nineties": 95}
+_OLDEST = 120
+"""More is a year of birth, or a code for an unknown age."""
 _SEPARATORS = ",;\t|"
+_LANGUAGE_NAMES = {name.lower() for name in codes.NAMES.values()}
 _GENDER_LETTERS = {"f": "female", "m": "male"}
 _UNKNOWN_CELLS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL"}
 """As R, spreadsheets and databases write them. Not `nan`, which is a language."""
@@ -31,7 +34,7 @@ class Clip(BaseModel, frozen=True):
     language: str = ""
     speaker: str = ""
     gender: Literal["female", "male"] | None = None
-    age: _Amount | None = None
+    age: Annotated[_Amount, Field(le=_OLDEST)] | None = None
     label: str = ""
     """Names a sound that is not speech, unless the row also has a language."""
     seconds: _Amount | None = None
@@ -78,7 +81,10 @@ class Clip(BaseModel, frozen=True):
 @cache
 def _language_code(word: str) -> str:
     """`Spanish` and `es-MX` are `es`. A language that Earmark does not know keeps its label."""
+    parts = re.split(r"\s*[-_+]\s*", word.lower())
     try:
+        if "+" in word or (len(parts) > 1 and set(parts) <= _LANGUAGE_NAMES):  # Mixed speech, and not a locale.
+            return "+".join(codes.parse(parts))
         (code,) = codes.parse(word)
     except ValueError:
         return word.lower()
@@ -106,9 +112,14 @@ def read_manifest(path: Path) -> list[Clip]:
 def _header(lines: list[str], path: Path) -> tuple[int, list[str], str]:
     """The first line with a `path` column: its number, its names and its separator."""
     for number, line in enumerate(lines, 1):
-        splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in _SEPARATORS}
+        try:
+            splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in _SEPARATORS}
+        except csv.Error as error:
+            raise EarmarkError(f"{path}, line {number}: {error}") from error
         separator, cells = max(splits.items(), key=lambda split: len(split[1]))
         if "path" in (names := [cell.strip().lower() for cell in cells]):
+            if repeated := [name for name in Clip.model_fields if names.count(name) > 1]:
+                raise EarmarkError(f"{path}, line {number}: several columns are named `{repeated[0]}`")
             return number, names, separator
     raise EarmarkError(f"{path}: no line names a `path` column")
 
