@@ -39,6 +39,11 @@ def test_samples_in_other_shapes(classifier, speech, expected, convert):
     assert_same(list(classifier.stream_events([convert(speech)], rate=RATE, languages="en,de")), expected)
 
 
+@pytest.mark.parametrize("shape", [np.copy, lambda x: np.stack([x, x], axis=1), lambda x: x.reshape(-1, 320)])
+def test_a_whole_array_at_a_sound_cards_float_rate(classifier, speech, expected, shape):
+    assert_same(list(classifier.stream_events(shape(speech), rate=float(RATE), languages="en,de")), expected)
+
+
 def test_int16_has_its_own_full_scale(classifier):
     _, update, *_ = classifier.stream_events([np.int16(tone(1000, 0.1) * 32768)], rate=RATE)
     assert update.level == -9
@@ -61,7 +66,7 @@ def test_events_come_before_the_audio_ends(classifier):
     [
         ([np.zeros((2, 1600))], {}, r"\[samples, channels\]"),
         ([b"\0\0"], {}, r"\[samples\]"),
-        (np.zeros(1600), {}, r"\[samples\]"),
+        ([[1000, -1000]], {}, "int16 or int32"),
         ([], {"rate": 16}, "sample rate"),
         ([], {"languages": "xx"}, "unknown language"),
     ],

@@ -25,6 +25,7 @@ from earmark.voice.model import VoiceModel
 Samples = NDArray[np.number]
 Languages = str | Iterable[str] | None
 
+_MOST_CHANNELS = 64
 _CUT_OFF_PACKETS = 1
 """A file that was cut short ends in a broken packet, which is not worth a warning."""
 
@@ -65,11 +66,13 @@ class Classifier:
             yield from (event for _, event in self.recording_events(recording, languages=languages))
 
     def stream_events(
-        self, chunks: Iterable[Samples], *, rate: int, languages: Languages = None, stream: str = "stream"
+        self, chunks: Iterable[Samples], *, rate: float, languages: Languages = None, stream: str = "stream"
     ) -> Iterator[Event]:
         """Events as the chunks arrive: floats in -1..1 or integers, as `[samples]` or `[samples, channels]`."""
-        listener = self._listener(StreamSpec(stream, rate, "samples", _candidates(languages)))
-        for chunk in chunks:
+        listener = self._listener(StreamSpec(stream, round(rate), "samples", _candidates(languages)))
+        # Iterating over a whole stereo recording would pass each frame off as two mono samples.
+        is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= _MOST_CHANNELS)
+        for chunk in [chunks] if is_whole else chunks:
             yield from listener.hear(_as_mono(np.asarray(chunk)))
         yield from listener.finish()
 
@@ -134,8 +137,11 @@ def _candidates(languages: Languages) -> tuple[str, ...] | None:
 
 
 def _as_mono(chunk: Samples) -> Floats:
-    if chunk.dtype.kind not in "fi" or chunk.ndim not in (1, 2) or (chunk.ndim == 2 and not 0 < chunk.shape[1] <= 64):
+    has_shape = chunk.ndim == 1 or (chunk.ndim == 2 and 0 < chunk.shape[1] <= _MOST_CHANNELS)
+    if chunk.dtype.kind not in "fi" or not has_shape:
         raise AudioError(f"a chunk must be [samples] or [samples, channels], not {chunk.dtype} {chunk.shape}")
+    if chunk.dtype == np.int64:  # What a list of integers becomes. At that scale, any audio is silence.
+        raise AudioError("64-bit integers do not say their full scale; make them int16 or int32")
     full_scale = 2.0 ** (8 * chunk.itemsize - 1) if chunk.dtype.kind == "i" else 1
     samples: Floats = np.divide(chunk, full_scale, dtype=np.float32)
     return samples if samples.ndim == 1 else mono(samples)
