@@ -60,6 +60,12 @@ def test_as_people_save_it(text):
         ("port = 70000", "port: .* not 70000"),
         ('languages = ["en", "sp"]', "languages: unknown language 'sp'"),
         ("host = localhost", "line 1"),
+        ('public_hosts = ["https://earmark.test"]', "public_hosts: must be host names"),
+        ('public_hosts = ["earmark.test/earmark"]', "public_hosts: must be host names"),
+        ('allowed_origins = ["desk.test"]', "allowed_origins: must be origins"),
+        ('allowed_origins = ["https://desk.test/calls"]', "allowed_origins: must be origins"),
+        ('allowed_origins = ["*"]', "allowed_origins: must be origins"),
+        ('data_dir = "~earmark-data"', "data_dir: ~earmark-data is nobody's home"),
     ],
 )
 def test_a_fault_is_named(text, cause):
@@ -76,3 +82,31 @@ def test_a_wrong_variable_is_not_blamed_on_the_file(monkeypatch):
     monkeypatch.setenv("EARMARK_PORT", "many")
     with pytest.raises(EarmarkError, match=r"^an EARMARK_ variable: port"):
         loaded(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("variable", "cause"),
+    [
+        ("LANGUAGE", "did you mean EARMARK_LANGUAGES"),
+        ("SOURCE", "did you mean EARMARK_SOURCES"),
+        ("TWILIO_AUTH_TOKEN", "did you mean EARMARK_TWILIO__AUTH_TOKEN"),
+        ("WEBHOOK", "did you mean EARMARK_WEBHOOK__URLS"),
+        ("ROUTES", "routes.* JSON"),
+    ],
+)
+def test_a_misspelt_variable_is_named(monkeypatch, variable, cause):
+    monkeypatch.setenv(f"EARMARK_{variable}", "es")
+    with pytest.raises(EarmarkError, match=cause):
+        Settings.load()
+
+
+def test_a_deployments_own_variables_are_left_alone(monkeypatch):
+    for name in ("HOME", "URL", "VERSION", "SERVICE_HOST", "SERVICE_PORT"):
+        monkeypatch.setenv(f"EARMARK_{name}", "x")
+    monkeypatch.setenv("EARMARK_DECISION", '{"confidence": 0.8}')
+    assert Settings.load() == Settings(decision={"confidence": 0.8})
+
+
+@pytest.mark.parametrize("written", ['"García, Ana"', '["Garci\u0301a, Ana "]'])
+def test_a_rule_names_a_speaker_as_the_store_does(written):
+    assert loaded(f'[[routes]]\nname = "vip"\nspeaker = {written}').routes[0].speaker == ("García, Ana",)

@@ -1,15 +1,18 @@
 """Settings: flags, then `EARMARK_*` variables, then config.toml. docs/settings.md describes each."""
 
+import difflib
 import ipaddress
 import json
 import os
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Self
 from xml.etree import ElementTree
 
 import platformdirs
+import pydantic_settings
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -34,9 +37,43 @@ from earmark.errors import SettingsError, explain
 from earmark.events import AGES, EVENT_TYPES, GENDERS, OTHER, REASONS
 from earmark.language import codes
 
+_PREFIX = "EARMARK_"
+_HOST = r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d+)?"
+_MISSPELT_ABOVE = 0.88
+"""How like a setting's variable another must be. A deployment may have `EARMARK_` variables of its own."""
+
 
 def _comma_separated(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _names(value: object) -> object:
+    """A name may hold a comma, and is compared in the form that the store of voices gives it."""
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, list | tuple):
+        return [unicodedata.normalize("NFC", name).strip() if isinstance(name, str) else name for name in names]
+    return names
+
+
+def _host_names(hosts: tuple[str, ...]) -> tuple[str, ...]:
+    for host in hosts:
+        if not re.fullmatch(_HOST, host):
+            raise ValueError(f"must be host names such as earmark.example.com, not {host!r}")
+    return hosts
+
+
+def _origins(origins: tuple[str, ...]) -> tuple[str, ...]:
+    for origin in origins:
+        if not re.fullmatch(rf"[\w+.-]+://{_HOST}/?", origin):
+            raise ValueError(f"must be origins such as https://desk.example.com, not {origin!r}")
+    return origins
+
+
+def _folder(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} is nobody's home folder; did you mean ~/?") from None
 
 
 def _language_codes(value: object) -> object:
@@ -89,8 +126,9 @@ def _json(text: str) -> str:
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
 Languages = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_language_codes)]
 Port = Annotated[int, Field(ge=0, le=65535)]
-Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+Folder = Annotated[Path, AfterValidator(_folder)]
 Labels = Annotated[Words, Field(min_length=1)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_names), Field(min_length=1)]
 RouteName = Annotated[str, AfterValidator(_route_name)]
 
 
@@ -130,10 +168,10 @@ class Route(Section, frozen=True):
     min_confidence: float = Field(0, ge=0, le=1)
     mixed: bool | None = None
     reason: Annotated[Labels, _one_of(REASONS)] | None = None
-    speaker: Labels | None = None
+    speaker: Names | None = None
     gender: Annotated[Labels, _one_of(GENDERS)] | None = None
     age: Annotated[Labels, _one_of(AGES)] | None = None
-    models: dict[str, Labels] = {}
+    models: dict[str, Names] = {}
     min_probability: float = Field(0.5, ge=0, lt=1)
 
 
@@ -178,7 +216,7 @@ class ZeroMQSettings(Section, frozen=True):
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="EARMARK_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+        env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
     )
 
     sources: Words = ("mic",)
@@ -191,8 +229,8 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: Port = 8765
     token: SecretStr | None = None
-    public_hosts: Words = ()
-    allowed_origins: Words = ()
+    public_hosts: Annotated[Words, AfterValidator(_host_names)] = ()
+    allowed_origins: Annotated[Words, AfterValidator(_origins)] = ()
 
     language: LanguageSettings = LanguageSettings()
     speakers: SpeakerSettings = SpeakerSettings()
@@ -216,7 +254,7 @@ class Settings(BaseSettings):
         config = config or next((path for path in config_paths() if path.is_file()), None)
         layers = [
             ("", {key: value for key, value in flags.items() if value is not None}),
-            ("an EARMARK_ variable: ", EnvSettingsSource(cls)()),
+            ("an EARMARK_ variable: ", _read_variables(cls)),
             (f"{config}: ", _read_toml(config) if config else {}),
         ]
         merged: dict[str, Any] = {}
@@ -241,6 +279,26 @@ class Settings(BaseSettings):
 
 def config_paths() -> list[Path]:
     return [Path("config.toml"), platformdirs.user_config_path("earmark") / "config.toml"]
+
+
+def _read_variables(settings: type[Settings]) -> dict[str, Any]:
+    keys, tables = [], {}
+    for name, field in settings.model_fields.items():
+        if isinstance(field.default, Section):
+            tables[name.upper()] = [f"{name}__{key}".upper() for key in type(field.default).model_fields]
+            keys += tables[name.upper()]
+        else:
+            keys.append(name.upper())
+    for variable, value in os.environ.items():
+        key = variable.removeprefix(_PREFIX)
+        if key == variable or key in keys or not value or (key in tables and value.lstrip().startswith("{")):
+            continue
+        if near := difflib.get_close_matches(key, keys, n=1, cutoff=_MISSPELT_ABOVE) or tables.get(key):
+            raise SettingsError(f"{variable}: no such setting; did you mean {_PREFIX}{near[0]}?")
+    try:
+        return EnvSettingsSource(settings)()
+    except pydantic_settings.SettingsError as error:
+        raise SettingsError(f"an {_PREFIX} variable: {error}; rules and whole tables are written as JSON") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

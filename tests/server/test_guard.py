@@ -2,7 +2,11 @@
 
 import pytest
 import zmq
+from starlette.responses import Response
+from starlette.testclient import TestClient
 
+from earmark import Settings
+from earmark.server.guard import Guard
 from tests.support import zeromq
 from tests.support.daemon import UPGRADE, Daemon, listen, read_until, refusal, run
 
@@ -36,6 +40,12 @@ def test_a_name_that_was_pointed_at_us_is_refused(daemon, host):
 def test_our_own_page_needs_no_credential(daemon, name):
     host = f"{name}:{daemon.port}"
     assert daemon.http.get("/v1/streams", headers={"Host": host, "Origin": f"http://{host}"}).status_code == 200
+
+
+@pytest.mark.parametrize(("host", "status"), [("pbx.test:8765", 200), ("foreign.test:8765", 403)])
+def test_the_name_that_it_listens_on_is_served(host, status):
+    guard = Guard(Response(), Settings(host="pbx.test", token=TOKEN))
+    assert TestClient(guard).get("/v1/streams", headers=BEARER | {"Host": host}).status_code == status
 
 
 @pytest.mark.parametrize("offered", ["", "wrong", TOKEN[:-1], "%C3%B1"])

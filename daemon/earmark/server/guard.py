@@ -63,7 +63,7 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._settings = settings
-        self._public_names = {_hostname(host) for host in settings.public_hosts} - {""}
+        self._public_names = {_hostname(host) for host in (settings.host, *settings.public_hosts)} - {""}
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
         self._origins |= {f"{s}://{host.lower()}" for host in settings.public_hosts for s in ("http", "https")}
         self._is_exposed = not is_loopback(settings.host)
