@@ -23,6 +23,13 @@ def test_the_examples_are_valid(language):
 
 def test_every_condition_and_fault_is_described():
     source = "".join(path.read_text() for path in (ROOT / "daemon").rglob("*.py"))
-    faults = set(re.findall(r'(?:Mended|CallError)\(\s*"([a-z-]+)"', source))
+    faults = set(re.findall(r'(?:Mended|CallError|report|report_once)\(\s*"([a-z-]+)"', source))
     assert "stalled" in faults
     assert [word for word in faults | Route.model_fields.keys() - {"name"} if f"`{word}`" not in MANUAL] == []
+
+
+def test_every_endpoint_is_listed():
+    source = "".join(path.read_text() for path in (ROOT / "daemon/earmark/server/routes").glob("*.py"))
+    paths = {path.replace("{stream}", "ID") for path in re.findall(r'"(/v1/[a-z/{}]+)"', source)}
+    assert "/v1/listen" in paths
+    assert [path for path in paths if path not in (ROOT / "docs" / "events.md").read_text()] == []
