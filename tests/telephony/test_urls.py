@@ -8,6 +8,7 @@ import struct
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pytest
 
@@ -15,6 +16,7 @@ from earmark.errors import SettingsError
 from earmark.sources import check_sources
 from tests.support.daemon import Daemon, wait_for
 from tests.support.needs import need_program
+from tests.support.sounds import encode, tone
 from tests.telephony import wire
 from tests.telephony.callers import decision, watching
 
@@ -115,6 +117,31 @@ def test_a_recording_plays_once_and_a_playlist_or_a_false_certificate_not_at_all
             ended = wait_for(lambda: daemon.http.get("/v1/streams/127.0.0.1-once.au").json().get("end"), "the end")
             assert ended["time"] == 2.5
             assert len(daemon.http.get("/v1/streams").json()) == 1
+
+
+def test_a_recording_that_is_damaged_or_breaks_off_is_still_heard_once(classifier, tmp_path):
+    damaged = bytearray(encode(tone(300, 3), tmp_path / "tone.m4a", "-movflags faststart").read_bytes())
+    damaged[4000:8000] = b"\xff" * 4000
+    whole = au(b"\xff" * 24_000, 24_000)
+    attempts = [whole, whole[:16_000]]
+
+    def answer(handler):
+        is_damaged = "damaged" in handler.read_request()
+        body, size = (damaged, len(damaged)) if is_damaged else (attempts.pop(), len(whole))
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (size, body))
+
+    def heard(name):
+        state = daemon.http.get(f"/v1/streams/127.0.0.1-{name}").json()
+        assert not state.get("update") or state["update"]["time"] < 3.2, "it is playing again"
+        return state.get("end")
+
+    names = ("damaged.m4a", "broken.au")
+    with (
+        serving(answer) as port,
+        Daemon(*(word for name in names for word in ("--source", f"http://127.0.0.1:{port}/{name}"))) as daemon,
+    ):
+        for name in names:
+            assert wait_for(partial(heard, name), "the end")["time"] == pytest.approx(3, abs=0.1)
 
 
 @pytest.mark.parametrize("url", ["file:///etc/hostname", "ftp://example.com/a", "http://", "rtsp://[oops"])

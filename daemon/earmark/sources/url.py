@@ -58,10 +58,11 @@ async def follow(services: Services, stream: str, url: str) -> None:
     services.health.set(stream, Condition(state="starting", message=f"connecting to {stream}"))
     feed: Feed | None = None
     wait: float = _FIRST_RETRY_SECONDS
+    played = 0
     loop = asyncio.get_running_loop()
     try:
         while True:
-            reader = _Reader(url)
+            reader = _Reader(url, skip=played)
             try:
                 piece = await reader.next()
                 if feed:
@@ -72,6 +73,7 @@ async def follow(services: Services, stream: str, url: str) -> None:
                 while piece:
                     await feed.write(piece.samples, piece.rate)
                     if piece.is_recording:
+                        played += 1
                         due += len(piece.samples) / piece.rate
                         await asyncio.sleep(due - loop.time())
                     piece, wait = await reader.next(), _FIRST_RETRY_SECONDS
@@ -93,12 +95,13 @@ async def follow(services: Services, stream: str, url: str) -> None:
 class _Reader:
     """One connection. An executor's thread would keep the daemon from stopping until a read had timed out."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, skip: int) -> None:
+        """`skip` is how many pieces of a recording earlier connections gave."""
         self._loop = asyncio.get_running_loop()
         self._queue: asyncio.Queue[_Piece | EarmarkError | None] = asyncio.Queue()
         self._room = threading.Semaphore(HOPS_PER_SECOND)
         self._is_closed = False
-        threading.Thread(target=self._read, args=(url,), name="url", daemon=True).start()
+        threading.Thread(target=self._read, args=(url, skip), name="url", daemon=True).start()
 
     async def next(self) -> _Piece | None:
         """None at the end of a recording."""
@@ -112,10 +115,10 @@ class _Reader:
         self._is_closed = True
         self._room.release()
 
-    def _read(self, url: str) -> None:
+    def _read(self, url: str, skip: int) -> None:
         last: EarmarkError | None = None
         try:
-            for piece in _decode(url):
+            for piece in itertools.islice(_decode(url), skip, None):
                 if not self._put(piece):
                     return
         except av.FFmpegError as error:
@@ -140,10 +143,28 @@ def _decode(url: str) -> Iterator[_Piece]:
             raise EarmarkError("it has no audio track")
         is_recording = bool(container.duration) and ((container.size or 0) > 0 or url.lower().startswith("rtsp"))
         to_floats = av.AudioResampler("flt", rate=rate, frame_size=rate // HOPS_PER_SECOND)
-        for decoded in itertools.chain(container.decode(audio=0), [None]):
+        for decoded in itertools.chain(_frames(container), [None]):
             if decoded:
                 decoded.pts = None
             for frame in to_floats.resample(decoded):
                 yield _Piece(mono(packed_floats(frame).reshape(frame.samples, -1)).copy(), rate, is_recording)
     if not is_recording:
         raise EarmarkError("the sender closed the connection")
+
+
+def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+    """A packet that cannot be decoded is as long a silence as the frame before it. A new connection would not help."""
+    track, last = container.streams.audio[0], None
+    for packet in container.demux(track):
+        try:
+            frames = track.decode(packet)
+        except av.FFmpegError:
+            frames = [_silence_like(last)] if last else []
+        for last in frames:
+            yield last
+
+
+def _silence_like(frame: av.AudioFrame) -> av.AudioFrame:
+    silence = av.AudioFrame.from_ndarray(0 * frame.to_ndarray(), frame.format.name, frame.layout)
+    silence.rate = frame.rate
+    return silence
