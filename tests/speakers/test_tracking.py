@@ -10,6 +10,14 @@ from earmark.speakers.streaming import StreamingModel
 from tests.speakers.support import Live, add, heard, order, silence, talk, updates, wav
 
 
+def test_two_women_are_two_speakers_and_one_returns_after_a_minute(roster, people):
+    ana, bea, carl = people.values()
+    _, end = heard(roster, talk(ana[0], bea[0], carl[0], silence(60), ana[1]))
+    assert order(end) == ["unknown-1", "unknown-2", "unknown-3", "unknown-1"]
+    assert [segment.start for segment in end.segments[1:3]] == pytest.approx([5.3, 10.6], abs=0.6)
+    assert end.results["speaker"].probs["unknown-1"] == pytest.approx(0.5, abs=0.1)
+
+
 @pytest.mark.parametrize("name", ["ana", "bea", "carl"])
 def test_one_person_takes_no_turns(roster, people, name):
     events, end = heard(roster, talk(*people[name]))

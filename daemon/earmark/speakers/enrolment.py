@@ -18,7 +18,7 @@ LONGEST_MINUTES = 10
 
 _NOTABLE_SECONDS, _NOTABLE_SHARE = 1.5, 0.1
 """Less than either is a cough or an aside, and not another speaker."""
-_SURELY_ANOTHER = -2.0
+_SURELY_ANOTHER = -3.0
 """A log-likelihood ratio."""
 
 

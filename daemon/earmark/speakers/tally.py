@@ -11,7 +11,7 @@ OPEN_HOPS = 50
 
 
 class Tally:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int = 1) -> None:
         self._sums: deque[Floats] = deque([np.zeros(size)], maxlen=OPEN_HOPS + 1)
 
     @property

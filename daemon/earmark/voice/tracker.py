@@ -9,18 +9,17 @@ import numpy as np
 
 from earmark.events import AGES, GENDERS, Result, Results
 from earmark.probability import result
-from earmark.speakers.cast import Cast, Identity
 from earmark.speakers.gallery import Gallery, Heard
 from earmark.speakers.model import REST_HOPS, Ear
 from earmark.speakers.roster import Roster
 from earmark.speakers.tally import Tally
 from earmark.units import Floats
+from earmark.voice.cast import Cast, Identity
+from earmark.voice.likeness import TRAITS, Likeness
 from earmark.voice.model import AGE, GENDER, SECONDS, VoiceCard
 from earmark.voice.turns import Suspicion, TurnDetector
 
 _NO_RESULTS: Results = {"gender": None, "age": None, "speaker": None}
-_TRAITS = "traits"
-"""The key of the voice model's evidence, beside the speaker models' ids."""
 _ENOUGH_SECONDS = 0.25
 _REVIEW_HOPS = 2
 _SEARCH_HOPS = 10
@@ -60,12 +59,12 @@ def listen(roster: Roster, hops: Floats, trackers: Sequence["VoiceTracker"]) -> 
 class VoiceTracker:
     def __init__(self, card: VoiceCard, roster: Roster) -> None:
         self._card, self._roster = card, roster
-        self._traits = Tally(AGE.stop)
+        self._traits = Tally()
         self.ears: dict[str, Ear] = {model.id: model.new_ear() for model in roster.models(Gallery())}
-        self.ears[_TRAITS] = self._traits
-        self._turns = TurnDetector(roster.turn_model.card.within_stream, self.ears[roster.turn_model.id])
+        self.ears[TRAITS] = self._traits
+        self._turns = TurnDetector(Likeness(roster.turn_model, card), self.ears)
         self._suspicion = Suspicion()
-        self._cast = Cast(roster.model)
+        self._cast = Cast(Likeness(roster.model, card))
         self._gallery = self._nearest = roster.gallery
         self._search_at = self._unnamed_hops = self._pause = 0
         self._label: str | None = None
@@ -82,7 +81,7 @@ class VoiceTracker:
         if evidence is None:
             self._hear_silence()
             return None
-        self._traits.add(evidence[: AGE.stop])
+        self._traits.add(evidence)
         self._turns.advance(self._pause)
         self._pause = 0
         self._unnamed_hops += self._label == self._cast.next_label
@@ -110,7 +109,7 @@ class VoiceTracker:
         if not cast.voices:
             return _NO_RESULTS
         heard, labels = zip(*cast.voices, strict=True)
-        traits = np.array([voice[_TRAITS] for voice in heard])
+        traits = np.array([voice[TRAITS] for voice in heard])
         shares = traits[:, SECONDS] / traits[:, SECONDS].sum()
         gallery = self._roster.gallery.shortlist(heard)
         scores = dict(zip(gallery.names, gallery.match(heard).cosines.max(axis=0).tolist(), strict=True))
@@ -137,7 +136,7 @@ class VoiceTracker:
 
     def _review(self) -> None:
         turn = {key: ear.turn for key, ear in self.ears.items()}
-        if turn[_TRAITS][SECONDS] < _ENOUGH_SECONDS:
+        if turn[TRAITS][SECONDS] < _ENOUGH_SECONDS:
             return
         if self._gallery is not self._roster.gallery or self._turns.position >= self._search_at:
             self._search(turn)
@@ -148,7 +147,7 @@ class VoiceTracker:
             for label, share in identity.probabilities.items():
                 probabilities[label] += weight * share
         # A voice's earlier turns say more about it, but only if they are surely its own.
-        traits = [(who.heard if who.certainty > _SURELY_THAT_VOICE else own)[_TRAITS] for _, who, own in accounts]
+        traits = [(who.heard if who.certainty > _SURELY_THAT_VOICE else own)[TRAITS] for _, who, own in accounts]
         gender, age = self._gender_and_age(np.array(traits), np.array([account.weight for account in accounts]))
         likeliest = max(accounts, key=lambda account: account.weight)
         has_evidence = turn[self._roster.model.id][SECONDS] > 0
@@ -172,11 +171,11 @@ class VoiceTracker:
         self._gallery = self._roster.gallery
         recent = [voice.heard for voice in self._cast.voices[-_RECENT_VOICES:]]
         self._nearest = self._gallery.shortlist([turn, *recent])
-        self._search_at = self._turns.position + min(_SEARCH_HOPS, round(10 * turn[_TRAITS][SECONDS]))
+        self._search_at = self._turns.position + min(_SEARCH_HOPS, round(10 * turn[TRAITS][SECONDS]))
 
     def _finish_turn(self, hops_ago: int) -> str:
         turn, label = {key: ear.split(hops_ago) for key, ear in self.ears.items()}, self.speaker
-        if turn[_TRAITS][SECONDS] >= _ENOUGH_SECONDS:
+        if turn[TRAITS][SECONDS] >= _ENOUGH_SECONDS:
             identity = self._cast.identify(turn, self._nearest)
             self._cast, label = self._cast_after(identity), identity.label
         self._turns.begin_turn(hops_ago)
@@ -187,7 +186,7 @@ class VoiceTracker:
     def _cast_until(self, hops_ago: int) -> Cast:
         """As if the turn had ended then."""
         turn = {key: ear.before(hops_ago) for key, ear in self.ears.items()}
-        if turn[_TRAITS][SECONDS] < _ENOUGH_SECONDS:
+        if turn[TRAITS][SECONDS] < _ENOUGH_SECONDS:
             return self._cast
         return self._cast_after(self._cast.identify(turn, self._nearest))
 

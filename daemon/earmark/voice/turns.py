@@ -2,18 +2,19 @@
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from earmark.speakers.comparison import Comparison, Profile
 from earmark.speakers.model import Ear
 from earmark.speakers.tally import OPEN_HOPS
+from earmark.voice.likeness import TRAITS, Likeness
 
 _PLACE_HOPS = 3
 _SHORTEST_SIDE_HOPS = 5
 _PAUSE_HOPS = 2
-_CHANGE_ODDS_IN_SPEECH, _CHANGE_ODDS_AT_PAUSE = 0.003, 0.1
+_CHANGE_ODDS_IN_SPEECH, _CHANGE_ODDS_AT_PAUSE = 0.001, 0.15
 _CERTAIN_ODDS = 8.0
 
 
@@ -35,8 +36,9 @@ class Suspicion(NamedTuple):
 class TurnDetector:
     """Tries every recent place for a change, comparing the speech before it with the speech since."""
 
-    def __init__(self, comparison: Comparison, ear: Ear) -> None:
-        self._comparison, self._ear = comparison, ear
+    def __init__(self, likeness: Likeness, ears: Mapping[str, Ear]) -> None:
+        self._likeness = likeness
+        self._ears = {key: ears[key] for key in (likeness.model.id, TRAITS)}
         self._places: deque[tuple[int, float]] = deque()
         """Positions, each with the log of its prior odds."""
         self._turn_start = 0
@@ -44,7 +46,7 @@ class TurnDetector:
         """Hops of speech so far."""
 
     def advance(self, pause_hops: int) -> None:
-        """The ear has heard a hop of speech that followed so long a pause."""
+        """The ears have heard a hop of speech that followed so long a pause."""
         if pause_hops >= _PAUSE_HOPS:
             self._places.append((self.position, math.log(_CHANGE_ODDS_AT_PAUSE)))
         elif not self._places or self.position - self._places[-1][0] >= _PLACE_HOPS:
@@ -62,6 +64,7 @@ class TurnDetector:
         if not places:
             return Suspicion()
         hops, priors = zip(*places, strict=True)
-        before = np.array([self._ear.before(count) for count in hops])
-        odds = np.exp(priors - self._comparison.same_voice(Profile.of(before), Profile.of(self._ear.turn - before)))
+        before = {key: np.array([*map(ear.before, hops)]) for key, ear in self._ears.items()}
+        since = {key: ear.turn - before[key] for key, ear in self._ears.items()}
+        odds = np.exp(priors - self._likeness.same_voice(before, since))
         return Suspicion(float(odds.sum()), hops[odds.argmax()])

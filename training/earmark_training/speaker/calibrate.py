@@ -32,6 +32,8 @@ def calibrate(
     own, same, other = (Profile.of(np.array(column)) for column in zip(*_trials(rng, voices, one_room), strict=True))
 
     terms = [np.column_stack([own.cosine(them), *Comparison.conditions(own, them)]) for them in (same, other)]
+    if one_room:  # These trials have one line, and within a stream a change of line is no excuse for a low cosine.
+        terms = [columns * [1, 1, 1, 1, 0] for columns in terms]
     regression = LogisticRegression(C=1000, fit_intercept=False, solver="newton-cholesky")
     slope, *others = regression.fit(np.vstack(terms, dtype=float), np.repeat([1, 0], len(terms[0]))).coef_[0]
     return Comparison(slope=round(slope, 2), threshold=tuple(round(-factor / slope, 4) for factor in others))

@@ -13,11 +13,11 @@ from earmark_training.speaker.examples import Example
 from earmark_training.speaker.summary import VIEWS, Acoustics, summarise
 
 _PIECE_HOPS = 18
-_SIZES, _WEIGHTS = (160, 96), (1, 0.6)
+_SIZES, _WEIGHTS = (224, 128), (1, 0.6)
 """Of each view in the embedding."""
 _CORPUS_PENALTY = 5
 """What sets one corpus apart is its microphones and texts, and would make all of its speakers sound alike."""
-_SHRINKAGE = 0.2
+_SHRINKAGE = 0.1
 
 
 class Projection(NamedTuple):
@@ -52,7 +52,8 @@ def fit_projection(features: Floats, owners: Sequence[Example]) -> Projection:
         nuisance += _SHRINKAGE * np.diag(np.diag(nuisance) + 1e-3 * np.median(np.diag(nuisance)))
         best = len(nuisance) - size, len(nuisance) - 1
         ratios, directions = scipy.linalg.eigh(of_voices - of_corpora, nuisance, subset_by_index=best)
-        matrix = directions * np.sqrt(np.maximum(ratios, 0) / (1 + ratios))
+        # A few directions, such as pitch, would otherwise swamp the cosine and make all women alike.
+        matrix = directions * np.sqrt(np.maximum(ratios, 0)) / (1 + ratios) ** 0.7
         matrices.append((matrix * weight / np.sqrt(np.vdot(matrix, total @ matrix))).astype(np.float32))
     return Projection(centre, matrices)
 

@@ -4,20 +4,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from earmark.probability import softmax
-from earmark.speakers.comparison import Profile
 from earmark.speakers.gallery import Gallery, Heard
-from earmark.speakers.model import SpeakerModel
 from earmark.units import Floats
+from earmark.voice.likeness import TRAITS, Likeness
 
 _MOST_VOICES = 32
 """Past this many, the voice heard longest ago is forgotten."""
-_NEW_VOICE_ODDS = 1.0
-_SAME_VOICE_AGAIN_ODDS = 0.3
+_NEW_VOICE_ODDS = 0.15
+_SAME_VOICE_AGAIN_ODDS = 0.02
 """A turn can be a false alarm."""
 _PLAUSIBLE = 0.001
 
@@ -55,7 +54,7 @@ class Cast:
     Names are not kept but looked up each time, which makes enrolling, renaming and removing take effect at once.
     """
 
-    model: SpeakerModel[Any]
+    likeness: Likeness
     voices: Sequence[Voice] = ()
     """Of finished turns, the latest last."""
     labels_given: int = 0
@@ -104,12 +103,11 @@ class Cast:
         """The probability of each voice and then of a new one, and the cosines."""
         if not self.voices:
             return np.ones(1), []
-        heard = Profile.of(turn[self.model.id])
         prior = np.full(len(self.voices) + 1, 1 / max(1, len(self.voices) - 1))
         prior[-2:] = _SAME_VOICE_AGAIN_ODDS, _NEW_VOICE_ODDS
-        ratios = np.append(self.model.card.within_stream.same_voice(self._profiles, heard), 0)
-        return softmax(ratios + np.log(prior)), self._profiles.cosine(heard).tolist()
+        ratios = np.append(self.likeness.same_voice(self._stacked, turn), 0)
+        return softmax(ratios + np.log(prior)), self.likeness.cosine(self._stacked, turn).tolist()
 
     @cached_property
-    def _profiles(self) -> Profile:
-        return Profile.of(np.array([voice.heard[self.model.id] for voice in self.voices]))
+    def _stacked(self) -> Heard:
+        return {key: np.array([voice.heard[key] for voice in self.voices]) for key in (self.likeness.model.id, TRAITS)}

@@ -1,0 +1,89 @@
+"""Earmark against Resemblyzer on the same clips in one run, and what a large gallery costs.
+
+Needs `pip install torch webrtcvad-wheels`, beside the Resemblyzer that training reads. Run it as
+`python benchmarks/speakers.py MANIFEST`, with OPENBLAS_NUM_THREADS=1.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import cyclopts
+import numpy as np
+import torch
+from resemblyzer import VoiceEncoder, preprocess_wav
+
+from earmark.audio.resample import resample
+from earmark.evaluation import lines
+from earmark.evaluation.measurements import speakers
+from earmark.evaluation.run import clips_to_measure
+from earmark.evaluation.trials import Trials
+from earmark.evaluation.voices import empty_roster, hear
+from earmark.settings import Settings
+from earmark.speakers.gallery import Gallery
+from earmark.speakers.roster import Roster
+from earmark.speakers.store import Voiceprint
+from earmark.units import HOP_SAMPLES, RATE, Floats
+
+_STREAMS, _SECONDS = 50, 8
+_ROUNDS = 3
+
+
+def compare(manifest: Path, /, *, config: Path | None = None, only_cost: bool = False) -> None:
+    """Print Markdown tables.
+
+    Args:
+        manifest: The corpus's manifest.
+        config: A settings file, such as one that names another speaker model.
+        only_cost: Leave out the error rates.
+    """
+    torch.set_num_threads(1)
+    trials, encoder = Trials(clips_to_measure(manifest, None), Settings.load(config)), VoiceEncoder("cpu", False)
+
+    def peer(audios: Sequence[lines.Audio]) -> Floats:
+        return np.array([encoder.embed_utterance(preprocess_wav(resample(*audio, RATE))) for audio in audios])
+
+    if not only_cost:
+        ours, theirs = speakers.verification(trials).figures, speakers.equal_error_rates(trials, peer)
+        print("| equal error rate | Earmark | Resemblyzer | ratio |\n|---|---|---|---|")
+        for line, figure in ours.items():
+            print(f"| {line} | {figure} | {theirs[line]} | {figure.value / theirs[line].value:.2f} |", flush=True)
+
+    clips = trials.choose(lambda clip: clip.is_speech, seconds=_SECONDS, most=_STREAMS)
+    audios = [trials.audio(clip, lines.wideband, _SECONDS) for clip in clips]
+    print("\n| CPU for a second of audio | one stream | batched |\n|---|---|---|")
+    print(f"| Resemblyzer | {_cost(peer, audios[:2]):.1f} ms | |")
+    with empty_roster(trials) as roster:
+        for title, count in (("The speaker model", None), ("Updates, 10 enrolled", 10), ("Updates, 10,000", 10_000)):
+            roster.gallery = _crowd(roster, count or 0)
+            work = partial(hear, trials, roster) if count else partial(_embed, roster)
+            print(f"| {title} | {_cost(work, audios[:1]):.1f} ms | {_cost(work, audios):.1f} ms |", flush=True)
+
+
+def _embed(roster: Roster, audios: Sequence[lines.Audio]) -> None:
+    ears = [roster.model.new_ear() for _ in audios]
+    for hops in np.stack([audio.samples.reshape(-1, HOP_SAMPLES) for audio in audios], axis=1):
+        roster.model.hear(hops, ears)
+
+
+def _crowd(roster: Roster, count: int) -> Gallery:
+    evidence = np.random.default_rng(0).standard_normal((count, len(roster.model.new_ear().turn)))
+    evidence[:, :2] = 12, 0
+    prints = [Voiceprint(str(number), roster.model.id, row, datetime.now(UTC)) for number, row in enumerate(evidence)]
+    return Gallery.of(prints, [roster.model], 0.5)
+
+
+def _cost(work: Callable[[Sequence[lines.Audio]], object], audios: Sequence[lines.Audio]) -> float:
+    """Milliseconds for a second of audio, in the best round."""
+    times = []
+    for _ in range(_ROUNDS):
+        start = time.process_time()
+        work(audios)
+        times.append(time.process_time() - start)
+    return 1000 * min(times) / len(audios) / _SECONDS
+
+
+if __name__ == "__main__":
+    cyclopts.run(compare)
