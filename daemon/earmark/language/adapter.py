@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from earmark.card import Card
 from earmark.errors import ModelError
@@ -60,9 +60,8 @@ class Adapter:
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        save_file(
-            {name: np.ascontiguousarray(a, np.float16) for name, a in self.tensors.items()}, folder / TENSORS_FILE
-        )
+        halves = {name: np.ascontiguousarray(array, np.float16) for name, array in self.tensors.items()}
+        (folder / TENSORS_FILE).write_bytes(save(halves))  # `save_file` would keep it from a service's user.
         self.card.write(folder)
 
     def applied_to(self, weights: Mapping[str, Floats]) -> dict[str, Floats]:

@@ -16,6 +16,8 @@ from earmark_training.language.traits import fit_traits
 
 _PRIOR_REMOVED = 0.6
 """Not all of it: Whisper's favourite languages really are the commoner ones."""
+_ENGLISH_ALLOWANCE = 0.4
+"""English is spoken in every accent, and an accent is evidence for its own language."""
 _FLATTENING_ROUNDS = 20
 _FEW_LOOKS = 30
 
@@ -26,6 +28,7 @@ def calibrate(adapter: Adapter, survey: Survey, held_out: Collection[str]) -> Ad
     weights = np.array([1 / max(counts[clip.language], _FEW_LOOKS) for clip in survey.clips])
     is_right = np.array([[are_close(clip.language, code) for code in CODES] for clip in survey.clips])
     bias = _PRIOR_REMOVED * _flattening(survey.logits, is_right, weights)
+    bias[CODES.index("en")] += _ENGLISH_ALLOWANCE
 
     unseen = np.array([clip.speaker in held_out for clip in survey.clips]) & is_right.any(axis=1)
     trust = _trust(survey.logits[unseen] + bias, survey.seconds[unseen], is_right[unseen], weights[unseen])

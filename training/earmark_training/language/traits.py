@@ -45,7 +45,7 @@ def fit_traits(survey: Survey) -> tuple[dict[str, Floats], dict[str, Head]]:
     childhood = np.select([years < _CHILD_YEARS, years >= _ADULT_YEARS], [1, 0], np.nan)
     sex = _direction(survey, voices, np.array(genders, float), 5000, balanced=True)
     youth = _direction(survey, voices, childhood, 1000, balanced=True)
-    maturity = _direction(survey, voices, np.where(years >= _CHILD_YEARS, years / 10, np.nan), 1500, balanced=False)
+    maturity = _direction(survey, voices, np.where(years >= _CHILD_YEARS, years / 10, np.nan), 3000, balanced=False)
 
     # Ages are ordered, so the older a class, the more it gains from maturity. Youth speaks for children alone.
     ranks, is_child = np.arange(len(AGES)).clip(1) - 2, np.arange(len(AGES)) == 0
