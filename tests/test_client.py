@@ -39,6 +39,12 @@ def test_a_refusal_gives_the_daemons_reason(daemon):
         next(subscribe(daemon.url, types=["desicion"]))
 
 
+@pytest.mark.parametrize("url", ["http://127.0.0.1:abc", "127.0.0.1:99999", "http://[::1"])
+def test_a_malformed_address(url):
+    with pytest.raises(EarmarkError, match="is not a daemon's address"):
+        next(subscribe(url))
+
+
 def test_no_daemon():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

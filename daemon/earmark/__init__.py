@@ -1,5 +1,6 @@
 """Live language, gender, age and speaker probabilities. docs/python.md describes this API."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,10 @@ if TYPE_CHECKING:
     from earmark.settings import Settings
 
 __all__ = ["Classifier", "EarmarkError", "Settings", "subscribe", "subscribe_async"]
+
+# Nothing may leave the machine unless configured. Both libraries read these when they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 _HOMES = {
     "Classifier": "classifier",

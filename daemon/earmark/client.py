@@ -41,6 +41,10 @@ async def subscribe_async(
 def _events_url(url: str, stream: str | None = None, types: Iterable[str] = ()) -> str:
     base = re.sub("^http", "ws", url) if "://" in url else f"ws://{url}"
     filters = {"stream": stream, "types": types if isinstance(types, str) else ",".join(types)}
+    try:
+        urlsplit(base).port  # noqa: B018 (parsed on demand)
+    except ValueError as error:
+        raise DaemonError(f"{url} is not a daemon's address: {error}") from None
     query = urlencode({name: value for name, value in filters.items() if value})
     return f"{base.rstrip('/').removesuffix('/v1/events')}/v1/events?{query}"
 

@@ -1,12 +1,17 @@
 """What every stream's events promise."""
 
+import weakref
+
 import numpy as np
 import pytest
 
+from earmark import Settings
+from earmark.engine import Engine, StreamSpec
 from earmark.events import AGES
 from earmark.units import RATE
+from earmark.voice.model import VoiceModel
 from tests.support.events import answers
-from tests.support.sounds import SPANISH_MAN, tone
+from tests.support.sounds import SPANISH_MAN, synthetic_english, tone
 
 NO_SPEECH = {
     "digital silence": np.zeros(12 * RATE),
@@ -65,3 +70,16 @@ def test_samples_that_are_not_numbers_are_reported_once_and_spoil_nothing(classi
     events = list(classifier.stream_events(chunks, rate=RATE, languages="en,es"))
     assert [status.code for status in of_type(events, "status")] == ["bad-samples"]
     assert answers(events[-1]) == ("es", "male")
+
+
+def test_no_audio_outlives_its_stream():
+    settings = Settings()
+    engine, hops = Engine(VoiceModel(settings.voice_model), settings), []
+    stream = engine.open(StreamSpec("call", RATE, "samples"))
+    stream.taps.append(lambda _, samples: hops.append(weakref.ref(samples)))
+    stream.feed(synthetic_english())
+    stream.close()
+    while engine.streams:
+        engine.finish(look, None) if (look := engine.next_look()) else engine.step()
+        engine.take_events()
+    assert [hop() for hop in hops] == [None] * 30

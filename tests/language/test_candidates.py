@@ -40,3 +40,5 @@ def test_languages_as_people_type_them():
     assert codes.parse(" EN, Spanish;pt-BR  zh_CN,,en ") == ("en", "es", "pt", "zh")
     with pytest.raises(ValueError, match=r"'spansh'; did you mean es \(Spanish\)"):
         codes.parse("en,spansh")
+    with pytest.raises(ValueError, match="names two languages"):
+        codes.parse("urdu-english")

@@ -36,7 +36,7 @@ def begin_upload(daemon, length, query=""):
 def test_json_is_the_end_event_and_events_are_all_of_them(daemon, classifier, recording):
     expected = list(classifier.file_events(recording, languages="en,fr"))
     end, events = (
-        upload(daemon, recording.read_bytes(), name="ñ 1.m4a", languages="en,fr", **format)
+        upload(daemon, recording.read_bytes(), name="ñ 1.m4a", languages=["en", "fr"], **format)
         for format in ({}, {"format": "events"})
     )
     assert end.json()["file"] == "ñ 1.m4a"

@@ -83,6 +83,7 @@ def test_each_refusal_has_its_status_and_cause(http, people):
         (http.patch("/v1/speakers/Ana", json={"name": "Bo"}), 400, "new_name"),
         (http.delete("/v1/speakers/Bo"), 404, "nobody is enrolled as 'Bo'"),
         (http.post("/v1/streams/none/speakers", json={"voice": "unknown-1", "name": "Bo"}), 404, "no open stream"),
+        (http.post("/v1/streams/none/speakers", data={"voice": "x", "name": "Bo", "replace": "?"}), 400, "true or"),
         (http.delete("/v1/speakers/Ana", headers={"Authorization": ""}), 401, "token"),
         (http.delete("/v1/speakers/Ana", headers={"Origin": "https://example.com"}), 403, "Origin"),
     ):

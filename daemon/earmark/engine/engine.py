@@ -88,7 +88,7 @@ class Engine:
         self._events.clear()
         for event in events:
             if isinstance(event, End):
-                del self.streams[event.stream]
+                self.streams.pop(event.stream).release()
         return events
 
     def take_skipped_looks(self) -> int:

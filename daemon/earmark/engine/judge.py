@@ -70,6 +70,9 @@ class Judge:
         """Go on with the wanted look's scores, or with None if there will be none."""
         self.wanted = self._work.send(scores)
 
+    def release(self) -> None:
+        self._work.close()
+
     def complete(self, heard: Results) -> Results:
         """The fast path's results, with what the finished looks add."""
         is_outdated = any(checkpoint.cause in (Cause.TURN, Cause.FORGET) for checkpoint in self._checkpoints)

@@ -84,6 +84,11 @@ class Stream:
             self.voices.end_turn()
             self._deadline_hop = self.intake.hops_taken + self._hops_to_decide
 
+    def release(self) -> None:
+        """Drop the last seconds of speech now. A stream is in a cycle, which an idle daemon may never collect."""
+        self.judge.release()
+        self._gate = SpeechGate()
+
     def report(self, code: str, message: str) -> None:
         if not self.has_ended:
             self._emit(Status(code=code, message=message))

@@ -31,7 +31,10 @@ def parse(languages: str | Iterable[str]) -> tuple[str, ...]:
     text = languages if isinstance(languages, str) else ",".join(map(str, languages))
     codes = []
     for word in text.replace(",", " ").replace(";", " ").split():
-        key = word.lower().replace("_", "-").partition("-")[0]
+        key, _, tail = word.lower().replace("_", "-").partition("-")
+        # A tail of two letters is a region, as in `ca-ES`.
+        if len(tail) > 3 and tail in _BY_WORD:
+            raise ValueError(f"{word!r} names two languages; put a comma between them")
         if key not in _BY_WORD:
             near = [_BY_WORD[match] for match in difflib.get_close_matches(key, _BY_WORD, n=1, cutoff=0.7)]
             hint = f"did you mean {near[0]} ({NAMES[near[0]]})?" if near else "`earmark languages` lists them"

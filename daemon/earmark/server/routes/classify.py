@@ -14,6 +14,7 @@ from earmark.audio.files import Recording
 from earmark.errors import AudioError, explain
 from earmark.reports import REPORTS, Format, Report
 from earmark.reports.text import EventsReport
+from earmark.server.routes.forms import named
 from earmark.server.uploads import Admitted, Analyst, check_length, receive
 from earmark.settings import Languages
 
@@ -32,7 +33,7 @@ class _Query(BaseModel, extra="forbid"):
 async def classify(request: Request, analyst: Admitted) -> Response:
     """Analyse the audio or video file in the body. Takes `name`, `format`, `languages` and `split_channels`."""
     try:
-        query = _Query.model_validate(dict(request.query_params))
+        query = _Query.model_validate(named(request.query_params))
     except ValidationError as error:
         raise HTTPException(400, explain(error)) from None
     report = REPORTS[query.format]()

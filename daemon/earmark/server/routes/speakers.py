@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Request
+from pydantic import TypeAdapter, ValidationError
 
 from earmark.audio.files import Recording
 from earmark.engine import Engine
@@ -62,7 +63,7 @@ async def add(
 async def name_voice(stream: str, form: Form, services: Injected) -> Speaker:
     """Enrol a voice of an open stream. Takes `voice`, such as `unknown-1`, `name` and `replace`."""
     name, voice = checked_name(_text(form, "name")), _text(form, "voice")
-    replace = form.get("replace") in (True, "true")
+    replace = _flag(form, "replace")
     if not (live := services.runner.stream(stream)):
         raise HTTPException(404, f"no open stream is named {stream!r}; a stream's voices are forgotten at its end")
     if not (evidence := live.voices.evidence(voice)):
@@ -103,3 +104,10 @@ def _text(form: Form, key: str) -> str:
     if not isinstance(value := form.get(key), str):
         raise HTTPException(400, f"`{key}` is needed, as text")
     return value
+
+
+def _flag(form: Form, key: str) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(form.get(key, False))
+    except ValidationError:
+        raise HTTPException(400, f"`{key}` must be true or false") from None
