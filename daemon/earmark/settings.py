@@ -145,6 +145,7 @@ class LanguageSettings(Section, frozen=True):
     revision: str | None = None
     adapter: Folder | None = None
     workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
+    provider: str = "CPUExecutionProvider"
 
 
 class SpeakerSettings(Section, frozen=True):
@@ -214,6 +215,13 @@ class ZeroMQSettings(Section, frozen=True):
     client_keys: Words = ()
 
 
+class ClusterSettings(Section, frozen=True):
+    nats: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
+    name: str = Field("earmark", pattern=r"^[A-Za-z0-9_-]{1,32}$")
+    copies: int = Field(1, ge=1, le=5)
+    ca_file: Folder | None = None
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
@@ -222,6 +230,7 @@ class Settings(BaseSettings):
     sources: Words = ("mic",)
     languages: Languages = ()
     max_streams: int = Field(200, ge=1)
+    models: Annotated[tuple[Folder, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
     voice_model: Folder = VOICE_MODEL
     cache_dir: Folder | None = None
     data_dir: Folder | None = None
@@ -241,6 +250,7 @@ class Settings(BaseSettings):
     jambonz: JambonzSettings = JambonzSettings()
     webhook: WebhookSettings = WebhookSettings()
     zeromq: ZeroMQSettings = ZeroMQSettings()
+    cluster: ClusterSettings = ClusterSettings()
 
     @property
     def local_url(self) -> str:

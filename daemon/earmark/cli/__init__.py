@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from earmark.cli import classify, evaluate, lists, serve, speakers, tail
+from earmark.cli import classify, evaluate, lists, serve, speakers, tail, training
 from earmark.errors import EarmarkError
 
 app = App(
@@ -19,6 +19,8 @@ app = App(
 )
 for command in (serve.serve, classify.classify, evaluate.evaluate, tail.tail, lists.devices, lists.languages):
     app.command(command)
+for teaching in training.COMMANDS:
+    app.command(teaching)
 app.command(speakers.app)
 
 

@@ -10,7 +10,7 @@ from types import FrameType
 import uvicorn
 
 from earmark.errors import DaemonError
-from earmark.server import webhooks, zeromq
+from earmark.server import cluster, webhooks, zeromq
 from earmark.server.app import create_app
 from earmark.server.audiosocket import serve_audiosocket
 from earmark.server.guard import check_exposure
@@ -67,6 +67,7 @@ async def _run(
         running = group.create_task(runner.run())
         loading = services.spawn(load_language_model(settings, runner, services.health))
         services.spawn(follow_store(runner.roster, services.health))
+        cluster.join(services)
         server = _Server(services)
         # A cached model is worth a moment: the first streams then miss no look.
         await asyncio.wait([loading], timeout=_CACHED_LOAD_SECONDS)
@@ -77,6 +78,7 @@ async def _run(
         log.info("live view: http://%s/", _address(listener))
         log.info("ZeroMQ: %s", publisher or "off")
         await server.serve([listener])
+        await cluster.leave(services)
         services.cancel_jobs()
         running.cancel()
 
