@@ -95,13 +95,26 @@ class Runner:
                     # A moment's wait puts more streams' hops into one batch.
                     await asyncio.sleep(min(len(self._feeds) * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS))
 
-    async def drain(self) -> None:
-        """Close every stream, and wait for its `end`."""
+    def reconfigure(self, settings: Settings) -> None:
+        """New streams take all of them; open streams take the routes."""
+        self._settings = self._engine._settings = settings
+        for stream in self._engine.streams.values():
+            stream._settings = settings
+
+    def stop_admitting(self) -> None:
         self._is_draining = True
-        for feed in list(self._feeds.values()):
-            feed.close()
+
+    async def until_idle(self) -> None:
+        """After `stop_admitting`: until the last stream's `end` is published."""
         if self._feeds:
             await self._all_ended.wait()
+
+    async def drain(self) -> None:
+        """Close every stream, and wait for its `end`."""
+        self.stop_admitting()
+        for feed in list(self._feeds.values()):
+            feed.close()
+        await self.until_idle()
 
     def _start_looks(self) -> None:
         while self._idle_workers and (look := self._engine.next_look()):
