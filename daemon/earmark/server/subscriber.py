@@ -24,6 +24,9 @@ class Subscriber:
         self._changed = asyncio.Event()
         self._too_slow = self._closed = False
 
+    def wants(self, kind: str) -> bool:
+        return not self._types or kind in self._types
+
     def offer(self, event: Event, text: str) -> None:
         if self._too_slow or self._closed or (self._types and event.type not in self._types):
             return
