@@ -40,6 +40,7 @@ def create_app(services: Services) -> FastAPI:
     app.add_middleware(Guard, settings=services.settings)
     app.add_exception_handler(EarmarkError, _explain)
     app.add_exception_handler(RequestValidationError, _explain)
+    app.router.routes.extend(services.cluster.routes)
     for module in (page, status, events, listen, streams, classify, spectrogram, switches, calls, decisions, speakers):
         app.include_router(module.router)
     app.mount("/static", page.Files(directory=FRONTEND))

@@ -39,6 +39,7 @@ class Hub:
         self.open: dict[str, StreamState] = {}
         self.ended: dict[str, StreamState] = {}
         self.sinks: list[Sink] = []
+        self.on_subscribers_changed: Callable[[], None] = lambda: None
         self._subscribers: defaultdict[str | None, set[Subscriber]] = defaultdict(set)
         """By the stream that they follow; None follows all."""
 
@@ -48,12 +49,20 @@ class Hub:
     def publish(self, event: Event) -> None:
         event.at = datetime.now(UTC)
         text = event.model_dump_json()
+        self.relay(event, text)
+        for sink in self.sinks:
+            sink(event, text)
+
+    def relay(self, event: Event, text: str) -> None:
+        """To the subscribers alone. Another replica's event has been through that replica's sinks."""
         self._remember(event)
         for followed in (None, event.stream):
             for subscriber in self._subscribers.get(followed, ()):
                 subscriber.offer(event, text)
-        for sink in self.sinks:
-            sink(event, text)
+
+    def followed(self, kind: str) -> list[str | None]:
+        """The streams whose events of that type some subscriber wants. None stands for all."""
+        return [stream for stream, peers in self._subscribers.items() if any(peer.wants(kind) for peer in peers)]
 
     @contextmanager
     def subscribed(self, subscriber: Subscriber) -> Iterator[Subscriber]:
@@ -64,6 +73,7 @@ class Hub:
                     subscriber.offer(event, event.model_dump_json())
         peers = self._subscribers[subscriber.stream]
         peers.add(subscriber)
+        self.on_subscribers_changed()
         try:
             with metrics.SUBSCRIBERS.track_inprogress():
                 yield subscriber
@@ -71,6 +81,7 @@ class Hub:
             peers.remove(subscriber)
             if not peers:
                 del self._subscribers[subscriber.stream]
+            self.on_subscribers_changed()
 
     async def wait_for(self, stream: str, kind: str, seconds: float) -> None:
         """Until the stream, open now or later, has an event of that type; or time is up; or the daemon stops."""
@@ -92,7 +103,8 @@ class Hub:
             self.ended.pop(event.stream, None)
             self.open[event.stream] = StreamState(stream=event.stream, start=event)
         elif event.type in StreamState.model_fields:
-            setattr(self.open[event.stream], event.type, event)
+            state = self.open.get(event.stream) or self.ended[event.stream]
+            setattr(state, event.type, event)
         if isinstance(event, End):
             self.ended[event.stream] = self.open.pop(event.stream)
             asyncio.get_running_loop().call_later(KEEP_ENDED_SECONDS, self._forget, event.stream, event.at)

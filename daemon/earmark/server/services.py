@@ -1,18 +1,38 @@
 """What the endpoints work with."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
+from starlette.routing import BaseRoute
 
 from earmark.server.health import Health
 from earmark.server.hub import Hub
 from earmark.server.runner import Runner
 from earmark.server.switchboard import Switchboard
 from earmark.settings import Settings
+
+
+class Cluster:
+    """The other replicas. This is a daemon that works alone; `cluster.join` puts a `Replica` in its place."""
+
+    routes: Sequence[BaseRoute] = ()
+    """Tried first. They take the requests that other replicas must answer."""
+
+    def has_room(self) -> bool:
+        """Whether another replica would take a call."""
+        return False
+
+    def using_voices(self, *, to_change: bool = False) -> AbstractAsyncContextManager[None]:
+        """The store is the cluster's latest within, and the cluster has any change afterwards."""
+        return nullcontext()
+
+    async def leave(self) -> None:
+        """After every stream has ended."""
 
 
 @dataclass
@@ -23,6 +43,7 @@ class Services:
     health: Health
     group: asyncio.TaskGroup
     zeromq_address: str | None = None
+    cluster: Cluster = field(default_factory=Cluster)
     _jobs: set[asyncio.Task[None]] = field(default_factory=set)
     switchboard: Switchboard = field(init=False)
 

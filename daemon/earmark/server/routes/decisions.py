@@ -33,7 +33,7 @@ async def decision(
     Without one, the answer is 404. As text it is always just a route's name: without a decision, the default.
     """
     try:
-        if services.hub.state(stream) is None:
+        if services.hub.state(stream) is None and not services.cluster.has_room():
             services.runner.check_room()  # Its call is being refused, so there is nothing to wait for.
     except StreamRefusedError:
         if format == "json":

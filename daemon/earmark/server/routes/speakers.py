@@ -26,14 +26,16 @@ _AUDIO_BODY: dict[str, object] = {"requestBody": {"content": {"application/octet
 
 
 @router.get(_ALL)
-def speakers(services: Injected) -> list[Speaker]:
+async def speakers(services: Injected) -> list[Speaker]:
     """The enrolled voices, by name."""
-    return listing(services.runner.roster.store)
+    async with services.cluster.using_voices():
+        return await asyncio.to_thread(listing, services.runner.roster.store)
 
 
 @router.get(_ONE)
-def speaker(name: str, services: Injected) -> Speaker:
-    return listing(services.runner.roster.store, name)[0]
+async def speaker(name: str, services: Injected) -> Speaker:
+    async with services.cluster.using_voices():
+        return await _listed(services, name)
 
 
 @router.post(_ALL, status_code=201, openapi_extra=_AUDIO_BODY)
@@ -87,17 +89,28 @@ async def rename(name: str, form: Form, services: Injected) -> Speaker:
 
 @router.delete(_ALL, status_code=204)
 @router.delete(_ONE, status_code=204)
-def remove(name: str, services: Injected) -> None:
-    with services.runner.roster.store.writing() as contents:
-        contents.remove(name)
-    services.runner.roster.refresh()
+async def remove(name: str, services: Injected) -> None:
+    def work() -> None:
+        with services.runner.roster.store.writing() as contents:
+            contents.remove(name)
+
+    await _change(services, work)
 
 
 async def _changed(services: Services, name: str, work: Callable[[], object]) -> Speaker:
+    await _change(services, work)
+    return await _listed(services, name)
+
+
+async def _change(services: Services, work: Callable[[], object]) -> None:
     """The change is in effect on every stream before it is answered."""
-    await asyncio.to_thread(work)
+    async with services.cluster.using_voices(to_change=True):
+        await asyncio.to_thread(work)
     await asyncio.to_thread(services.runner.roster.refresh)
-    return await asyncio.to_thread(speaker, name, services)
+
+
+async def _listed(services: Services, name: str) -> Speaker:
+    return (await asyncio.to_thread(listing, services.runner.roster.store, name))[0]
 
 
 def _text(form: Form, key: str) -> str:
