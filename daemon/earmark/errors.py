@@ -1,10 +1,14 @@
 """The errors that Earmark raises on purpose. Their messages are written for the user."""
 
+import re
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from fastapi.exceptions import RequestValidationError
     from pydantic import ValidationError
+
+_SECRET = re.compile(r"token|secret|nats|urls|://")
+"""A value is not quoted if it, or its key, holds one of these."""
 
 
 class EarmarkError(Exception):
@@ -59,11 +63,11 @@ def explain(error: "ValidationError | RequestValidationError") -> str:
     """Each wrong key with its fault, on one line."""
     faults = []
     for fault in error.errors():
+        key = ".".join(map(str, fault["loc"]))
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
             message = "no such key"
-        elif fault["type"] not in ("missing", "value_error"):
+        elif fault["type"] not in ("missing", "value_error") and not _SECRET.search(f"{key} {fault['input']}"):
             message += f", not {fault['input']!r}"
-        key = ".".join(map(str, fault["loc"]))
         faults.append(f"{key}: {message}" if key else message)
     return "; ".join(faults)

@@ -8,7 +8,7 @@ import re
 import tomllib
 import unicodedata
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 from xml.etree import ElementTree
 
 import platformdirs
@@ -39,6 +39,7 @@ from earmark.language import codes
 
 _PREFIX = "EARMARK_"
 _HOST = r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d+)?"
+_SHORTEST_TOKEN = 16
 _MISSPELT_ABOVE = 0.88
 """How like a setting's variable another must be. A deployment may have `EARMARK_` variables of its own."""
 
@@ -67,6 +68,21 @@ def _origins(origins: tuple[str, ...]) -> tuple[str, ...]:
         if not re.fullmatch(rf"[\w+.-]+://{_HOST}/?", origin):
             raise ValueError(f"must be origins such as https://desk.example.com, not {origin!r}")
     return origins
+
+
+def _tokens(tokens: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+    if not all(re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", token.get_secret_value()) for token in tokens):
+        raise ValueError(
+            f"a token has at least {_SHORTEST_TOKEN} ASCII characters and no space: `openssl rand -hex 24`"
+        )
+    return tokens
+
+
+def _curve_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
+    for number, key in enumerate(keys, 1):
+        if not re.fullmatch(r"[\w.:+=^!/*?&<>()\[\]{}@%$#-]{40}", key):
+            raise ValueError(f"key {number} must be 40 Z85 characters, as `earmark keys` makes them")
+    return keys
 
 
 def _folder(path: Path) -> Path:
@@ -129,6 +145,7 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 Folder = Annotated[Path, AfterValidator(_folder)]
 Labels = Annotated[Words, Field(min_length=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names), Field(min_length=1)]
+Tokens = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_comma_separated), AfterValidator(_tokens)]
 RouteName = Annotated[str, AfterValidator(_route_name)]
 
 
@@ -212,7 +229,33 @@ class ZeroMQSettings(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Port | None = None
     secret_key: SecretStr | None = None
-    client_keys: Words = ()
+    client_keys: Annotated[Words, AfterValidator(_curve_keys)] = ()
+
+
+Right: TypeAlias = Literal["events", "audio", "voices"]
+"""What a token opens."""
+
+
+class TokenSettings(Section, frozen=True):
+    events: Tokens = ()
+    audio: Tokens = ()
+    voices: Tokens = ()
+
+
+class TlsSettings(Section, frozen=True):
+    certificate: Folder | None = None
+    key: Folder | None = None
+
+
+class LimitSettings(Section, frozen=True):
+    subscribers: int = Field(500, ge=1)
+    message_mebibytes: int = Field(16, ge=1)
+    idle_seconds: float = Field(60, ge=1, allow_inf_nan=False)
+
+
+class LogSettings(Section, frozen=True):
+    format: Literal["auto", "json", "text"] = "auto"
+    level: Annotated[Literal["info", "warning", "error"], BeforeValidator(lambda word: str(word).lower())] = "info"
 
 
 class ClusterSettings(Section, frozen=True):
@@ -230,6 +273,7 @@ class Settings(BaseSettings):
     sources: Words = ("mic",)
     languages: Languages = ()
     max_streams: int = Field(200, ge=1)
+    drain_seconds: float = Field(15, ge=0, allow_inf_nan=False)
     models: Annotated[tuple[Folder, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
     voice_model: Folder = VOICE_MODEL
     cache_dir: Folder | None = None
@@ -241,6 +285,10 @@ class Settings(BaseSettings):
     public_hosts: Annotated[Words, AfterValidator(_host_names)] = ()
     allowed_origins: Annotated[Words, AfterValidator(_origins)] = ()
 
+    tokens: TokenSettings = TokenSettings()
+    tls: TlsSettings = TlsSettings()
+    limits: LimitSettings = LimitSettings()
+    log: LogSettings = LogSettings()
     language: LanguageSettings = LanguageSettings()
     speakers: SpeakerSettings = SpeakerSettings()
     decision: DecisionSettings = DecisionSettings()
@@ -253,15 +301,28 @@ class Settings(BaseSettings):
     cluster: ClusterSettings = ClusterSettings()
 
     @property
+    def has_tokens(self) -> bool:
+        return bool(self.token or self.tokens.events or self.tokens.audio or self.tokens.voices)
+
+    @property
+    def scheme(self) -> str:
+        return "https" if self.tls.certificate else "http"
+
+    @property
     def local_url(self) -> str:
         """Where a program on this machine reaches the daemon."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        return f"{self.scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    def token_for(self, right: Right) -> str | None:
+        """What a command on this machine presents to the daemon."""
+        token = self.token or next(iter(getattr(self.tokens, right)), None)
+        return token.get_secret_value() if token else None
 
     @classmethod
     def load(cls, config: Path | None = None, **flags: Any) -> Self:
-        """Flags that are None were not given. Without `config`, the first of `config_paths()` that exists."""
-        config = config or next((path for path in config_paths() if path.is_file()), None)
+        """Flags that are None were not given. Without `config`, the file is `find_config()`."""
+        config = config or find_config()
         layers = [
             ("", {key: value for key, value in flags.items() if value is not None}),
             ("an EARMARK_ variable: ", _read_variables(cls)),
@@ -287,8 +348,9 @@ class Settings(BaseSettings):
         return (init_settings,)
 
 
-def config_paths() -> list[Path]:
-    return [Path("config.toml"), platformdirs.user_config_path("earmark") / "config.toml"]
+def find_config() -> Path | None:
+    paths = (Path("config.toml"), platformdirs.user_config_path("earmark") / "config.toml")
+    return next((path for path in paths if path.is_file()), None)
 
 
 def _read_variables(settings: type[Settings]) -> dict[str, Any]:

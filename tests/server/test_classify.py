@@ -25,10 +25,10 @@ def upload(daemon, content, **query):
     return daemon.http.post("/v1/classify", params=query, content=content)
 
 
-def begin_upload(daemon, length, query=""):
+def begin_upload(daemon, length):
     """Sends the headers alone."""
     connection = socket.create_connection(("127.0.0.1", daemon.port), PATIENCE)
-    head = f"POST /v1/classify?{query} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
+    head = f"POST /v1/classify HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: {length}\r\n\r\n"
     connection.sendall(head.encode())
     return connection
 
@@ -113,8 +113,8 @@ def test_the_limits_hold_when_no_header_tells_the_size_or_the_length(classifier,
 def test_places_are_limited_and_abandoned_uploads_give_theirs_back(daemon):
     with ExitStack() as connections:
         for _ in range(MOST_AT_ONCE):
-            connections.enter_context(begin_upload(daemon, 1000))
-        wait_for(lambda: upload(daemon, b"").status_code == 429, "a full house")
+            assert connections.enter_context(begin_upload(daemon, 1000)).recv(12) == b"HTTP/1.1 100"
+        assert upload(daemon, b"").status_code == 429
     wait_for(lambda: upload(daemon, b"").status_code == 400, "a free place")
 
 

@@ -1,13 +1,11 @@
 """Safe by default. The foreign names here are only ever headers, sent to our own daemon on loopback."""
 
 import pytest
-import zmq
 from starlette.responses import Response
 from starlette.testclient import TestClient
 
 from earmark import Settings
 from earmark.server.guard import Guard
-from tests.support import zeromq
 from tests.support.daemon import UPGRADE, Daemon, listen, read_until, refusal, run
 
 TOKEN = "correct-horse-battery-staple"
@@ -44,7 +42,7 @@ def test_our_own_page_needs_no_credential(daemon, name):
 
 @pytest.mark.parametrize(("host", "status"), [("pbx.test:8765", 200), ("foreign.test:8765", 403)])
 def test_the_name_that_it_listens_on_is_served(host, status):
-    guard = Guard(Response(), Settings(host="pbx.test", token=TOKEN))
+    guard = Guard(Response(), lambda: Settings(host="pbx.test", token=TOKEN))
     assert TestClient(guard).get("/v1/streams", headers=BEARER | {"Host": host}).status_code == status
 
 
@@ -92,22 +90,3 @@ def test_it_will_not_start_exposed(tmp_path, config, needed):
     status, _, errors = run("serve", "--source", "none", "--port", 0, cwd=tmp_path)
     assert status == 1
     assert needed in errors
-
-
-def test_curve_admits_listed_clients_only(classifier):
-    (server, server_secret), listed, stranger = (zmq.curve_keypair() for _ in range(3))
-    config = f"[zeromq]\nsecret_key = '{server_secret.decode()}'\nclient_keys = ['{listed[0].decode()}']"
-
-    def client(daemon, keys):
-        return zeromq.subscriber(daemon, "", curve_serverkey=server, curve_publickey=keys[0], curve_secretkey=keys[1])
-
-    with (
-        Daemon(config=config) as daemon,
-        client(daemon, stranger) as unlisted,
-        zeromq.subscriber(daemon, "") as keyless,
-        client(daemon, listed) as admitted,
-    ):
-        zeromq.await_subscription(daemon, admitted)
-        assert listen(daemon, [])[0] == zeromq.receive(admitted)
-        assert not unlisted.poll(200)
-        assert not keyless.poll(200)

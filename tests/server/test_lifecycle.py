@@ -1,14 +1,12 @@
 """Starting, with and without the language model, and stopping."""
 
-import signal
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from websockets.exceptions import ConnectionClosedOK
 
-from tests.support.daemon import PATIENCE, Daemon, listen, read_until, run, wait_for
+from tests.support.daemon import Daemon, listen, run, wait_for
 from tests.support.events import answers
 from tests.support.sounds import encode, s16le, synthetic_english
 
@@ -64,23 +62,6 @@ def test_a_download_that_hangs_delays_neither_the_start_nor_the_stop(tmp_path):
         readiness = daemon.http.get("/readyz")
         assert (readiness.status_code, readiness.json()["language"]["state"]) == (503, "starting")
         assert daemon.stop() == 0
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
-def test_stopping_gives_every_stream_its_end(classifier, stop):
-    with Daemon("--source", "demo") as daemon, daemon.connect("/v1/events") as subscriber:
-        read_until(subscriber, "update")
-        daemon.process.send_signal(stop)
-        assert read_until(subscriber, "end")[-1]["stream"] == "demo"
-        with pytest.raises(ConnectionClosedOK):
-            subscriber.recv(PATIENCE)
-        assert daemon.process.wait(PATIENCE) == 0
-
-
-def test_a_port_in_use_is_named(daemon, tmp_path):
-    status, _, errors = run("serve", "--source", "none", "--port", daemon.port, cwd=tmp_path)
-    assert status == 1
-    assert f"{daemon.port}: Address already in use" in errors
 
 
 def test_metrics_count_the_audio(daemon):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -46,30 +47,36 @@ def read_until(socket, kind):
 
 
 class Daemon:
-    """A context manager. `config` is TOML text, and the default source is `none`."""
+    """A context manager. `config` is TOML text, and the default source is `none`.
 
-    def __init__(self, *arguments, config="", env=None, port=0, ready=True, command=EARMARK):
+    `tls` is the clients' context. Only a daemon that `crashes` may log a traceback.
+    """
+
+    def __init__(self, *arguments, config="", env=None, port=0, ready=True, command=EARMARK, tls=None, crashes=False):
         self._folder = tempfile.TemporaryDirectory()
         folder = Path(self._folder.name)
-        (folder / "config.toml").write_text(config)
+        self.config = folder / "config.toml"
+        self.config.write_text(config)
         self._log = folder / "log"
-        self._ready = ready
+        self._ready, self._tls, self._crashes = ready, tls, crashes
         source = () if "--source" in arguments else ("--source", "none")
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, "serve", "--port", str(port), *source, *map(str, arguments)],
                 cwd=folder,
-                env=environment(**{"EARMARK_DATA_DIR": str(folder / "data")} | (env or {})),
+                env=environment(
+                    **{"EARMARK_DATA_DIR": str(folder / "data"), "EARMARK_LOG__FORMAT": "text"} | (env or {})
+                ),
                 stdout=log,
                 stderr=log,
             )
 
     def __enter__(self):
         try:
-            self.zeromq = self.wait_for_log(r"ZeroMQ: (\S+)")[1]
-            self.port = int(self.wait_for_log(r"live view: http://\S+:(\d+)/")[1])
-            self.url = f"http://127.0.0.1:{self.port}"
-            self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
+            self.zeromq = self.wait_for_log(r'ZeroMQ: ([^\s"]+)')[1]
+            scheme, port = self.wait_for_log(r"live view: (https?)://\S+:(\d+)/").groups()
+            self.port, self.url = int(port), f"{scheme}://127.0.0.1:{port}"
+            self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=self._tls or True)
             if self._ready:
                 wait_for(lambda: self.http.get("/readyz").is_success, "the language model")
         except BaseException:
@@ -82,7 +89,7 @@ class Daemon:
         self.http.close()
         log = self.log
         self._folder.cleanup()
-        assert "Traceback" not in log, log
+        assert self._crashes or "Traceback" not in log, log
 
     @property
     def log(self):
@@ -97,10 +104,20 @@ class Daemon:
 
     def connect(self, path, **options):
         patient = {"open_timeout": PATIENCE, "ping_timeout": PATIENCE}
-        return connect(f"ws://127.0.0.1:{self.port}{path}", proxy=None, max_queue=None, **patient | options)
+        return connect(f"ws{self.url[4:]}{path}", ssl=self._tls, proxy=None, max_queue=None, **patient | options)
+
+    def reload(self, config):
+        """Returns what the daemon logs in answer."""
+        before = len(self.log)
+        self.config.write_text(config)
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: re.search("settings reloaded|keeping the old settings", self.log[before:]), "the reload")
+        self.http.get("/healthz")  # Once this is answered, the rest of the answer is logged too.
+        return self.log[before:]
 
     def stop(self):
-        self.process.terminate()
+        """Without waiting for open calls."""
+        self.process.send_signal(signal.SIGINT)
         try:
             return self.process.wait(PATIENCE)
         finally:

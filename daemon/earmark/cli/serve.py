@@ -1,5 +1,7 @@
 """`earmark serve`"""
 
+from functools import partial
+
 from earmark.cli.options import Config, Languages
 
 
@@ -12,7 +14,7 @@ def serve(
     audiosocket: int | None = None,
     languages: Languages = None,
 ) -> None:
-    """Run the daemon and its live view.
+    """Run the daemon and its live view. SIGTERM lets open calls finish first, and SIGHUP reloads the settings.
 
     Args:
         source: mic (the default), mic:NAME, demo, none, a file to play in real time, or a URL. May be repeated.
@@ -21,7 +23,8 @@ def serve(
         audiosocket: A port on which to take calls from Asterisk's AudioSocket.
     """
     from earmark.server import daemon
-    from earmark.settings import Settings
+    from earmark.settings import Settings, find_config
 
+    config = config or find_config()  # A reload must not take a file that has gone for an empty one.
     calls = None if audiosocket is None else {"audiosocket_port": audiosocket}
-    daemon.serve(Settings.load(config, sources=source, host=host, port=port, calls=calls, languages=languages))
+    daemon.serve(partial(Settings.load, config, sources=source, host=host, port=port, calls=calls, languages=languages))

@@ -119,14 +119,17 @@ def name_voice(
 
     import httpx
 
+    from earmark.client import local_trust
     from earmark.settings import Settings
 
     settings = Settings.load(config, port=port)
-    headers = {"Authorization": f"Bearer {settings.token.get_secret_value()}"} if settings.token else {}
+    headers = {"Authorization": f"Bearer {token}"} if (token := settings.token_for("voices")) else {}
     url = f"{settings.local_url}/v1/streams/{quote(stream, safe='', errors='replace')}/speakers"
     try:
         body = {"voice": voice, "name": name, "replace": replace}
-        response = httpx.post(url, json=body, headers=headers, timeout=60, trust_env=False)
+        response = httpx.post(
+            url, json=body, headers=headers, timeout=60, trust_env=False, verify=local_trust(settings) or True
+        )
         answer = response.json()
     except (httpx.HTTPError, ValueError) as error:
         raise DaemonError(f"cannot reach a daemon at {settings.local_url}: {error}") from error

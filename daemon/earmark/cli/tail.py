@@ -22,13 +22,12 @@ def tail(
         json: Print every event as one line of JSON. Otherwise a stream's updates show once a second.
     """
     from earmark.cli.describe import describe
-    from earmark.client import subscribe
+    from earmark.client import local_trust, subscribe
     from earmark.settings import Settings
 
     settings = Settings.load(config, port=port)
-    url = url or settings.local_url
-    token = settings.token.get_secret_value() if settings.token else None
-    for event in subscribe(url, stream=stream, types=types, token=token):
+    url, tls = (url, None) if url else (settings.local_url, local_trust(settings))
+    for event in subscribe(url, stream=stream, types=types, token=settings.token_for("events"), tls=tls):
         if json:
             print(event.model_dump_json(), flush=True)
         elif event.type != "update" or event.time.is_integer():

@@ -9,6 +9,7 @@ from starlette.requests import HTTPConnection
 from earmark.assets import FRONTEND
 from earmark.errors import EarmarkError, SpeakerError, StoreError, StreamRefusedError, explain
 from earmark.server.guard import Guard
+from earmark.server.limits import Limits
 from earmark.server.routes import (
     calls,
     classify,
@@ -37,7 +38,8 @@ def create_app(services: Services) -> FastAPI:
         title="Earmark", version=status.VERSION, docs_url=None, redoc_url=None, responses={"4XX": {"model": Problem}}
     )
     app.state.services = services
-    app.add_middleware(Guard, settings=services.settings)
+    app.add_middleware(Limits, settings=services.settings.limits)
+    app.add_middleware(Guard, current_settings=lambda: services.settings)  # The last to be added is the first to run.
     app.add_exception_handler(EarmarkError, _explain)
     app.add_exception_handler(RequestValidationError, _explain)
     app.router.routes.extend(services.cluster.routes)

@@ -2,25 +2,27 @@
 
 import asyncio
 import logging
-import os
 import socket
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from types import FrameType
+from typing import NamedTuple
 
 import uvicorn
 
-from earmark.errors import DaemonError
-from earmark.server import cluster, webhooks, zeromq
-from earmark.server.app import create_app
+from earmark.server import cluster, logs, systemd, webhooks, zeromq
 from earmark.server.audiosocket import serve_audiosocket
 from earmark.server.guard import check_exposure
 from earmark.server.health import Health
 from earmark.server.hub import Hub
-from earmark.server.keepalive import PatientWebSocket
 from earmark.server.language import load_language_model
+from earmark.server.ports import address_of, audiosocket_listener, http_listener
+from earmark.server.reload import reload_settings
 from earmark.server.runner import Runner
 from earmark.server.services import Services
+from earmark.server.signals import Signals
 from earmark.server.speakers import follow_store
+from earmark.server.tls import Certificate
+from earmark.server.web import WebServer
 from earmark.settings import Settings
 from earmark.sources import check_sources, start_sources
 from earmark.speakers.roster import Roster
@@ -28,99 +30,95 @@ from earmark.voice.model import VoiceModel
 
 log = logging.getLogger(__name__)
 
-LARGEST_MESSAGE_BYTES = 16 << 20
 _CACHED_LOAD_SECONDS = 2
-_DRAIN_SECONDS = 10
+_LAST_LOOKS_SECONDS = 10
+_CLOSING_SECONDS = 30
+"""More than all the waits after the drain come to."""
 
 
-def serve(settings: Settings) -> None:
-    """Run until SIGINT or SIGTERM."""
+class _Ports(NamedTuple):
+    http: socket.socket
+    certificate: Certificate | None
+    audiosocket: socket.socket | None
+    zeromq: str | None
+
+
+def serve(read_settings: Callable[[], Settings]) -> None:
+    """Run until SIGINT or SIGTERM. SIGHUP has the settings read again."""
+    settings = read_settings()
+    logs.configure(settings.log)
     check_exposure(settings)
     webhooks.signing_key(settings.webhook)
     check_sources(settings.sources)
+    certificate = Certificate.of(settings.tls)
     voice_model, hub = VoiceModel(settings.voice_model), Hub()
     runner = Runner(voice_model, Roster(settings), settings, hub)
     runner.roster.refresh()
+    hub.sinks.append(logs.record)
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(settings.host, settings.port, "--port or --host"))
-        audiosocket = None
-        if (port := settings.calls.audiosocket_port) is not None:
-            audiosocket = stack.enter_context(_listen(settings.calls.host, port, "--audiosocket or calls.host"))
-        publisher = None
-        if settings.zeromq.enabled:
-            next_port = settings.port and settings.port + 1
-            publisher = stack.enter_context(zeromq.publishing(hub, settings.zeromq, next_port))
-        loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("").get_loop_factory()))
-        loop.run(_run(settings, runner, hub, listener, audiosocket, publisher))
+        ports = _Ports(
+            stack.enter_context(http_listener(settings)),
+            certificate,
+            stack.enter_context(audiosocket_listener(settings)),
+            stack.enter_context(zeromq.publishing(hub, settings)),
+        )
+        loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()))
+        try:
+            loop.run(_run(settings, read_settings, runner, hub, ports))
+        except ExceptionGroup:
+            log.critical("the daemon has crashed; this is a bug in Earmark", exc_info=True)
+            raise SystemExit(1) from None
 
 
 async def _run(
-    settings: Settings,
-    runner: Runner,
-    hub: Hub,
-    listener: socket.socket,
-    audiosocket: socket.socket | None,
-    publisher: str | None,
+    settings: Settings, read_settings: Callable[[], Settings], runner: Runner, hub: Hub, ports: _Ports
 ) -> None:
     async with webhooks.posting(hub, runner, settings.webhook), asyncio.TaskGroup() as group:
-        services = Services(settings, hub, runner, Health(), group, publisher)
+        services = Services(settings, hub, runner, Health(), group, ports.zeromq)
+        signals = Signals(on_reload=lambda: reload_settings(services, read_settings, ports.certificate))
         running = group.create_task(runner.run())
         loading = services.spawn(load_language_model(settings, runner, services.health))
         services.spawn(follow_store(runner.roster, services.health))
         cluster.join(services)
-        server = _Server(services)
+        web = WebServer(services, ports.certificate)
         # A cached model is worth a moment: the first streams then miss no look.
         await asyncio.wait([loading], timeout=_CACHED_LOAD_SECONDS)
         start_sources(services)
-        if audiosocket:
-            log.info("AudioSocket: %s", _address(audiosocket))
-            services.spawn(serve_audiosocket(services.switchboard, audiosocket))
-        log.info("live view: http://%s/", _address(listener))
-        log.info("ZeroMQ: %s", publisher or "off")
-        await server.serve([listener])
+        if ports.audiosocket:
+            log.info("AudioSocket: %s", address_of(ports.audiosocket))
+            services.spawn(serve_audiosocket(services.switchboard, ports.audiosocket))
+        log.info("live view: %s://%s/", settings.scheme, address_of(ports.http))
+        log.info("ZeroMQ: %s", ports.zeromq or "off")
+        serving = group.create_task(web.serve([ports.http]))
+        services.spawn(systemd.keep_informed(services.health))
+
+        await signals.stop.wait()
+        await _drain(services, signals.hurry)
+        await _end_streams(services)
+        web.should_exit = True
+        await serving
         await cluster.leave(services)
         services.cancel_jobs()
         running.cancel()
+    log.info("stopped")
 
 
-def _address(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+async def _drain(services: Services, hurry: asyncio.Event) -> None:
+    """Our own sources stop at once. Other people's streams get time to finish, and their routers to ask."""
+    seconds = 0 if hurry.is_set() else services.settings.drain_seconds
+    log.info("stopping: open calls have %g s to finish", seconds)
+    systemd.notify(STOPPING=1, EXTEND_TIMEOUT_USEC=round((seconds + _CLOSING_SECONDS) * 1e6))
+    services.health.is_stopping = True
+    services.runner.stop_admitting()
+    services.cancel_sources()
+    waits = [asyncio.create_task(services.runner.until_idle()), asyncio.create_task(hurry.wait())]
+    await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    for wait in waits:
+        wait.cancel()
 
 
-def _listen(host: str, port: int, options: str) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-        raise DaemonError(f"cannot listen on {host}:{port}: {cause}; choose another {options}") from error
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, services: Services) -> None:
-        config = uvicorn.Config(
-            create_app(services),
-            ws=PatientWebSocket,
-            ws_max_size=LARGEST_MESSAGE_BYTES,
-            ws_per_message_deflate=False,
-            lifespan="off",
-            log_config=None,
-            log_level="warning",  # Below this, it logs URLs, which may hold the token.
-            access_log=False,
-            server_header=False,
-            timeout_graceful_shutdown=2,
-        )
-        super().__init__(config)
-        self._services = services
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """uvicorn's own would raise the signal again afterwards, and a clean stop would look like a crash."""
-        self.should_exit = True
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._services.cancel_jobs()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._services.runner.drain(), _DRAIN_SECONDS)
-        await self._services.switchboard.until_hung_up(patience=2)
-        await self._services.hub.close(patience=1)
-        await super().shutdown(sockets)
+async def _end_streams(services: Services) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(services.runner.drain(), _LAST_LOOKS_SECONDS)
+    await services.switchboard.until_hung_up(patience=2)
+    await services.hub.close(patience=1)

@@ -1,10 +1,7 @@
 """Keeps foreign web pages, and strangers on the network, away from what the microphone hears."""
 
-import base64
-import hmac
 import ipaddress
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -13,6 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from earmark.errors import SettingsError
+from earmark.server.tokens import rights_held, rights_needed
 from earmark.settings import Settings, is_loopback
 from earmark.telephony.twilio import is_signed
 
@@ -26,7 +24,7 @@ _TWILIO_PATHS = ("/v1/twilio", "/v1/twilio/route")
 def check_exposure(settings: Settings) -> None:
     if not is_loopback(settings.calls.host) and not settings.calls.allowed_peers:
         raise SettingsError(f"AudioSocket and RTP on {settings.calls.host or 'every address'} need calls.allowed_peers")
-    if settings.token:
+    if settings.has_tokens:
         return
     advice = "needs a token: set EARMARK_TOKEN, or `token` in config.toml"
     if not is_loopback(settings.host):
@@ -38,9 +36,11 @@ def check_exposure(settings: Settings) -> None:
 def check_twilio(request: HTTPConnection, settings: Settings, form: Iterable[tuple[str, str]] = ()) -> None:
     """Twilio cannot send our token, so its signature counts as one. Once it has a key, one of them is needed."""
     key = settings.twilio.auth_token
-    if (settings.token or not key) and _has_token(request, settings):
+    if (settings.has_tokens or not key) and "audio" in rights_held(request, settings):
         return
     if not key:
+        if rights_held(request, settings):
+            raise HTTPException(403, _lacking(request))
         raise HTTPException(401, "a valid token is needed, or twilio.auth_token in the settings")
     # Twilio signs the URL that it was given, and a proxy hides that from us.
     scheme = "ws" if request.scope["type"] == "websocket" else "http"
@@ -60,9 +60,10 @@ def check_twilio(request: HTTPConnection, settings: Settings, form: Iterable[tup
 class Guard:
     """ASGI middleware. A refused WebSocket gets its HTTP status before any upgrade."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, current_settings: Callable[[], Settings]) -> None:
         self._app = app
-        self._settings = settings
+        self._current_settings = current_settings
+        settings = current_settings()
         self._public_names = {_hostname(host) for host in (settings.host, *settings.public_hosts)} - {""}
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
         self._origins |= {f"{s}://{host.lower()}" for host in settings.public_hosts for s in ("http", "https")}
@@ -79,9 +80,12 @@ class Guard:
         if origin is not None and not self._is_our_origin(origin.lower(), host):
             return JSONResponse({"detail": "this Origin is not allowed; add it to allowed_origins"}, 403)
         path = request.scope["path"]
-        is_open = path in _OPEN_PATHS or path in _TWILIO_PATHS or path.startswith(_OPEN_PREFIX)
-        if not is_open and not _has_token(request, self._settings):
+        if path in _OPEN_PATHS or path in _TWILIO_PATHS or path.startswith(_OPEN_PREFIX):
+            return None
+        if not (rights := rights_held(request, self._current_settings())):
             return JSONResponse({"detail": "a valid token is needed"}, 401, {"WWW-Authenticate": "Bearer"})
+        if rights.isdisjoint(rights_needed(request)):
+            return JSONResponse({"detail": _lacking(request)}, 403)
         return None
 
     def _is_our_name(self, name: str) -> bool:
@@ -95,19 +99,8 @@ class Guard:
         return origin in {f"http://{host}", f"https://{host}", *self._origins}
 
 
-def _has_token(request: HTTPConnection, settings: Settings) -> bool:
-    return not settings.token or hmac.compare_digest(_offered(request), settings.token.get_secret_value().encode())
-
-
-def _offered(request: HTTPConnection) -> bytes:
-    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return credentials.encode()
-    if scheme.lower() == "basic":  # All that Asterisk and jambonz can send. The token is the password.
-        with suppress(ValueError):
-            return base64.b64decode(credentials).partition(b":")[2]
-    # A browser cannot put a header on a WebSocket.
-    return request.query_params.get("token", "").encode()
+def _lacking(request: HTTPConnection) -> str:
+    return f"this needs a token from {' or '.join(f'tokens.{right}' for right in sorted(rights_needed(request)))}"
 
 
 def _hostname(host: str) -> str:

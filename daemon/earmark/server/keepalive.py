@@ -1,9 +1,41 @@
-"""Tells a WebSocket peer that has died from one whose audio is being slowed."""
+"""Drops connections whose peers have died or do nothing, but not one whose audio is being slowed."""
 
+import asyncio
 from typing import Any
 
+import h11
+from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.utils import ClientDisconnected
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+
+class ImpatientHttp(H11Protocol):
+    """uvicorn's own would wait for ever for a request that never comes, or comes a byte at a time."""
+
+    def __init__(self, idle_seconds: float, **options: Any) -> None:
+        super().__init__(**options)
+        self._idle_seconds = idle_seconds
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._deadline = self.loop.call_later(self._idle_seconds, self._close_if_idle)
+
+    def on_response_complete(self) -> None:
+        self._deadline.cancel()
+        self._deadline = self.loop.call_later(self._idle_seconds, self._close_if_idle)
+        super().on_response_complete()
+
+    def handle_websocket_upgrade(self, event: h11.Request) -> None:
+        self._deadline.cancel()
+        super().handle_websocket_upgrade(event)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
 
 
 class PatientWebSocket(WebSocketsSansIOProtocol):

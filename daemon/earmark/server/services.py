@@ -45,6 +45,7 @@ class Services:
     zeromq_address: str | None = None
     cluster: Cluster = field(default_factory=Cluster)
     _jobs: set[asyncio.Task[None]] = field(default_factory=set)
+    _sources: set[asyncio.Task[None]] = field(default_factory=set)
     switchboard: Switchboard = field(init=False)
 
     def __post_init__(self) -> None:
@@ -56,6 +57,21 @@ class Services:
         self._jobs.add(task)
         task.add_done_callback(self._jobs.discard)
         return task
+
+    def spawn_source(self, part: str, job: Coroutine[Any, Any, None]) -> None:
+        """Run one of the daemon's own sources, until it begins to stop. One that raises takes nothing else with it."""
+
+        def finished(task: asyncio.Task[None]) -> None:
+            self._sources.remove(task)
+            if not task.cancelled() and (error := task.exception()):
+                self.health.crashed(part, error)
+
+        self._sources.add(task := asyncio.create_task(job))
+        task.add_done_callback(finished)
+
+    def cancel_sources(self) -> None:
+        for task in self._sources:
+            task.cancel()
 
     def cancel_jobs(self) -> None:
         for task in self._jobs:

@@ -2,11 +2,9 @@
 
 import asyncio
 import io
-import math
 from collections.abc import AsyncIterator, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import islice
 from typing import Annotated, TypeVar
 
@@ -15,11 +13,11 @@ from starlette.requests import ClientDisconnect
 
 from earmark.classifier import Classifier
 from earmark.server.services import Injected, Services
+from earmark.settings import Settings
 
 LARGEST_BYTES = 256 << 20
 LONGEST_HOURS = 4
 MOST_AT_ONCE = 4
-_STALL_SECONDS = 60
 _STEPS_A_TURN = 20
 
 _Step = TypeVar("_Step")
@@ -32,11 +30,11 @@ class Analyst:
         self._services = services
         self._thread = ThreadPoolExecutor(1, "upload")
         self._admitted = 0
-        self._serving = services.spawn(asyncio.sleep(math.inf))
-        """The daemon cancels its jobs when it begins to stop."""
+        self._loaded: tuple[Settings, Classifier] | None = None
 
     @contextmanager
     def admitted(self) -> Iterator[None]:
+        self._refuse_if_stopping()
         if self._admitted >= MOST_AT_ONCE:
             raise HTTPException(429, f"{MOST_AT_ONCE} uploads are being analysed already; try again soon")
         self._admitted += 1
@@ -49,18 +47,24 @@ class Analyst:
         """The work's steps, a few at a time, for as long as somebody waits for them."""
         try:
             while steps := await asyncio.wrap_future(self._thread.submit(list, islice(work, _STEPS_A_TURN))):
-                if self._serving.done():
-                    raise HTTPException(503, "the daemon is stopping")
+                self._refuse_if_stopping()
                 if await request.is_disconnected():
                     return
                 yield steps
         finally:
             self._thread.submit(work.close)
 
-    @cached_property
+    @property
     def classifier(self) -> Classifier:
         """For the work's use alone, since loading it would block the event loop."""
-        return Classifier(self._services.settings, self._services.runner.roster)
+        if self._loaded is None or self._loaded[0] is not self._services.settings:  # They may have been reloaded.
+            settings = self._services.settings
+            self._loaded = settings, Classifier(settings, self._services.runner.roster)
+        return self._loaded[1]
+
+    def _refuse_if_stopping(self) -> None:
+        if self._services.health.is_stopping:
+            raise HTTPException(503, "the daemon is stopping")
 
 
 async def _admitted(request: Request, services: Injected) -> AsyncIterator[Analyst]:
@@ -91,11 +95,11 @@ async def receive(request: Request) -> io.BytesIO:
     upload, chunks = io.BytesIO(), request.stream()
     try:
         while max(announced, upload.tell()) <= LARGEST_BYTES:
-            if not (chunk := await asyncio.wait_for(anext(chunks, b""), _STALL_SECONDS)):
+            if not (chunk := await anext(chunks, b"")):
                 upload.seek(0)
                 return upload
             upload.write(chunk)
-    except (TimeoutError, ClientDisconnect):
+    except ClientDisconnect:
         raise HTTPException(408, "the upload stopped before its end") from None
     raise _too_large(f"{LARGEST_BYTES >> 20} MiB")
 

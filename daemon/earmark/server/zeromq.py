@@ -9,7 +9,7 @@ from zmq.auth.thread import ThreadAuthenticator
 from earmark.errors import DaemonError, SettingsError
 from earmark.events import Event
 from earmark.server.hub import Hub
-from earmark.settings import ZeroMQSettings, is_loopback
+from earmark.settings import Settings, ZeroMQSettings, is_loopback
 
 _QUEUE_LIMIT = 10_000
 _LINGER_MILLISECONDS = 1000
@@ -25,8 +25,25 @@ class _ListedClients:
 
 
 @contextmanager
-def publishing(hub: Hub, settings: ZeroMQSettings, default_port: int) -> Iterator[str]:
-    """Yields the address to connect to. Port 0 takes any free one."""
+def publishing(hub: Hub, settings: Settings) -> Iterator[str | None]:
+    """Yields the address to connect to, unless ZeroMQ is off."""
+    if not settings.zeromq.enabled:
+        yield None
+        return
+    with _bound(settings.zeromq, default_port=settings.port and settings.port + 1) as socket:
+
+        def send(event: Event, text: str) -> None:
+            socket.send_multipart((f"{event.type}/{event.stream}/".encode(), text.encode()))
+
+        hub.sinks.append(send)
+        try:
+            yield socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        finally:
+            hub.sinks.remove(send)
+
+
+@contextmanager
+def _bound(settings: ZeroMQSettings, default_port: int) -> Iterator["zmq.Socket[bytes]"]:
     if (not is_loopback(settings.host) or settings.secret_key or settings.client_keys) and not (
         settings.secret_key and settings.client_keys
     ):
@@ -54,10 +71,4 @@ def publishing(hub: Hub, settings: ZeroMQSettings, default_port: int) -> Iterato
             socket.bind(address)
         except zmq.ZMQError as error:
             raise DaemonError(f"ZeroMQ cannot listen on {address}: {error.strerror}; set zeromq.port") from error
-
-        def send(event: Event, text: str) -> None:
-            socket.send_multipart((f"{event.type}/{event.stream}/".encode(), text.encode()))
-
-        hub.sinks.append(send)
-        stack.callback(hub.sinks.remove, send)
-        yield socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        yield socket

@@ -37,12 +37,15 @@ def start_sources(services: Services) -> None:
         if source == "demo":
             start_demo(services, repeat=True)
         elif _is_microphone(source):
-            services.spawn(capture(services, _stream_id(source, taken), source.partition(":")[2] or None))
+            stream = _stream_id(source, taken)
+            services.spawn_source(stream, capture(services, stream, source.partition(":")[2] or None))
         elif is_url(source):
-            services.spawn(follow(services, _stream_id(url_name(source), taken), source))
+            stream = _stream_id(url_name(source), taken)
+            services.spawn_source(stream, follow(services, stream, source))
         elif source != "none":
             path = Path(source).expanduser()
-            services.spawn(play_file(services, _stream_id(path.name, taken), path))
+            stream = _stream_id(path.name, taken)
+            services.spawn_source(stream, play_file(services, stream, path))
 
 
 def _stream_id(name: str, taken: set[str]) -> str:

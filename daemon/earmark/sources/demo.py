@@ -24,5 +24,5 @@ def start_demo(services: Services, *, repeat: bool) -> str:
 
     if _SPEC.id not in services.hub.open:
         feed = services.runner.open(_SPEC)
-        services.spawn(run())
+        services.spawn_source(_SPEC.id, run())
     return _SPEC.id

@@ -98,7 +98,7 @@ class _Reader:
     def __init__(self, url: str, skip: int) -> None:
         """`skip` is how many pieces of a recording earlier connections gave."""
         self._loop = asyncio.get_running_loop()
-        self._queue: asyncio.Queue[_Piece | EarmarkError | None] = asyncio.Queue()
+        self._queue: asyncio.Queue[_Piece | Exception | None] = asyncio.Queue()
         self._room = threading.Semaphore(HOPS_PER_SECOND)
         self._is_closed = False
         threading.Thread(target=self._read, args=(url, skip), name="url", daemon=True).start()
@@ -107,7 +107,7 @@ class _Reader:
         """None at the end of a recording."""
         item = await self._queue.get()
         self._room.release()
-        if isinstance(item, EarmarkError):
+        if isinstance(item, Exception):
             raise item
         return item
 
@@ -116,7 +116,7 @@ class _Reader:
         self._room.release()
 
     def _read(self, url: str, skip: int) -> None:
-        last: EarmarkError | None = None
+        last: Exception | None = None
         try:
             for piece in itertools.islice(_decode(url), skip, None):
                 if not self._put(piece):
@@ -125,9 +125,11 @@ class _Reader:
             last = EarmarkError(error.strerror)  # The whole message holds the URL.
         except (EarmarkError, ValueError) as error:
             last = EarmarkError(str(error))
+        except Exception as error:  # Or the loop would wait for this thread for ever.
+            last = error
         self._put(last)
 
-    def _put(self, item: _Piece | EarmarkError | None) -> bool:
+    def _put(self, item: _Piece | Exception | None) -> bool:
         self._room.acquire()
         if not self._is_closed:
             with suppress(RuntimeError):  # The loop has closed.

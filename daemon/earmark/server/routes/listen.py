@@ -1,5 +1,6 @@
 """`WS /v1/listen`: raw audio in, that stream's events out."""
 
+import asyncio
 import uuid
 from typing import Literal
 
@@ -48,12 +49,21 @@ async def listen(socket: WebSocket, services: Injected) -> None:
     spec = StreamSpec(query.stream or uuid.uuid4().hex[:12], query.rate, "listen", languages, priors)
     with services.runner.open(spec) as feed, services.hub.subscribed(Subscriber(spec.id)) as subscriber:
         await socket.accept()
-        receiving = _receive(socket, feed, PcmDecoder(query.encoding, query.channels))
+        idle_seconds = services.settings.limits.idle_seconds
+        receiving = _receive(socket, feed, PcmDecoder(query.encoding, query.channels), idle_seconds)
         await converse(socket, subscriber, receiving, until_end=True)
 
 
-async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder) -> None:
-    while (message := await socket.receive())["type"] != "websocket.disconnect":
+async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder, idle_seconds: float) -> None:
+    while True:
+        try:
+            async with asyncio.timeout(idle_seconds):
+                message = await socket.receive()
+        except TimeoutError:
+            feed.report("stalled", f"nothing came for {idle_seconds:g} s (limits.idle_seconds)")
+            break
+        if message["type"] == "websocket.disconnect":
+            return
         if (audio := message.get("bytes")) is not None:
             await feed.write(decoder.feed(audio))
             continue
@@ -62,6 +72,6 @@ async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder) -> None:
         except ValidationError:
             feed.report("bad-message", 'audio goes in binary messages; the only text is {"type":"end"}', once=True)
         else:
-            feed.close()
-            await until_disconnected(socket)
-            return
+            break
+    feed.close()
+    await until_disconnected(socket)

@@ -49,7 +49,7 @@ class Columns:
 
 
 @router.websocket("/v1/spectrogram")
-async def live(socket: WebSocket, services: Injected, stream: str) -> None:
+async def live(socket: WebSocket, services: Injected, stream: str = "") -> None:
     """A message for each hop: its first column's number as a little-endian uint32, then its columns."""
     if (heard := services.runner.stream(stream)) is None:
         raise HTTPException(404, f"no open stream is named {stream!r}")

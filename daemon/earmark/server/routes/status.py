@@ -16,6 +16,7 @@ VERSION = version("earmark")
 
 class Readiness(BaseModel):
     ready: bool
+    stopping: bool
     language: Condition
 
 
@@ -33,9 +34,10 @@ async def alive() -> dict[str, bool]:
 
 @router.get("/readyz", responses={503: {"model": Readiness}})
 async def ready(services: Injected, response: Response) -> Readiness:
-    """503, with the reason, until all models are loaded."""
-    response.status_code = 200 if services.health.is_ready else 503
-    return Readiness(ready=services.health.is_ready, language=services.health.parts["language"])
+    """503, with the reason, until all models are loaded, and once the daemon is stopping."""
+    health = services.health
+    response.status_code = 200 if health.is_ready else 503
+    return Readiness(ready=health.is_ready, stopping=health.is_stopping, language=health.parts["language"])
 
 
 @router.get("/metrics", response_class=Response)

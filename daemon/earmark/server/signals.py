@@ -1,0 +1,41 @@
+"""What the daemon is asked to do by signals."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable
+
+_STDERR = 2
+
+
+class Signals:
+    """SIGTERM asks for a stop, SIGINT or a second SIGTERM for a hurried one, and SIGHUP for a reload."""
+
+    def __init__(self, on_reload: Callable[[], None]) -> None:
+        self.stop, self.hurry = asyncio.Event(), asyncio.Event()
+        self._on_reload = on_reload
+        self._had_terminal = os.isatty(_STDERR)
+        self._handle(signal.SIGTERM, self._terminate)
+        self._handle(signal.SIGINT, self._interrupt)
+        if hasattr(signal, "SIGHUP"):
+            self._handle(signal.SIGHUP, self._hang_up)
+
+    @staticmethod
+    def _handle(number: signal.Signals, handler: Callable[[], None]) -> None:
+        """`loop.add_signal_handler` does not exist on Windows."""
+        loop = asyncio.get_running_loop()
+        signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(handler))
+
+    def _terminate(self) -> None:
+        (self.hurry if self.stop.is_set() else self.stop).set()
+
+    def _interrupt(self) -> None:
+        self.hurry.set()
+        self.stop.set()
+
+    def _hang_up(self) -> None:
+        # Closing a terminal sends SIGHUP too, and must not leave a microphone on.
+        if self._had_terminal and not os.isatty(_STDERR):
+            self.stop.set()
+        elif not self.stop.is_set():
+            self._on_reload()
