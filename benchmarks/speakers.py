@@ -23,6 +23,7 @@ from earmark.evaluation.trials import Trials
 from earmark.evaluation.voices import empty_roster, hear
 from earmark.settings import Settings
 from earmark.speakers.gallery import Gallery
+from earmark.speakers.model import Phrase
 from earmark.speakers.roster import Roster
 from earmark.speakers.store import Voiceprint
 from earmark.units import HOP_SAMPLES, RATE, Floats
@@ -63,9 +64,7 @@ def compare(manifest: Path, /, *, config: Path | None = None, only_cost: bool = 
 
 
 def _embed(roster: Roster, audios: Sequence[lines.Audio]) -> None:
-    ears = [roster.model.new_ear() for _ in audios]
-    for hops in np.stack([audio.samples.reshape(-1, HOP_SAMPLES) for audio in audios], axis=1):
-        roster.model.hear(hops, ears)
+    roster.model.digest({Phrase(): list(audio.samples.reshape(-1, HOP_SAMPLES)) for audio in audios})
 
 
 def _crowd(roster: Roster, count: int) -> Gallery:

@@ -1,6 +1,7 @@
 """Classifies recordings and streams in this process, with no daemon."""
 
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import repeat
 from pathlib import PurePath
@@ -16,7 +17,7 @@ from earmark.errors import AudioError, SettingsError
 from earmark.events import End, Event
 from earmark.language import codes
 from earmark.language.cache import load_whisper
-from earmark.language.whisper import Whisper
+from earmark.listener import Listener
 from earmark.settings import Settings
 from earmark.speakers.roster import Roster
 from earmark.units import Floats
@@ -92,41 +93,19 @@ class Classifier:
         except AudioError as error:
             raise AudioError(f"{recording.name}: {error}") from error
 
-        for piece in pieces:
-            for (party, listener), samples in zip(listeners.items(), piece.T, strict=True):
-                yield from zip(repeat(party), listener.hear(samples))
+        with ThreadPoolExecutor(1, "sense") as helper:
+            for piece in pieces:
+                for (party, listener), samples in zip(listeners.items(), piece.T, strict=True):
+                    events = listener.hear(samples) if recording.is_piped else listener.hear_later(samples, helper)
+                    yield from zip(repeat(party), events)
         for party, listener in listeners.items():
             if (damaged := recording.damaged_packets) > _CUT_OFF_PACKETS:
                 listener.stream.report("damaged-audio", f"{damaged} packets could not be decoded, and count as silence")
             yield from zip(repeat(party), listener.finish())
 
-    def _listener(self, spec: StreamSpec) -> "_Listener":
+    def _listener(self, spec: StreamSpec) -> Listener:
         self._roster.refresh()
-        return _Listener(Engine(self._voice_model, self._settings, self._roster), self._whisper, spec)
-
-
-class _Listener:
-    """Drives one stream on the caller's thread, waiting for each of its looks."""
-
-    def __init__(self, engine: Engine, whisper: Whisper, spec: StreamSpec) -> None:
-        self._engine, self._whisper = engine, whisper
-        self.stream = engine.open(spec)
-
-    def hear(self, samples: Floats) -> Iterator[Event]:
-        self.stream.feed(samples)
-        return self._catch_up()
-
-    def finish(self) -> Iterator[Event]:
-        self.stream.close()
-        return self._catch_up()
-
-    def _catch_up(self) -> Iterator[Event]:
-        while True:
-            yield from self._engine.take_events()
-            if look := self._engine.next_look():
-                self._engine.finish(look, self._whisper.look(look.samples))
-            elif not self._engine.step():
-                return
+        return Listener(Engine(self._voice_model, self._settings, self._roster), self._whisper, spec)
 
 
 def _candidates(languages: Languages) -> tuple[str, ...] | None:

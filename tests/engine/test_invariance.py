@@ -60,9 +60,9 @@ def test_the_recording_exercises_turns_and_decisions(expected):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_any_chunking_gives_identical_events(classifier, recordings, expected, seed):
+def test_any_chunking_gives_the_same_events(classifier, recordings, expected, seed):
     chunks = cut_at_random(recordings[44100], seed, pieces=(10, 1000)[seed])
-    assert list(classifier.stream_events(chunks, rate=44100, languages=LANGUAGES)) == expected[44100]
+    assert_same(classifier.stream_events(chunks, rate=44100, languages=LANGUAGES), expected[44100])
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -6,7 +6,6 @@ import pytest
 from earmark.speakers.enrolment import enrol
 from earmark.speakers.gallery import Gallery
 from earmark.speakers.store import Voiceprint
-from earmark.speakers.streaming import StreamingModel
 from tests.speakers.support import Live, add, heard, order, silence, talk, updates, wav
 
 
@@ -59,7 +58,7 @@ def test_the_end_names_a_voice_in_its_earlier_segments_too(roster, people):
 
 
 def test_the_speaker_model_is_idle_in_silence(roster, monkeypatch):
-    monkeypatch.setattr(StreamingModel, "hear", lambda *_: pytest.fail("it listened"))
+    monkeypatch.setattr(roster.model, "_session", None)
     assert heard(roster, silence(3))[1].results["speaker"] is None
 
 

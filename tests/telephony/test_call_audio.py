@@ -14,7 +14,7 @@ from tests.telephony import wire
 
 
 def hops(intake):
-    return np.concatenate([intake.take() for _ in range(intake.whole_hops)])
+    return np.concatenate([hop.samples for hop in intake.take(intake.whole_hops)])
 
 
 def test_the_first_audio_sets_the_rate(prompts):
@@ -58,8 +58,7 @@ def test_a_loud_or_clipped_caller_is_not_taken_for_mislabelled(prompts, gain):
     for mulaw in prompts.values():
         intake = Intake(8000)
         intake.add(np.clip(gain * decode(mulaw, "mulaw"), -1, 1))
-        hops(intake)
-        assert intake.mislabel.finding is None
+        assert {hop.wrong_encoding for hop in intake.take(intake.whole_hops)} == {None}
 
 
 def test_looks_under_way_at_a_forget_decide_nothing(classifier, prompts):

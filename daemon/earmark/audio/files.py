@@ -48,6 +48,7 @@ class Recording:
             if isinstance(source, str | os.PathLike):
                 # FFmpeg would take a name such as "12:30.wav" for a URL.
                 source = opened.enter_context(Path(source).open("rb"))
+            self.is_piped = not source.seekable()
             self._container = opened.enter_context(self._open(source))
             track = self._container.streams.best("audio")
             if not isinstance(track, av.AudioStream) or track.codec_context is None or not track.rate:

@@ -1,18 +1,18 @@
-"""Steps many streams together, and hands their language looks to whoever drives it."""
+"""Steps many streams together, and hands the models' work to whoever drives it."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from earmark.engine.senses import Sensed, sense
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.errors import StreamRefusedError
 from earmark.events import End, Event
 from earmark.language.whisper import Scores
 from earmark.settings import Settings
 from earmark.speakers.roster import Roster
-from earmark.units import Floats
+from earmark.units import HOPS_PER_SECOND, Floats
 from earmark.voice.model import VoiceModel
-from earmark.voice.tracker import listen
+
+RECORDING_BATCH_HOPS = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +21,19 @@ class Look:
 
     stream: Stream
     samples: Floats
+    waited_seconds: float
+    """The audio that its stream heard while it queued."""
+
+
+Batch = dict[Stream, list[Sensed]]
+"""Hops for the fast path's models."""
 
 
 class Engine:
-    """A driver feeds its streams, calls `step` while it finds work, runs the looks and takes the events."""
+    """A driver feeds its streams, calls `step` while it finds work, runs the looks and takes the events.
+
+    A driver with threads takes a step apart: `next_batch`, `sense` on any thread, `deliver` and `advance`.
+    """
 
     def __init__(self, voice_model: VoiceModel, settings: Settings, roster: Roster | None = None) -> None:
         """Without a roster, nobody is enrolled."""
@@ -32,9 +41,10 @@ class Engine:
         self.roster = roster or Roster(settings)
         self.streams: dict[str, Stream] = {}
         self._events: list[Event] = []
-        self._waiting: dict[str, Stream] = {}
-        """Streams that want a look, the longest waiting first."""
-        self._being_looked_at: set[str] = set()
+        self._waiting: dict[Stream, int] = {}
+        """Streams that want a look, the longest waiting first, and since which hop."""
+        self._being_looked_at: set[Stream] = set()
+        self._being_sensed: set[Stream] = set()
         self._skipped = 0
 
     def open(self, spec: StreamSpec) -> Stream:
@@ -50,36 +60,63 @@ class Engine:
                 f"the limit of {self._settings.max_streams} streams (max_streams) is reached", "full"
             )
 
+    def reconfigure(self, settings: Settings) -> None:
+        """New streams take all of them; open streams take the routes."""
+        self._settings = settings
+        for stream in self.streams.values():
+            stream.settings = settings
+
     def step(self) -> int:
-        """Advance every stream that has a hop by that hop, as one batch. Returns how many did."""
-        batch = [stream for stream in self.streams.values() if stream.has_hop]
-        if batch:
-            hops = np.array([stream.intake.take() for stream in batch])
-            speech, evidence = self._model.hear(hops, [stream.voice_state for stream in batch])
-            speech, evidence = speech.mean(axis=1), evidence.sum(axis=1)
-            if talking := [row for row, stream in enumerate(batch) if stream.is_speech(float(speech[row]))]:
-                listen(self.roster, hops[talking], [batch[row].voices for row in talking])
-            for row, stream in enumerate(batch):
-                stream.advance(hops[row].copy(), float(speech[row]), evidence[row])
-                self._skipped += stream.judge.shed_backlog()
-        return len(batch)
+        """Advance every stream that has a hop by that hop. Returns how many did."""
+        if batch := self.next_batch(RECORDING_BATCH_HOPS, ahead=0):
+            self.deliver(self.sense(batch))
+        return self.advance()
+
+    def next_batch(self, most_hops: int, *, ahead: int) -> Batch:
+        """The waiting hops of every stream that has no more than `ahead` sensed already."""
+        batch = {
+            stream: [*map(Sensed, hops)]
+            for stream in self.streams.values()
+            if stream not in self._being_sensed
+            and len(stream.sensed) <= ahead
+            and (hops := stream.intake.take(most_hops, to_the_end=stream.is_closing))
+        }
+        self._being_sensed.update(batch)
+        return batch
+
+    def sense(self, batch: Batch) -> Batch:
+        models = self.roster.models(self.roster.gallery)
+        sense({stream.senses: hops for stream, hops in batch.items()}, self._model, models)
+        return batch
+
+    def deliver(self, batch: Batch) -> None:
+        self._being_sensed.difference_update(batch)
+        for stream, hops in batch.items():
+            stream.sensed.extend(hops)
+
+    def advance(self) -> int:
+        """Advance every stream that has a sensed hop by that hop. Returns how many did."""
+        ready = [stream for stream in self.streams.values() if stream.can_advance]
+        for stream in ready:
+            stream.advance()
+            self._skipped += stream.judge.shed_backlog()
+        return len(ready)
 
     def next_look(self) -> Look | None:
-        """The most pressing look that is not yet under way. First decisions come before refreshes."""
+        """The most pressing look that is not yet under way."""
         for stream in self.streams.values():
-            if stream.judge.wanted is not None and stream.id not in self._being_looked_at:
-                self._waiting.setdefault(stream.id, stream)
+            if stream.judge.wanted is not None and stream not in self._being_looked_at:
+                self._waiting.setdefault(stream, stream.hops_heard)
         if not self._waiting:
             return None
-        stream = min(self._waiting.values(), key=lambda s: s.judge.decider.has_decided and not s.is_closing)
-        del self._waiting[stream.id]
-        self._being_looked_at.add(stream.id)
+        stream = min(self._waiting, key=_turn_in_queue)
+        self._being_looked_at.add(stream)
         assert stream.judge.wanted is not None
-        return Look(stream, stream.judge.wanted)
+        return Look(stream, stream.judge.wanted, (stream.hops_heard - self._waiting.pop(stream)) / HOPS_PER_SECOND)
 
     def finish(self, look: Look, scores: Scores | None) -> None:
         """None means that there is no language model, or that it failed."""
-        self._being_looked_at.remove(look.stream.id)
+        self._being_looked_at.remove(look.stream)
         look.stream.judge.resume(scores)
 
     def take_events(self) -> list[Event]:
@@ -95,3 +132,10 @@ class Engine:
         """How many checkpoints overload has cost since the last call."""
         skipped, self._skipped = self._skipped, 0
         return skipped
+
+
+def _turn_in_queue(stream: Stream) -> int:
+    """Callers who wait for a route come first, then whatever stands still for its look, then refreshes."""
+    if stream.waits_for_looks or stream.is_closing:
+        return 1
+    return 2 if stream.judge.decider.has_decided else 0

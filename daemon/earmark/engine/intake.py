@@ -1,11 +1,13 @@
 """Buffers one stream's samples and deals them out as clean hops at the engine's rate."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
 from earmark.audio.resample import Resampler
 from earmark.engine.mislabel import MislabelCheck
+from earmark.engine.stillness import Stillness
 from earmark.errors import AudioError
 from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, RATE, Floats
 
@@ -14,6 +16,17 @@ LOWEST_RATE, HIGHEST_RATE = 4000, 384_000
 _LOUDEST = 8.0
 """Decoders overshoot 1 a little. Far more means that the samples are not what they claim to be."""
 _OFFSET_MEMORY_HOPS = 20
+
+
+class Hop(NamedTuple):
+    samples: Floats
+    time: float
+    """At its end."""
+    is_whole: bool
+    is_still: bool
+    had_bad_samples: bool
+    wrong_encoding: str | None
+    """What the audio has been found to be, if not what it claims."""
 
 
 class Intake:
@@ -25,8 +38,7 @@ class Intake:
         self._received = self._taken = 0
         self._offset = 0.0
         self.hops_taken = 0
-        self.bad_samples = 0
-        self.mislabel = MislabelCheck()
+        self._mislabel, self._stillness = MislabelCheck(), Stillness()
 
     def add(self, samples: Floats, rate: int | None = None) -> None:
         """A call may learn its rate only from its first audio, and may change it later."""
@@ -49,21 +61,32 @@ class Intake:
     def is_empty(self) -> bool:
         return self._taken == self._received
 
-    @property
-    def seconds_taken(self) -> float:
-        return min(self.hops_taken / HOPS_PER_SECOND, round(self._received / self._rate, 3))
+    def take(self, most: int, *, to_the_end: bool = False) -> list[Hop]:
+        """The waiting hops. At the end, silence completes the last."""
+        hops: list[Hop] = []
+        while len(hops) < most and (self.whole_hops > 0 or (to_the_end and not self.is_empty)):
+            hops.append(self._next_hop())
+        if not hops:
+            return hops
+        arrived = self._resample(np.concatenate([hop.samples for hop in hops]))
+        available = np.concatenate([self._resampled, arrived])
+        self._resampled = available[len(hops) * HOP_SAMPLES :].copy()
+        rows = available[: len(hops) * HOP_SAMPLES].reshape(-1, HOP_SAMPLES)
+        return [hop._replace(samples=row) for hop, row in zip(hops, rows, strict=True)]
 
-    def take(self) -> Floats:
-        """The next hop. If it is not whole yet, silence completes it."""
+    def _next_hop(self) -> Hop:
+        """Still at the stream's own rate."""
         self.hops_taken += 1
         wanted = -(-self.hops_taken * self._rate // HOPS_PER_SECOND) - self._taken
-        samples = self._checked(self._pop(wanted))
-        samples = np.zeros_like(samples) if self.mislabel.is_garbled(samples) else self._without_offset(samples)
-        if len(samples) < wanted:
+        samples = self._pop(wanted)
+        usable = np.abs(samples) <= _LOUDEST
+        if had_bad_samples := not usable.all():
+            samples = np.where(usable, samples, np.float32(0))
+        samples = np.zeros_like(samples) if self._mislabel.is_garbled(samples) else self._without_offset(samples)
+        if not (is_whole := len(samples) == wanted):
             samples = np.pad(samples, (0, wanted - len(samples)))
-        available = np.concatenate([self._resampled, self._resample(samples)])
-        self._resampled = available[HOP_SAMPLES:]
-        return available[:HOP_SAMPLES]
+        time = self.hops_taken / HOPS_PER_SECOND if is_whole else round(self._taken / self._rate, 3)
+        return Hop(samples, time, is_whole, self._stillness.hear(samples), had_bad_samples, self._mislabel.finding)
 
     def _use_rate(self, rate: int) -> None:
         if not LOWEST_RATE <= rate <= HIGHEST_RATE:
@@ -83,13 +106,6 @@ class Intake:
         self._taken += len(samples)
         return samples
 
-    def _checked(self, samples: Floats) -> Floats:
-        usable = np.abs(samples) <= _LOUDEST
-        if usable.all():
-            return samples
-        self.bad_samples += len(samples) - int(usable.sum())
-        return np.where(usable, samples, np.float32(0))
-
     def _without_offset(self, samples: Floats) -> Floats:
-        self._offset += (float(samples.mean()) - self._offset) / min(self.hops_taken, _OFFSET_MEMORY_HOPS)
+        self._offset += (float(samples.sum()) / len(samples) - self._offset) / min(self.hops_taken, _OFFSET_MEMORY_HOPS)
         return samples - self._offset

@@ -15,7 +15,11 @@ _HOPS_BEFORE, _HOPS_AFTER = 2, 2
 _KEPT_HOPS = 80
 
 
-class Hop(NamedTuple):
+def is_speech(probability: float, *, after_speech: bool) -> bool:
+    return probability > (_STOPS_BELOW if after_speech else _STARTS_ABOVE)
+
+
+class KeptHop(NamedTuple):
     number: int
     spoken: int
     """How many hops of speech came before it. Trackers count in these, so pauses do not concern them."""
@@ -28,7 +32,7 @@ class Hop(NamedTuple):
 class RecentSpeech:
     """A snapshot. Positions older than the snapshot are read as its beginning."""
 
-    hops: tuple[Hop, ...]
+    hops: tuple[KeptHop, ...]
     spoken: int
 
     def samples_since(self, position: int) -> Floats:
@@ -51,31 +55,27 @@ class RecentSpeech:
 
 class SpeechGate:
     def __init__(self) -> None:
-        self._kept: deque[Hop] = deque(maxlen=_KEPT_HOPS)
-        self._lead_in: deque[Hop] = deque(maxlen=_HOPS_BEFORE)
+        self._kept: deque[KeptHop] = deque(maxlen=_KEPT_HOPS)
+        self._lead_in: deque[KeptHop] = deque(maxlen=_HOPS_BEFORE)
         self._hops = 0
         self.spoken = 0
         """Hops of speech so far."""
         self.pause = _HOPS_AFTER
         """Hops since the last one of speech."""
 
-    def passes(self, probability: float) -> bool:
-        """Whether the next hop would be speech."""
-        return probability > (_STARTS_ABOVE if self.pause else _STOPS_BELOW)
-
     def hear(self, samples: Floats, probability: float) -> bool:
         """Whether this hop is speech."""
-        is_speech = self.passes(probability)
-        hop = Hop(self._hops, self.spoken, is_speech, probability > _CLEAR_ABOVE, samples)
-        self.pause = 0 if is_speech else self.pause + 1
+        passes = is_speech(probability, after_speech=not self.pause)
+        hop = KeptHop(self._hops, self.spoken, passes, probability > _CLEAR_ABOVE, samples)
+        self.pause = 0 if passes else self.pause + 1
         if self.pause > _HOPS_AFTER:
             self._lead_in.append(hop)
         else:
             self._kept.extend((*self._lead_in, hop))
             self._lead_in.clear()
         self._hops += 1
-        self.spoken += is_speech
-        return is_speech
+        self.spoken += passes
+        return passes
 
     def snapshot(self) -> RecentSpeech:
         return RecentSpeech(tuple(self._kept), self.spoken)

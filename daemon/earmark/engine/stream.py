@@ -1,16 +1,19 @@
 """One stream's fast path: a hop in, an `update` out, and now and then a checkpoint for its judge."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from earmark.engine.intake import Intake
+from earmark.engine.intake import Hop, Intake
 from earmark.engine.judge import Cause, Checkpoint, Judge
+from earmark.engine.senses import Sensed, Senses
 from earmark.engine.speech import SpeechGate
 from earmark.events import Decision, End, Event, Start, Status, Update
 from earmark.language.candidates import Candidates
 from earmark.routing import choose_route
 from earmark.settings import Settings
+from earmark.speakers.model import Phrase
 from earmark.speakers.roster import Roster
 from earmark.units import HOPS_PER_SECOND, Floats
 from earmark.voice.model import VoiceModel
@@ -40,7 +43,10 @@ class Stream:
         languages = settings.languages if spec.languages is None else spec.languages
         self.id = spec.id
         self.intake = Intake(spec.rate)
-        self.voice_state = model.new_state()
+        self.senses = Senses(model.new_state())
+        self.sensed: deque[Sensed] = deque()
+        """Hops that the models have heard, waiting for `advance`."""
+        self.hops_heard = 0
         self.judge = Judge(Candidates(languages, spec.priors), settings.decision, self._emit)
         self.waits_for_looks = True
         """Recordings wait, so that every event repeats. Live audio does not."""
@@ -53,8 +59,8 @@ class Stream:
         self._hops_to_decide = math.ceil(settings.decision.deadline_seconds * HOPS_PER_SECOND)
         self._deadline_hop = self._hops_to_decide
         self._publish = emit
-        self._settings = settings
-        self._seq = 0
+        self.settings = settings
+        self._seq, self._time = 0, 0.0
         self._reported: set[str] = set()
         self._forgotten_seconds = -1.0
         """Of speech."""
@@ -82,7 +88,8 @@ class Stream:
             self._forgotten_seconds = self._gate.spoken / HOPS_PER_SECOND
             self._checkpoint(Cause.FORGET)
             self.voices.end_turn()
-            self._deadline_hop = self.intake.hops_taken + self._hops_to_decide
+            self.senses.phrase = Phrase()
+            self._deadline_hop = self.hops_heard + self._hops_to_decide
 
     def release(self) -> None:
         """Drop the last seconds of speech now. A stream is in a cycle, which an idle daemon may never collect."""
@@ -100,24 +107,26 @@ class Stream:
             self.report(code, message)
 
     @property
-    def has_hop(self) -> bool:
-        if self.waits_for_looks and self.judge.wanted is not None:
-            return False
-        return self.intake.whole_hops > 0 or (self.is_closing and not self.intake.is_empty)
+    def backlog(self) -> int:
+        """Hops that have arrived and have not had their update."""
+        return max(self.intake.whole_hops, 0) + self.intake.hops_taken - self.hops_heard
 
-    def is_speech(self, probability: float) -> bool:
-        """Whether the speaker models must hear the hop before `advance`."""
-        return self._gate.passes(probability)
+    @property
+    def can_advance(self) -> bool:
+        return bool(self.sensed) and not (self.waits_for_looks and self.judge.wanted is not None)
 
-    def advance(self, samples: Floats, speech: float, evidence: Floats) -> None:
-        """Take in the hop that `intake` dealt, and what the voice model made of it."""
+    def advance(self) -> None:
+        """Take in the next of the `sensed` hops."""
+        sensed = self.sensed.popleft()
+        hop = sensed.hop
+        self.hops_heard, self._time = self.hops_heard + 1, hop.time
         for tap in self.taps:
-            tap(self.intake.seconds_taken, samples)
-        is_speech = self._gate.hear(samples, speech)
-        change = self.voices.hear(evidence if is_speech else None)
-        self._report_bad_audio()
-        if self.intake.whole_hops >= 0:  # A last, partial hop is heard but gets no update.
-            self._update(samples, speech)
+            tap(hop.time, hop.samples)
+        is_speech = self._gate.hear(hop.samples, sensed.speech)
+        change = self.voices.hear(sensed.digests)
+        self._report_bad_audio(hop)
+        if hop.is_whole:
+            self._update(hop.samples, sensed.speech)
 
         if change:
             self._checkpoint(Cause.TURN, change)
@@ -125,14 +134,14 @@ class Stream:
             self._checkpoint(Cause.SPEECH)
         elif self._gate.pause == _CHECKPOINT_HOPS and self._gate.spoken:
             self._checkpoint(Cause.PAUSE)
-        if self.intake.hops_taken == self._deadline_hop:
+        if self.hops_heard == self._deadline_hop:
             self._checkpoint(Cause.DEADLINE)
         self._end_if_drained()
 
-    def _report_bad_audio(self) -> None:
-        if self.intake.bad_samples:
+    def _report_bad_audio(self, hop: Hop) -> None:
+        if hop.had_bad_samples:
             self.report_once("bad-samples", "samples that are not finite, or far outside -1..1, are heard as silence")
-        if finding := self.intake.mislabel.finding:
+        if finding := hop.wrong_encoding:
             advice = "Check the sender's encoding; Asterisk's Dial needs c(slin)"
             self.report_once("wrong-encoding", f"this 16-bit PCM seems to be {finding}, and is not heard. {advice}")
 
@@ -148,22 +157,22 @@ class Stream:
         )
 
     def _end_if_drained(self) -> None:
-        if self.is_closing and self.intake.is_empty:
+        if self.is_closing and self.intake.is_empty and not self.backlog:
             self._checkpoint(Cause.END)
 
     def _checkpoint(self, cause: Cause, change: SpeakerChange | None = None) -> None:
         results, names = (
             (self.voices.conclude(), self.voices.names()) if cause is Cause.END else (self.voices.results, {})
         )
-        has_audio = self.intake.hops_taken > 0
+        has_audio = self.hops_heard > 0
         self.judge.add(Checkpoint(cause, self._gate.snapshot(), self.voices.speaker, results, has_audio, change, names))
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, Decision):
             if event.speech_seconds <= self._forgotten_seconds and event.reason not in ("no-speech", "no-audio"):
                 return  # Its look was under way when the stream was told to forget.
-            event.route = choose_route(event, self._settings)
-        event.stream, event.seq, event.time = self.id, self._seq, self.intake.seconds_taken
+            event.route = choose_route(event, self.settings)
+        event.stream, event.seq, event.time = self.id, self._seq, self._time
         self._seq += 1
         self.has_ended = isinstance(event, End)
         self._publish(event)

@@ -56,7 +56,7 @@ class Extractor:
         history = np.concatenate([context.mfccs, mfccs], axis=1)
         slopes = (2 * (history[:, 4:] - history[:, :-4]) + history[:, 3:-1] - history[:, 1:-3]) / 10
         columns = [mfccs, slopes, _voicing(samples)] if self.recipe.pitch else [mfccs, slopes]
-        following = Context(overlapped[:, -_OVERLAP:], history[:, 1 - DELTA_WIDTH :])
+        following = Context(overlapped[:, -_OVERLAP:].copy(), history[:, 1 - DELTA_WIDTH :])
         return np.concatenate(columns, axis=2), following
 
     def whole(self, samples: Floats) -> Floats:

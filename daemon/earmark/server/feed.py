@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from types import TracebackType
 from typing import Self
@@ -11,6 +12,8 @@ from earmark.units import Floats
 
 _BACKLOG_HOPS = 10
 _RECORDING_LEAD_SECONDS, _MOST_LEAD_SECONDS = 0.5, 2.0
+_LONGEST_STALL_SECONDS = 5.0
+"""A live source may catch up by this much in one burst."""
 _FORGIVING_CLOCK = 1.1
 """A clock that runs fast, so that a live source's drift or one burst does not count against it for long."""
 
@@ -22,19 +25,25 @@ class Feed:
         self.stream = stream
         self.is_call = False
         """A call can be ended from outside: it notices, and hangs up."""
+        self.asked_at: float | None = time.monotonic()
+        """Since when a decision is owed."""
         self._rate = rate
         self._wake = wake
         self._has_room = asyncio.Event()
         self._lead = 0.0
-        self._written_at = time.monotonic()
+        self._written_at: float | None = None
+        self._arrivals: deque[float] = deque()
+        """When each hop of the stream's backlog became whole."""
         stream.waits_for_looks = False
 
     async def write(self, samples: Floats, rate: int | None = None) -> None:
         """Add mono samples, by default at the rate of those before. Audio that comes too fast waits here."""
         self._rate = rate or self._rate
-        self._notice_pace(len(samples) / self._rate)
+        now, waiting = time.monotonic(), self.stream.intake.whole_hops
+        self._notice_pace(len(samples) / self._rate, now)
         self.stream.feed(samples, rate)
-        if self.stream.intake.whole_hops > 0:
+        if completed := self.stream.intake.whole_hops - waiting:
+            self._arrivals.extend([now] * completed)
             self._wake()
         while self._is_full:
             self._has_room.clear()
@@ -49,6 +58,10 @@ class Feed:
         self.stream.close()
         self._wake()
 
+    def take_delay(self) -> float:
+        """For each `update` in turn: the seconds since its hop's last sample arrived."""
+        return time.monotonic() - self._arrivals.popleft()
+
     def notice_progress(self) -> None:
         if not self._is_full:
             self._has_room.set()
@@ -61,11 +74,11 @@ class Feed:
 
     @property
     def _is_full(self) -> bool:
-        return self.stream.intake.whole_hops > _BACKLOG_HOPS
+        return self.stream.backlog > _BACKLOG_HOPS
 
-    def _notice_pace(self, seconds: float) -> None:
+    def _notice_pace(self, seconds: float, now: float) -> None:
         """Audio that runs ahead of the clock is a recording, and gets every look that a file would."""
-        now = time.monotonic()
-        self._lead = min(max(self._lead - _FORGIVING_CLOCK * (now - self._written_at), 0) + seconds, _MOST_LEAD_SECONDS)
+        elapsed = _FORGIVING_CLOCK * (now - (self._written_at or now))
+        self._lead = min(max(self._lead - elapsed, -_LONGEST_STALL_SECONDS) + seconds, _MOST_LEAD_SECONDS)
         self._written_at = now
         self.stream.waits_for_looks = self._lead > _RECORDING_LEAD_SECONDS

@@ -2,11 +2,26 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
+_SHORT_DELAYS = (0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5)
+_LONG_DELAYS = (1, 1.5, 2, 2.5, 3, 4, 5, 7.5, 10, 15)
+
 STREAMS = Gauge("earmark_streams", "Open streams")
 SUBSCRIBERS = Gauge("earmark_subscribers", "Connections that follow events")
 AUDIO_SECONDS = Counter("earmark_audio_seconds", "Audio analysed")
 OVERRUNS = Counter("earmark_overruns", "Times that a microphone's audio was lost")
 LOOK_SECONDS = Histogram("earmark_look_seconds", "Time that a language look took")
+UPDATE_DELAY = Histogram(
+    "earmark_update_delay_seconds", "From a live hop's last sample to its update", buckets=_SHORT_DELAYS
+)
+WAITING_HOPS = Gauge("earmark_waiting_hops", "Hops of 100 ms that have arrived and have not had their update")
+WAITING_LOOKS = Gauge("earmark_waiting_looks", "Streams that want a language look")
+WAITING_EVENTS = Gauge("earmark_waiting_events", "Events in subscribers' queues")
+OVERLOADED = Gauge("earmark_overloaded", "1 while new streams are refused because open ones are late")
+MODEL_CPU = Counter("earmark_model_cpu_seconds", "Processor time in the models and their features", ["path"])
+DECISIONS = Counter("earmark_decisions", "Decisions", ["language", "reason"])
+DECISION_SECONDS = Histogram(
+    "earmark_decision_seconds", "From a live stream's start, or its forgetting, to its decision", buckets=_LONG_DELAYS
+)
 LOOKS_SKIPPED = Counter("earmark_looks_skipped", "Chances of a look that overload took away")
 UPDATES_DROPPED = Counter("earmark_updates_dropped", "Updates that slow subscribers lost")
 CALLS = Counter("earmark_calls", "Calls taken", ["source"])

@@ -1,17 +1,19 @@
-"""Drives the engine from the event loop, with language looks on worker threads."""
+"""Drives the engine from the event loop, with the models on worker threads."""
 
 import asyncio
 import logging
-from concurrent.futures import ThreadPoolExecutor
+import time
 from functools import partial
 
-from earmark.engine import Engine, Look, Stream, StreamSpec
+from earmark.engine import Batch, Engine, Look, Stream, StreamSpec
 from earmark.errors import StreamRefusedError
-from earmark.events import End
+from earmark.events import Decision, End, Event, Update
 from earmark.language.whisper import Scores, Whisper
 from earmark.server import metrics
 from earmark.server.feed import Feed
 from earmark.server.hub import Hub
+from earmark.server.lag import Lag
+from earmark.server.workers import Workers
 from earmark.settings import Settings
 from earmark.speakers.roster import Roster
 from earmark.units import HOPS_PER_SECOND
@@ -20,6 +22,11 @@ from earmark.voice.model import VoiceModel
 log = logging.getLogger(__name__)
 
 _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS = 0.0005, 0.03
+_MOST_HOPS = 5
+"""Of one stream in a batch, so that a recording does not hold calls up."""
+_LOOK_NICENESS = 5
+"""On a busy machine, updates come before looks."""
+_LATE_UPDATE_SECONDS, _LATE_LOOK_SECONDS = 0.5, 3.0
 _DEADLINE_GRACE_SECONDS = 1.0
 _LONGEST_ID = 128
 
@@ -30,13 +37,19 @@ class Runner:
         self._engine = Engine(voice_model, settings, roster)
         self._settings, self._hub = settings, hub
         self._whisper: Whisper | None = None
-        self._workers = ThreadPoolExecutor(settings.language.workers, "look")
-        self._idle_workers = settings.language.workers
+        self._sensers = Workers("fast", max(1, settings.language.workers // 2))
+        self._lookers = Workers("look", settings.language.workers, _LOOK_NICENESS)
+        self._update_lag, self._look_lag = Lag(_LATE_UPDATE_SECONDS), Lag(_LATE_LOOK_SECONDS)
+        self._tasks = asyncio.TaskGroup()
         self._feeds: dict[str, Feed] = {}
         self._deadlines: dict[str, asyncio.TimerHandle] = {}
         self._work = asyncio.Event()
         self._all_ended = asyncio.Event()
         self._is_draining = False
+        streams = self._engine.streams.values()
+        metrics.WAITING_HOPS.set_function(lambda: sum(stream.backlog for stream in streams))
+        metrics.WAITING_LOOKS.set_function(lambda: sum(stream.judge.wanted is not None for stream in streams))
+        metrics.OVERLOADED.set_function(lambda: self._is_overloaded)
 
     def open(self, spec: StreamSpec) -> Feed:
         """Raises `StreamRefusedError`, or `AudioError` for an impossible rate."""
@@ -53,6 +66,8 @@ class Runner:
         """Raises `StreamRefusedError` unless that many more can open."""
         if self._is_draining:
             raise StreamRefusedError("the daemon is stopping", "full")
+        if self._is_overloaded:
+            raise StreamRefusedError(f"the daemon is overloaded by the {len(self._feeds)} streams that it has", "full")
         self._publish()  # An `end` that is still unpublished holds on to its stream's id and place.
         self._engine.check_room(streams)
 
@@ -65,6 +80,7 @@ class Runner:
         self._hub.open[feed.stream.id].decision = None
         feed.report("forgotten", "what was heard so far is set aside; a new decision will follow")
         feed.stream.forget()
+        feed.asked_at = time.monotonic()
         self._deadlines[feed.stream.id].cancel()
         self._watch_deadline(feed, self._settings.decision.deadline_seconds + _DEADLINE_GRACE_SECONDS)
 
@@ -78,28 +94,22 @@ class Runner:
             feed.report("language-ready", "the language model is loaded")
 
     async def run(self) -> None:
-        with self._workers:
-            while True:
-                await self._work.wait()
-                self._work.clear()
-                if hops := self._engine.step():
-                    metrics.AUDIO_SECONDS.inc(hops / HOPS_PER_SECOND)
-                self._start_looks()
-                self._publish()
-                for feed in self._feeds.values():
-                    feed.notice_progress()
-                if any(stream.has_hop for stream in self._engine.streams.values()):
-                    self._work.set()
-                    await asyncio.sleep(0)
-                elif len(self._feeds) > 1:
-                    # A moment's wait puts more streams' hops into one batch.
-                    await asyncio.sleep(min(len(self._feeds) * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS))
+        with self._sensers, self._lookers:
+            async with self._tasks:
+                while True:
+                    await self._work.wait()
+                    self._work.clear()
+                    if self._sensers.idle and (batch := self._engine.next_batch(_MOST_HOPS, ahead=_MOST_HOPS)):
+                        self._tasks.create_task(self._sense(self._sensers.start(self._engine.sense, batch)))
+                    self._catch_up()
+                    if (live := sum(not feed.stream.waits_for_looks for feed in self._feeds.values())) > 1:
+                        # A moment's wait puts more calls' hops into one batch.
+                        await asyncio.sleep(min(live * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS))
 
     def reconfigure(self, settings: Settings) -> None:
         """New streams take all of them; open streams take the routes."""
-        self._settings = self._engine._settings = settings
-        for stream in self._engine.streams.values():
-            stream._settings = settings
+        self._settings = settings
+        self._engine.reconfigure(settings)
 
     def stop_admitting(self) -> None:
         self._is_draining = True
@@ -116,26 +126,49 @@ class Runner:
             feed.close()
         await self.until_idle()
 
-    def _start_looks(self) -> None:
-        while self._idle_workers and (look := self._engine.next_look()):
+    @property
+    def _is_overloaded(self) -> bool:
+        return self._update_lag.is_too_long or self._look_lag.is_too_long
+
+    def _catch_up(self) -> None:
+        while self._start_looks() + (hops := self._engine.advance()):
+            metrics.AUDIO_SECONDS.inc(hops / HOPS_PER_SECOND)
+        self._publish()
+        for feed in self._feeds.values():
+            feed.notice_progress()
+
+    async def _sense(self, sensing: "asyncio.Future[Batch]") -> None:
+        self._engine.deliver(await sensing)
+        self._catch_up()
+        self._work.set()
+
+    def _start_looks(self) -> int:
+        started = 0
+        while self._lookers.idle and (look := self._engine.next_look()):
+            started += 1
             if self._whisper is None:
                 self._engine.finish(look, None)
                 continue
-            self._idle_workers -= 1
-            running = asyncio.get_running_loop().run_in_executor(self._workers, _timed_look, self._whisper, look)
-            running.add_done_callback(partial(self._finish_look, look))
+            if not (look.stream.waits_for_looks or look.stream.judge.decider.has_decided):
+                self._look_lag.note(look.waited_seconds)
+            self._tasks.create_task(self._look(look, self._lookers.start(partial(_timed_look, self._whisper), look)))
+        return started
 
-    def _finish_look(self, look: Look, done: "asyncio.Future[Scores]") -> None:
-        self._idle_workers += 1
-        if error := done.exception():
-            log.error("a language look failed", exc_info=error)
+    async def _look(self, look: Look, looking: "asyncio.Future[Scores]") -> None:
+        scores = None
+        try:
+            scores = await looking
+        except Exception as error:
+            log.exception("a language look failed")
             look.stream.report("look-failed", f"a language look failed: {error}")
-        self._engine.finish(look, None if error else done.result())
+        self._engine.finish(look, scores)
+        self._catch_up()
         self._work.set()
 
     def _publish(self) -> None:
         for event in self._engine.take_events():
             self._hub.publish(event)
+            self._measure(event, self._feeds[event.stream])
             if isinstance(event, End):
                 del self._feeds[event.stream]
                 self._deadlines.pop(event.stream).cancel()
@@ -144,11 +177,24 @@ class Runner:
         if self._is_draining and not self._feeds:
             self._all_ended.set()
 
+    def _measure(self, event: Event, feed: Feed) -> None:
+        is_live = not feed.stream.waits_for_looks
+        if isinstance(event, Update):
+            delay = feed.take_delay()
+            if is_live:
+                metrics.UPDATE_DELAY.observe(delay)
+                self._update_lag.note(delay)
+        elif isinstance(event, Decision):
+            metrics.DECISIONS.labels(event.language or "none", event.reason).inc()
+            if is_live and feed.asked_at is not None:
+                metrics.DECISION_SECONDS.observe(time.monotonic() - feed.asked_at)
+            feed.asked_at = None
+
     def _watch_deadline(self, feed: Feed, seconds: float) -> None:
         """The engine counts time in samples, so it cannot know that they have stopped coming."""
 
         def check() -> None:
-            if feed.stream.intake.whole_hops > 0:
+            if feed.stream.backlog:
                 self._watch_deadline(feed, _DEADLINE_GRACE_SECONDS)
             elif not feed.stream.judge.decider.has_decided:
                 feed.stream.expire()

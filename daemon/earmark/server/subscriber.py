@@ -3,11 +3,15 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Collection
+from weakref import WeakSet
 
 from earmark.events import Event
 from earmark.server import metrics
 
 QUEUE_LIMIT = 4096
+
+_everyone: WeakSet["Subscriber"] = WeakSet()
+metrics.WAITING_EVENTS.set_function(lambda: sum(subscriber.backlog for subscriber in _everyone))
 
 
 class TooSlowError(Exception):
@@ -23,6 +27,11 @@ class Subscriber:
         self._queue: deque[tuple[str, str]] = deque()
         self._changed = asyncio.Event()
         self._too_slow = self._closed = False
+        _everyone.add(self)
+
+    @property
+    def backlog(self) -> int:
+        return len(self._queue)
 
     def wants(self, kind: str) -> bool:
         return not self._types or kind in self._types

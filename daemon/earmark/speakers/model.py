@@ -2,7 +2,8 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from earmark.card import Card
@@ -37,11 +38,20 @@ class ModelFiles(NamedTuple):
         return cls(hashlib.sha256(graph).hexdigest()[:16], name, card.model_dump_json(), graph)
 
 
+@dataclass(slots=True, eq=False)
+class Phrase:
+    """A stretch of one stream's speech, through which the models carry their states."""
+
+    length: int = 0
+    states: dict[str, Floats] = field(default_factory=dict)
+
+
 class Ear(Protocol):
     """What one model has made of one stream's turn in progress. `Tally` describes the methods."""
 
     @property
     def turn(self) -> Floats: ...
+    def add(self, digest: Floats, /) -> None: ...
     def before(self, hops: int) -> Floats: ...
     def since(self, hops: int) -> Floats: ...
     def split(self, hops: int) -> Floats: ...
@@ -61,5 +71,5 @@ class SpeakerModel(ABC, Generic[E]):
     def new_ear(self) -> E: ...
 
     @abstractmethod
-    def hear(self, hops: Floats, ears: Sequence[E]) -> None:
-        """Give each ear its row of `hops`, all of which are speech."""
+    def digest(self, phrases: Mapping[Phrase, Sequence[Floats]]) -> Mapping[Phrase, Sequence[Floats]]:
+        """From each phrase's next hops to what an ear adds for each."""

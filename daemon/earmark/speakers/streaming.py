@@ -1,33 +1,33 @@
 """Earmark's own kind of speaker model, which yields evidence with every hop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from earmark.speakers.model import ModelFiles, SpeakerModel
+from earmark.speakers.model import ModelFiles, Phrase, SpeakerModel
 from earmark.speakers.tally import Tally
 from earmark.units import Floats
 
 
-class StreamingEar(Tally):
-    def __init__(self, size: int, state_size: int) -> None:
-        super().__init__(size)
-        self.state: Floats = np.zeros(state_size, np.float32)
-
-    def rest(self) -> None:
-        self.state = np.zeros_like(self.state)
-
-
-class StreamingModel(SpeakerModel[StreamingEar]):
+class StreamingModel(SpeakerModel[Tally]):
     def __init__(self, files: ModelFiles) -> None:
         super().__init__(files)
-        self._sizes = {output.name: output.shape[1] for output in self._session.get_outputs()}
+        sizes = {output.name: output.shape[1] for output in self._session.get_outputs()}
+        self._size, self._fresh = sizes["evidence"], np.zeros(sizes["next_state"], np.float32)
 
-    def new_ear(self) -> StreamingEar:
-        return StreamingEar(self._sizes["evidence"], self._sizes["next_state"])
+    def new_ear(self) -> Tally:
+        return Tally(self._size)
 
-    def hear(self, hops: Floats, ears: Sequence[StreamingEar]) -> None:
-        inputs = {"samples": hops, "state": np.array([ear.state for ear in ears])}
-        for ear, evidence, state in zip(ears, *self._session.run(("evidence", "next_state"), inputs), strict=True):
-            ear.add(evidence)
-            ear.state = state
+    def digest(self, phrases: Mapping[Phrase, Sequence[Floats]]) -> Mapping[Phrase, Sequence[Floats]]:
+        """The phrases advance side by side, so that the weights are read once for all of them."""
+        evidence: dict[Phrase, list[Floats]] = {phrase: [] for phrase in phrases}
+        for step in range(max(map(len, phrases.values()), default=0)):
+            going = [phrase for phrase, hops in phrases.items() if step < len(hops)]
+            inputs = {
+                "samples": np.array([phrases[phrase][step] for phrase in going]),
+                "state": np.array([phrase.states.get(self.id, self._fresh) for phrase in going]),
+            }
+            for phrase, heard, state in zip(going, *self._session.run(("evidence", "next_state"), inputs), strict=True):
+                evidence[phrase].append(heard)
+                phrase.states[self.id] = state
+        return evidence

@@ -1,12 +1,12 @@
 """WeSpeaker's and 3D-Speaker's kind of model, which embeds a few seconds of filterbanks at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from earmark.errors import ModelError
 from earmark.speakers.filterbank import BINS, filterbank
-from earmark.speakers.model import ModelFiles, SpeakerModel
+from earmark.speakers.model import ModelFiles, Phrase, SpeakerModel
 from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, Floats
 
 _SHORTEST_HOPS = 4
@@ -72,9 +72,9 @@ class WindowedModel(SpeakerModel[WindowedEar]):
     def new_ear(self) -> WindowedEar:
         return WindowedEar(self._evidence)
 
-    def hear(self, hops: Floats, ears: Sequence[WindowedEar]) -> None:
-        for ear, hop in zip(ears, hops, strict=True):
-            ear.add(hop)
+    def digest(self, phrases: Mapping[Phrase, Sequence[Floats]]) -> Mapping[Phrase, Sequence[Floats]]:
+        """Only the ear knows where a window ends."""
+        return phrases
 
     def _evidence(self, hops: Sequence[Floats]) -> Floats:
         if len(hops) < _SHORTEST_HOPS:

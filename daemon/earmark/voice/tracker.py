@@ -1,7 +1,7 @@
 """Follows the people on one stream: who is talking, and what gender and age they sound."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ from earmark.voice.turns import Suspicion, TurnDetector
 
 _NO_RESULTS: Results = {"gender": None, "age": None, "speaker": None}
 _ENOUGH_SECONDS = 0.25
-_REVIEW_HOPS = 2
+_REVIEW_HOPS, _SETTLED_REVIEW_HOPS = 2, 10
+_SETTLED_SECONDS = 4
 _SEARCH_HOPS = 10
 """A large gallery is searched this seldom. In between, only the nearest voiceprints are scored."""
 _RECENT_VOICES = 2
@@ -47,22 +48,12 @@ class _Account(NamedTuple):
     turn: Heard
 
 
-def listen(roster: Roster, hops: Floats, trackers: Sequence["VoiceTracker"]) -> None:
-    """Have every speaker model hear a hop of speech from each stream, as one batch. `hear` must follow."""
-    for model in roster.models(roster.gallery):
-        for tracker in trackers:
-            if model.id not in tracker.ears:
-                tracker.ears[model.id] = model.new_ear()
-        model.hear(hops, [tracker.ears[model.id] for tracker in trackers])
-
-
 class VoiceTracker:
     def __init__(self, card: VoiceCard, roster: Roster) -> None:
         self._card, self._roster = card, roster
-        self._traits = Tally()
-        self.ears: dict[str, Ear] = {model.id: model.new_ear() for model in roster.models(Gallery())}
-        self.ears[TRAITS] = self._traits
-        self._turns = TurnDetector(Likeness(roster.turn_model, card), self.ears)
+        self._ears: dict[str, Ear] = {model.id: model.new_ear() for model in roster.models(Gallery())}
+        self._ears[TRAITS] = Tally()
+        self._turns = TurnDetector(Likeness(roster.turn_model, card), self._ears)
         self._suspicion = Suspicion()
         self._cast = Cast(Likeness(roster.model, card))
         self._gallery = self._nearest = roster.gallery
@@ -76,18 +67,25 @@ class VoiceTracker:
         """Whose turn it is, until a change is certain."""
         return self._label or self._cast.next_label
 
-    def hear(self, evidence: Floats | None) -> SpeakerChange | None:
-        """Add the voice model's evidence from a hop of speech, or None for a hop without."""
-        if evidence is None:
+    def hear(self, digests: Mapping[str, Floats]) -> SpeakerChange | None:
+        """Add what each model made of a hop, which is nothing unless it is speech."""
+        if not digests:
             self._hear_silence()
             return None
-        self._traits.add(evidence)
+        if digests.keys() - self._ears.keys():
+            self._grow_ears()
+        for key, ear in self._ears.items():
+            if key in digests:
+                ear.add(digests[key])
         self._turns.advance(self._pause)
         self._pause = 0
         self._unnamed_hops += self._label == self._cast.next_label
         if self._label and self._turns.position % _REVIEW_HOPS:
             return None
+        was_settled = self._is_settled
         change, self._suspicion = None, self._turns.suspicion()
+        if was_settled and self._is_settled and self._turns.position % _SETTLED_REVIEW_HOPS:
+            return None
         if self._suspicion.is_certain:
             hops = self._suspicion.hops
             change = SpeakerChange(self._turns.position - hops, self._finish_turn(hops))
@@ -127,6 +125,17 @@ class VoiceTracker:
         chosen = (voice for voice in cast.voices if label in (None, cast.call(voice, self._roster.gallery)))
         return [voice.heard[self._roster.model.id] for voice in chosen]
 
+    @property
+    def _is_settled(self) -> bool:
+        """Another hop would hardly move the results."""
+        is_long = self._ears[TRAITS].turn[SECONDS] >= _SETTLED_SECONDS
+        return is_long and self._suspicion.probability < _WORTH_SHOWING and self._gallery is self._roster.gallery
+
+    def _grow_ears(self) -> None:
+        """A voice that another model enrolled brings that model with it."""
+        for model in self._roster.models(self._roster.gallery):
+            self._ears.setdefault(model.id, model.new_ear())
+
     def _hear_silence(self) -> None:
         self._pause += 1
         if self._pause == REST_HOPS:
@@ -135,7 +144,7 @@ class VoiceTracker:
             self._review()
 
     def _review(self) -> None:
-        turn = {key: ear.turn for key, ear in self.ears.items()}
+        turn = {key: ear.turn for key, ear in self._ears.items()}
         if turn[TRAITS][SECONDS] < _ENOUGH_SECONDS:
             return
         if self._gallery is not self._roster.gallery or self._turns.position >= self._search_at:
@@ -159,8 +168,8 @@ class VoiceTracker:
         doubt, hops = self._suspicion.probability, self._suspicion.hops
         if doubt < _WORTH_SHOWING:
             return [_Account(1, self._cast.identify(turn, self._nearest), turn)]
-        before = {key: ear.before(hops) for key, ear in self.ears.items()}
-        since = {key: ear.since(hops) for key, ear in self.ears.items()}
+        before = {key: ear.before(hops) for key, ear in self._ears.items()}
+        since = {key: ear.since(hops) for key, ear in self._ears.items()}
         earlier = self._cast.identify(before, self._nearest)
         return [
             _Account(1 - doubt, earlier, turn),
@@ -174,7 +183,7 @@ class VoiceTracker:
         self._search_at = self._turns.position + min(_SEARCH_HOPS, round(10 * turn[TRAITS][SECONDS]))
 
     def _finish_turn(self, hops_ago: int) -> str:
-        turn, label = {key: ear.split(hops_ago) for key, ear in self.ears.items()}, self.speaker
+        turn, label = {key: ear.split(hops_ago) for key, ear in self._ears.items()}, self.speaker
         if turn[TRAITS][SECONDS] >= _ENOUGH_SECONDS:
             identity = self._cast.identify(turn, self._nearest)
             self._cast, label = self._cast_after(identity), identity.label
@@ -185,7 +194,7 @@ class VoiceTracker:
 
     def _cast_until(self, hops_ago: int) -> Cast:
         """As if the turn had ended then."""
-        turn = {key: ear.before(hops_ago) for key, ear in self.ears.items()}
+        turn = {key: ear.before(hops_ago) for key, ear in self._ears.items()}
         if turn[TRAITS][SECONDS] < _ENOUGH_SECONDS:
             return self._cast
         return self._cast_after(self._cast.identify(turn, self._nearest))
@@ -194,7 +203,7 @@ class VoiceTracker:
         return self._cast.after(identity, keeps_label=self._unnamed_hops >= _KEEPS_LABEL_HOPS)
 
     def _rest(self) -> None:
-        for ear in self.ears.values():
+        for ear in self._ears.values():
             ear.rest()
 
     def _gender_and_age(self, traits: Floats, weights: Floats) -> tuple[Result, Result]:

@@ -57,7 +57,7 @@ async def live(socket: WebSocket, services: Injected, stream: str = "") -> None:
 
     def tap(seconds: float, samples: Floats) -> None:
         if not hops.full():  # A slow page gets a gap.
-            hops.put_nowait((heard.intake.hops_taken - 1, samples))
+            hops.put_nowait((heard.hops_heard - 1, samples))
 
     async def send() -> None:
         columns = Columns()

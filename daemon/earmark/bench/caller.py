@@ -1,0 +1,89 @@
+"""One call: μ-law packets out at a telephone's pace, and the time that each update takes to come back."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic_core import from_json
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.frames import Frame, Opcode
+
+from earmark.audio.pcm import encode_mulaw
+from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
+from earmark.units import HOPS_PER_SECOND, RATE, Floats
+
+_PACKETS_A_HOP = 5
+_PACKET_SECONDS = 1 / HOPS_PER_SECOND / _PACKETS_A_HOP
+_PACKET_BYTES = round(TELEPHONE_RATE * _PACKET_SECONDS)
+_PATIENCE_SECONDS = 30
+
+
+class Talk:
+    """What a caller says, repeated to fill the call. It is framed beforehand, so that calling costs little."""
+
+    def __init__(self, samples: Floats, seconds: int) -> None:
+        mulaw = encode_mulaw(through_telephone(np.resize(samples, seconds * RATE)))
+        packets = (mulaw[start : start + _PACKET_BYTES] for start in range(0, len(mulaw), _PACKET_BYTES))
+        self.frames = [Frame(Opcode.BINARY, packet).serialize(mask=True) for packet in packets]
+        self.seconds = seconds
+
+
+@dataclass
+class Call:
+    talk: Talk
+    was_refused: bool = False
+    delays: list[float] = field(default_factory=list)
+    """From sending each hop's last packet to reading its update."""
+    decided_after: float | None = None
+    language: str | None = None
+    """At the end."""
+
+    @property
+    def lost_updates(self) -> int:
+        return 0 if self.was_refused else self.talk.seconds * HOPS_PER_SECOND - len(self.delays)
+
+
+async def place(port: int, talk: Talk, *, after: float = 0, paced: bool = True) -> Call:
+    await asyncio.sleep(after)
+    call, url = Call(talk), f"ws://127.0.0.1:{port}/v1/listen?rate={TELEPHONE_RATE}&encoding=mulaw"
+    try:
+        connection = await connect(url, proxy=None, ping_interval=None, close_timeout=1)
+    except (InvalidStatus, TimeoutError):
+        call.was_refused = True
+        return call
+    sent_at: list[float] = []
+    speaking = asyncio.create_task(_speak(connection, talk, sent_at, paced))
+    with suppress(ConnectionClosed, TimeoutError):
+        async with connection, asyncio.timeout(talk.seconds + _PATIENCE_SECONDS if paced else None):
+            await _listen(connection, call, sent_at)
+    speaking.cancel()
+    return call
+
+
+async def _speak(connection: ClientConnection, talk: Talk, sent_at: list[float], paced: bool) -> None:
+    began = time.monotonic()
+    for count, frame in enumerate(talk.frames, 1):
+        if paced:
+            await asyncio.sleep(began + count * _PACKET_SECONDS - time.monotonic())
+        if connection.transport.is_closing():
+            return
+        if count % _PACKETS_A_HOP == 0:
+            sent_at.append(time.monotonic())
+        connection.transport.write(frame)
+    with suppress(ConnectionClosed):
+        await connection.send('{"type":"end"}')
+
+
+async def _listen(connection: ClientConnection, call: Call, sent_at: list[float]) -> None:
+    began = time.monotonic()
+    async for message in connection:
+        now, event = time.monotonic(), from_json(message)
+        if event["type"] == "update":
+            call.delays.append(now - sent_at[round(event["time"] * HOPS_PER_SECOND) - 1])
+        elif event["type"] == "decision" and call.decided_after is None:
+            call.decided_after = now - began
+        elif event["type"] == "end" and (result := event["results"]["language"]):
+            call.language = result["top"]

@@ -1,0 +1,77 @@
+"""The daemon under test, in a process of its own."""
+
+import multiprocessing
+import socket
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from earmark.errors import DaemonError
+from earmark.language.cache import load_whisper
+from earmark.server.daemon import serve
+from earmark.settings import Settings, ZeroMQSettings
+
+_COSTLY_SETTINGS = ("languages", "models", "voice_model", "cache_dir", "language", "speakers", "decision")
+"""The others stay behind, so that no made-up call reaches a webhook or a cluster."""
+_NO_LIMIT = 100_000
+_START_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Subject:
+    port: int
+
+    def get(self, path: str) -> httpx.Response:
+        return httpx.get(f"http://127.0.0.1:{self.port}{path}", timeout=_START_SECONDS, trust_env=False)
+
+    def metrics(self) -> Mapping[str, float]:
+        """Summed over their labels. One that this system lacks is 0."""
+        totals: defaultdict[str, float] = defaultdict(float)
+        for family in text_string_to_metric_families(self.get("/metrics").text):
+            for sample in family.samples:
+                totals[sample.name] += sample.value
+        return totals
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[Subject]:
+    load_whisper(settings)  # Any download happens here, where its progress and its errors show.
+    with tempfile.TemporaryDirectory() as folder:
+        own = Settings(
+            **{name: getattr(settings, name) for name in _COSTLY_SETTINGS},
+            sources=("none",),
+            max_streams=_NO_LIMIT,
+            data_dir=Path(folder),
+            port=_free_port(),
+            zeromq=ZeroMQSettings(port=0),
+        )
+        process = multiprocessing.get_context("spawn").Process(target=serve, args=(own,), daemon=True)
+        process.start()
+        try:
+            subject, deadline = Subject(own.port), time.monotonic() + _START_SECONDS
+            while not _is_ready(subject):
+                if not process.is_alive() or time.monotonic() > deadline:
+                    raise DaemonError("the daemon did not start; `earmark serve` will say why")
+                time.sleep(0.1)
+            yield subject
+        finally:
+            process.kill()
+            process.join()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _is_ready(subject: Subject) -> bool:
+    with suppress(httpx.TransportError):
+        return subject.get("/readyz").is_success
+    return False
