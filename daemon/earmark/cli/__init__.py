@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from earmark.cli import classify, evaluate, lists, serve, speakers, tail, training
+from earmark.cli import bench, classify, evaluate, lists, serve, speakers, tail, training
 from earmark.errors import EarmarkError
 
 app = App(
@@ -17,7 +17,15 @@ app = App(
     version=lambda: version("earmark"),
     default_parameter=Parameter(negative=()),
 )
-for command in (serve.serve, classify.classify, evaluate.evaluate, tail.tail, lists.devices, lists.languages):
+for command in (
+    serve.serve,
+    classify.classify,
+    evaluate.evaluate,
+    bench.bench,
+    tail.tail,
+    lists.devices,
+    lists.languages,
+):
     app.command(command)
 for teaching in training.COMMANDS:
     app.command(teaching)
