@@ -31,3 +31,17 @@ def test_an_input_is_the_default_or_is_found_by_all_or_part_of_its_name(name, in
 def test_a_name_that_does_not_pick_one_gets_the_choices(name, fault):
     with pytest.raises(AudioError, match=f"{fault}.*'USB Headset', 'USB Headset Pro'"):
         devices.find_input(name)
+
+
+def plugged_in(monkeypatch, *names):
+    monkeypatch.setattr(devices, "inputs", lambda: [devices.Input(0, name, 48000, 1, False) for name in names])
+
+
+@pytest.mark.parametrize("name", ["yeti", "Yeti: USB Audio (hw:1,0)"])
+def test_an_input_that_comes_back_as_another_card_is_found_again_and_no_other_takes_its_place(monkeypatch, name):
+    before = "Yeti: USB Audio (hw:1,0)"
+    plugged_in(monkeypatch, "Yeti Nano: USB Audio (hw:1,0)")
+    with pytest.raises(AudioError, match="is not connected"):
+        devices.find_input(name, like=before)
+    plugged_in(monkeypatch, "Yeti Nano: USB Audio (hw:1,0)", "Yeti: USB Audio (hw:2,0)")
+    assert devices.find_input(name, like=before).name == "Yeti: USB Audio (hw:2,0)"

@@ -1,88 +1,120 @@
+import os
+import re
 import subprocess
+import sys
+from contextlib import suppress
 
-import pytest
+import psutil
 
+from earmark.units import RATE
 from tests.support import zeromq
-from tests.support.daemon import PATIENCE, Daemon, environment, listen, patched, read_until, run, wait_for
+from tests.support.daemon import Daemon, environment, listen, read_until, run, wait_for
 from tests.support.events import answers
-from tests.support.pulse import null_sink, private_sound
-from tests.support.sounds import RUSSIAN_WOMAN, encode
+from tests.support.pulse import null_sink, private_sound, pulse_client
+from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, s16le
 
-NO_PORTAUDIO = patched(
-    "import ctypes.util as util; find = util.find_library\n"
-    "util.find_library = lambda name: None if 'portaudio' in name else find(name)"
-)
-# Delivers eight seconds at once to a ring of five, and then falls silent as an unplugged device does.
-UNRELIABLE_DEVICE = patched("""
-import sys, types, numpy
+NO_PORTAUDIO = "raise OSError('PortAudio library not found')"
+# Delivers eight seconds at once to a ring of five, and then aborts, as PortAudio can when a device is unplugged.
+UNRELIABLE_DEVICE = """
+import os, signal, threading, types, numpy
 
 class InputStream:
     def __init__(self, callback, **options):
         flags = types.SimpleNamespace(input_overflow=True)
         self.start = lambda: callback(numpy.zeros((64_000, 1)), 64_000, None, flags)
-        self.close = lambda: None
+        threading.Timer(1, os.kill, [os.getpid(), signal.SIGKILL]).start()
 
-sys.modules["sounddevice"] = types.SimpleNamespace(
-    InputStream=InputStream,
-    default=types.SimpleNamespace(device=[0, 0]),
-    query_devices=lambda: [dict(index=0, name="Flaky", default_samplerate=8000, max_input_channels=1)],
-)
-import earmark.sources.microphone
-earmark.sources.microphone._STALL_SECONDS = 0.5
-""")
+default = types.SimpleNamespace(device=[0, 0])
+query_devices = lambda: [dict(index=0, name="Flaky", default_samplerate=8000, max_input_channels=1)]
+"""
 
 
-def failure(daemon):
+def with_sounddevice(folder, code):
+    (folder / "sounddevice.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
+
+
+def failure(daemon, stream="mic"):
     def part():
-        condition = daemon.http.get("/v1/status").json()["parts"].get("mic", {})
+        condition = daemon.http.get("/v1/status").json()["parts"].get(stream, {})
         return condition.get("state") == "failed" and condition["message"]
 
     return wait_for(part, "the microphone's fault")
 
 
-def test_speech_into_a_real_device_comes_out_on_websocket_and_zeromq(classifier, tmp_path_factory):
+def test_a_real_device_is_heard_when_it_comes_late_and_when_it_comes_back(classifier, tmp_path_factory):
+    def say(voice):
+        subprocess.run(["paplay", encode(voice.samples(), folder / f"{voice.language}.wav")], env=environment(**sound))
+        decision = read_until(websocket, "decision")[-1]
+        assert answers(decision) == (voice.language, voice.gender)
+        assert zeromq.receive(subscriber) == decision
+
     folder = tmp_path_factory.mktemp("pa")  # A socket's path must be short.
-    speech = encode(RUSSIAN_WOMAN.samples(), folder / "speech.wav")
+    sound, patient = pulse_client(folder), "decision.deadline_seconds = 300\nlimits.idle_seconds = 300"
     with (
-        null_sink(folder) as sound,
-        Daemon("--source", "mic", config="decision.deadline_seconds = 300", env=sound) as daemon,
-        daemon.connect("/v1/events?stream=mic") as websocket,
-        zeromq.subscriber(daemon, "decision/mic/") as subscriber,
+        Daemon("--source", "mic:default", config=patient, env=sound) as daemon,
+        daemon.connect("/v1/events?stream=mic:default") as websocket,
+        daemon.connect("/v1/listen?rate=16000&encoding=s16le") as call,
+        zeromq.subscriber(daemon, "decision/mic:default/") as subscriber,
     ):
         zeromq.await_subscription(daemon, subscriber)
-        start, *_ = read_until(websocket, "update")
-        subprocess.run(["paplay", speech], env=environment(**sound), check=True, timeout=PATIENCE)
-        decision = read_until(websocket, "decision")[-1]
+        assert "no audio input" in failure(daemon, "mic:default")
+        call.send(s16le(SPANISH_MAN.samples()[:RATE]))
+        with null_sink(folder) as server:
+            start, *_ = read_until(websocket, "update")
+            assert (start["source"], start["metadata"]) == ("mic", {"device": "default"})
+            assert "default: " in run("devices", cwd=folder, env=sound)[1]
+            server.kill()
+        assert read_status(websocket) == "source-lost"
 
-        assert (start["type"], start["source"]) == ("start", "mic")
-        assert (decision["language"], decision["reason"]) == (RUSSIAN_WOMAN.language, "confident")
-        assert answers(decision) == (RUSSIAN_WOMAN.language, RUSSIAN_WOMAN.gender)
-        assert zeromq.receive(subscriber) == decision
-        assert f"{start['metadata']['device']}: " in run("devices", cwd=folder, env=sound)[1]
+        call.send(s16le(SPANISH_MAN.samples()[RATE:]))
+        assert answers(read_until(call, "decision")[-1]) == ("es", "male")
+        assert daemon.http.get("/readyz").is_success
+        with null_sink(folder):
+            assert read_status(websocket) == "source-restored"
+            say(RUSSIAN_WOMAN)
+            (capture,) = psutil.Process(daemon.process.pid).children()
+            daemon.process.kill()
+            wait_for(lambda: not is_running(capture), "the microphone to be let go")
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"), [({}, "no audio input"), ({"command": NO_PORTAUDIO}, "apt install libportaudio2")]
-)
-def test_without_one_the_daemon_runs_and_says_what_to_do(classifier, tmp_path, options, cause):
-    with Daemon("--source", "mic", env=private_sound(tmp_path), **options) as daemon:
+def read_status(websocket):
+    """A busy machine may cause overruns."""
+    while (code := read_until(websocket, "status")[-1]["code"]) == "overrun":
+        pass
+    return code
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_without_portaudio_the_daemon_runs_and_says_what_to_do(classifier, tmp_path):
+    with Daemon("--source", "mic", env=with_sounddevice(tmp_path, NO_PORTAUDIO)) as daemon:
         message = failure(daemon)
-        assert cause in message
+        assert "apt install libportaudio2" in message
         assert "--source demo" in message
-        assert message in daemon.log
         assert listen(daemon, [bytes(32000)])[-1]["time"] == 1
+        assert daemon.log.count(message) == 1
 
 
 def test_devices_says_what_is_missing(tmp_path):
     assert "No microphone" in run("devices", cwd=tmp_path, env=private_sound(tmp_path))[1]
-    status, _, errors = run("devices", cwd=tmp_path, command=NO_PORTAUDIO)
+    status, _, errors = run("devices", cwd=tmp_path, env=with_sounddevice(tmp_path, NO_PORTAUDIO))
     assert status == 1
     assert "apt install libportaudio2" in errors
 
 
-def test_overruns_are_counted_and_filled_and_a_dead_device_is_reported(classifier):
-    with Daemon("--source", "mic", command=UNRELIABLE_DEVICE) as daemon:
-        assert "'Flaky' stopped sending audio" in failure(daemon)
-        assert "earmark_overruns_total 2.0" in daemon.http.get("/metrics").text  # The device's, and the ring's.
-        end = wait_for(lambda: daemon.http.get("/v1/streams/mic").json()["end"], "the end")
-        assert end["time"] == 8
+def test_overruns_are_counted_and_filled_and_a_crashed_capture_is_started_again(classifier, tmp_path):
+    with (
+        Daemon("--source", "mic", env=with_sounddevice(tmp_path, UNRELIABLE_DEVICE)) as daemon,
+        daemon.connect("/v1/events") as websocket,
+    ):
+        while (status := read_until(websocket, "status")[-1])["code"] != "source-restored":
+            pass
+        assert "its capture crashed" in daemon.log
+        assert status["time"] % 8 == 0
+        assert read_until(websocket, "status")[-1]["code"] == "overrun"
+        overruns = float(re.search(r"overruns_total (\d+)", daemon.http.get("/metrics").text)[1])
+        assert overruns in (4, 6, 8)  # The device's and the ring's, each time that it opens.

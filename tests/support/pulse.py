@@ -21,11 +21,17 @@ def private_sound(folder, alsa_config="pcm.unplugged { type hw card NoSuchCard }
     }
 
 
+def pulse_client(folder):
+    """The variables for the clients of `null_sink(folder)`, whether it runs or not."""
+    return private_sound(folder, "pcm.default { type pulse }\nctl.default { type pulse }\n")
+
+
 @contextmanager
 def null_sink(folder):
-    """Yields the variables for its clients."""
+    """Yields the server's process."""
     need_program("paplay", "pulseaudio-utils")
-    variables = private_sound(folder, "pcm.default { type pulse }\nctl.default { type pulse }\n")
+    variables = pulse_client(folder)
+    (folder / "socket").unlink(missing_ok=True)
     private = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "PULSE_RUNTIME_PATH"), str(folder))
     private |= {f"DBUS_{bus}_BUS_ADDRESS": f"unix:path={folder}/no-bus" for bus in ("SESSION", "SYSTEM")}
     command = [
@@ -37,6 +43,6 @@ def null_sink(folder):
     with subprocess.Popen(command, env=environment(**private | variables)) as server:
         try:
             wait_for((folder / "socket").exists, "PulseAudio")
-            yield variables
+            yield server
         finally:
             server.terminate()

@@ -1,4 +1,4 @@
-"""Carries audio from a device's thread to the event loop."""
+"""Carries audio from a device's thread to its reader."""
 
 import numpy as np
 

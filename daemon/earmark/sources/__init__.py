@@ -7,12 +7,12 @@ from earmark.audio.files import Recording
 from earmark.errors import AudioError, SettingsError
 from earmark.server.services import Services
 from earmark.sources.demo import start_demo
-from earmark.sources.microphone import capture
+from earmark.sources.microphone import MicrophoneSource
 from earmark.sources.playback import play_file
 from earmark.sources.url import follow, is_url, url_name
 
 
-def _is_microphone(source: str) -> bool:
+def is_microphone(source: str) -> bool:
     return source == "mic" or source.startswith("mic:")
 
 
@@ -21,7 +21,7 @@ def check_sources(sources: Iterable[str]) -> None:
     for source in sources:
         if is_url(source):
             url_name(source)
-        elif source not in ("none", "demo") and not _is_microphone(source):
+        elif source not in ("none", "demo") and not is_microphone(source):
             try:
                 with Recording(Path(source).expanduser()):
                     pass
@@ -36,9 +36,9 @@ def start_sources(services: Services) -> None:
     for source in dict.fromkeys(services.settings.sources):
         if source == "demo":
             start_demo(services, repeat=True)
-        elif _is_microphone(source):
+        elif is_microphone(source):
             stream = _stream_id(source, taken)
-            services.spawn_source(stream, capture(services, stream, source.partition(":")[2] or None))
+            services.spawn_source(stream, MicrophoneSource(services, stream, source.partition(":")[2]).run())
         elif is_url(source):
             stream = _stream_id(url_name(source), taken)
             services.spawn_source(stream, follow(services, stream, source))

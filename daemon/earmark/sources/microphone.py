@@ -1,96 +1,113 @@
-"""A microphone, captured on PortAudio's thread at the device's own rate."""
+"""A microphone as one stream, however often it is unplugged."""
 
 import asyncio
-from typing import Any
+import pickle
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from subprocess import DEVNULL, PIPE
 
 import numpy as np
 
-from earmark.audio.devices import Input, find_input, portaudio
-from earmark.audio.pcm import mono
-from earmark.audio.ring import RingBuffer
+from earmark.audio.capture import LENGTH_BYTES, Block, Report
+from earmark.audio.devices import Input
 from earmark.engine import StreamSpec
 from earmark.errors import AudioError, EarmarkError
 from earmark.server import metrics
 from earmark.server.feed import Feed
 from earmark.server.health import Condition
 from earmark.server.services import Services
-from earmark.units import HOPS_PER_SECOND, Floats
 
-_RING_SECONDS = 5
-_DEVICE_BUFFER_SECONDS = 0.1
-"""Enough to ride out a busy interpreter."""
-_STALL_SECONDS = 5
+_CAPTURE = "import sys; from earmark.audio.capture import main; main(*sys.argv[1:])"
+_HUNG_SECONDS = 30
+_RESTART_SECONDS = 1
 
 
-async def capture(services: Services, stream: str, name: str | None) -> None:
-    """A microphone that is missing or stops is reported, and the daemon goes on without it."""
-    services.health.set(stream, Condition(state="starting", message=f"opening {stream}"))
-    try:
-        device = await asyncio.to_thread(find_input, name)
-        microphone = _Microphone(device)
-        await asyncio.to_thread(microphone.start)
+class MicrophoneSource:
+    def __init__(self, services: Services, stream: str, name: str) -> None:
+        """An empty name means the default input, whichever that is at the time."""
+        self._services, self._stream, self._name = services, stream, name
+        self._device: Input | None = None
+        self._feed: Feed | None = None
+
+    async def run(self) -> None:
+        self._services.health.set(self._stream, Condition(state="starting", message=f"opening {self._stream}"))
         try:
-            with services.runner.open(StreamSpec(stream, device.rate, "mic", metadata={"device": device.name})) as feed:
-                services.health.set(stream, Condition(state="ok", message=f"listening to {device.name!r}"))
-                await microphone.pour_into(feed)
+            while True:
+                try:
+                    await self._capture()
+                except EarmarkError as fault:
+                    self._lost(fault)
+                await asyncio.sleep(_RESTART_SECONDS)
         finally:
-            await asyncio.to_thread(microphone.stop)
-    except EarmarkError as error:
-        advice = "To try Earmark without one, play the demo on the page or use `--source demo`"
-        services.health.set(stream, Condition(state="failed", message=f"No microphone: {error}. {advice}."))
+            if self._feed:
+                self._feed.close()
 
+    async def _capture(self) -> None:
+        like = self._device.name if self._name and self._device else ""
+        async with aclosing(_reports(self._name, like)) as reports:
+            async for report in reports:
+                match report:
+                    case Input():
+                        self._found(report)
+                    case Block():
+                        await self._hear(report)
+                    case AudioError():
+                        self._lost(report)
 
-class _Microphone:
-    def __init__(self, device: Input) -> None:
+    def _found(self, device: Input) -> None:
+        message = f"listening to {device.name!r}"
+        if self._feed:
+            self._feed.report("source-restored", message)
+        else:
+            spec = StreamSpec(self._stream, device.rate, "mic", metadata={"device": device.name})
+            self._feed = self._services.runner.open(spec)
         self._device = device
-        self._ring = RingBuffer(_RING_SECONDS * device.rate, device.channels)
-        self._loop = asyncio.get_running_loop()
-        self._has_hop = asyncio.Event()
-        self._hops = self._overflows = 0
+        self._services.health.set(self._stream, Condition(state="ok", message=message))
 
-    def start(self) -> None:
-        sounddevice, device = portaudio(), self._device
-        try:
-            self._input = sounddevice.InputStream(
-                device=device.index,
-                samplerate=device.rate,
-                channels=device.channels,
-                dtype="float32",
-                latency=_DEVICE_BUFFER_SECONDS,
-                callback=self._on_audio,
-            )
-            self._input.start()
-        except sounddevice.PortAudioError as error:
-            raise AudioError(f"cannot open {device.name!r} ({error}); `earmark devices` lists others") from error
+    async def _hear(self, block: Block) -> None:
+        assert self._feed
+        assert self._device
+        rate = self._device.rate
+        if block.overruns:
+            metrics.OVERRUNS.inc(block.overruns)
+            self._feed.report("overrun", "some of the microphone's audio was lost: the machine is too busy")
+        for start in range(0, block.lost, rate):
+            await self._feed.write(np.zeros(min(block.lost - start, rate), np.float32), rate)
+        await self._feed.write(block.samples, rate)
 
-    def stop(self) -> None:
-        self._input.close()
+    def _lost(self, fault: EarmarkError) -> None:
+        message = f"No microphone: {fault}. Earmark keeps trying."
+        if not self._feed:
+            message += " To try Earmark without one, play the demo on the page or use `--source demo`."
+        elif self._services.health.parts[self._stream].state == "ok":
+            self._feed.report("source-lost", message)
+        self._services.health.set(self._stream, Condition(state="failed", message=message))
 
-    async def pour_into(self, feed: Feed) -> None:
-        reported = 0
+
+async def _reports(name: str, like: str) -> AsyncGenerator[Report]:
+    """From a new capture process, until it ends."""
+    command = (sys.executable, "-P", "-c", _CAPTURE, name, like)
+    try:
+        # ALSA chatters on standard error. In a session of its own, the process is spared the terminal's Ctrl-C.
+        process = await asyncio.create_subprocess_exec(
+            *command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, start_new_session=True
+        )
+    except OSError as error:
+        raise AudioError(f"its capture cannot start ({error.strerror})") from error
+    assert process.stdout
+    try:
         while True:
-            try:
-                async with asyncio.timeout(_STALL_SECONDS):
-                    await self._has_hop.wait()
-            except TimeoutError:
-                message = f"{self._device.name!r} stopped sending audio. Check it and start Earmark again"
-                feed.report("source-lost", message)
-                raise AudioError(message) from None
-            self._has_hop.clear()
-            lost, frames = self._ring.read()
-            if overruns := self._overflows - reported + bool(lost):
-                reported = self._overflows
-                metrics.OVERRUNS.inc(overruns)
-                feed.report("overrun", "some of the microphone's audio was lost: the machine is too busy")
-            for start in range(0, lost, self._device.rate):
-                await feed.write(np.zeros(min(lost - start, self._device.rate), np.float32))
-            await feed.write(mono(frames))
-
-    def _on_audio(self, block: Floats, frames: int, times: Any, flags: Any) -> None:
-        """On PortAudio's thread. The loop is woken once a hop, not once a block."""
-        self._ring.write(block)
-        self._overflows += flags.input_overflow
-        hops = self._ring.written * HOPS_PER_SECOND // self._device.rate
-        if hops > self._hops:
-            self._hops = hops
-            self._loop.call_soon_threadsafe(self._has_hop.set)
+            async with asyncio.timeout(_HUNG_SECONDS):
+                length = int.from_bytes(await process.stdout.readexactly(LENGTH_BYTES))
+                pickled = await process.stdout.readexactly(length)
+            yield pickle.loads(pickled)
+    except TimeoutError:
+        raise AudioError("its driver hangs") from None
+    except asyncio.IncompleteReadError:
+        if status := await process.wait():
+            raise AudioError(f"its capture crashed with status {status}; try `earmark doctor`") from None
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.communicate()
