@@ -51,6 +51,7 @@ def serve(read_settings: Callable[[], Settings]) -> None:
     webhooks.signing_key(settings.webhook)
     check_sources(settings.sources)
     certificate = Certificate.of(settings.tls)
+    cluster.check(settings.cluster)
     voice_model, hub = VoiceModel(settings.voice_model), Hub()
     runner = Runner(voice_model, Roster(settings), settings, hub)
     runner.roster.refresh()

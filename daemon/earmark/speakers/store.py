@@ -36,6 +36,10 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT}",
 )
+_AGREED = """CREATE TABLE IF NOT EXISTS agreed (
+    cluster TEXT, key TEXT, generation INTEGER NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (cluster, key)
+)"""
+"""Only a replica's store has this table."""
 
 
 class Voiceprint(NamedTuple):
@@ -44,6 +48,13 @@ class Voiceprint(NamedTuple):
     """The id of the model that made it."""
     evidence: Floats
     enrolled_at: datetime
+
+
+class Version(NamedTuple):
+    """Of what a cluster holds for a name."""
+
+    generation: int
+    digest: str
 
 
 def checked_name(text: str) -> str:
@@ -173,6 +184,17 @@ class Contents:
 
     def remove(self, name: str) -> None:
         self._db.execute("DELETE FROM voices WHERE name = ?", [self.voiceprint(name).name])
+
+    def agreed(self, cluster: str) -> dict[str, Version]:
+        """What this store and the cluster last had in common, by the cluster's key."""
+        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'agreed'").fetchone():
+            return {}
+        rows = self._db.execute("SELECT key, generation, digest FROM agreed WHERE cluster = ?", [cluster])
+        return {key: Version(*version) for key, *version in rows}
+
+    def agree(self, cluster: str, key: str, version: Version) -> None:
+        self._db.execute(_AGREED)
+        self._db.execute("REPLACE INTO agreed VALUES (?, ?, ?, ?)", [cluster, key, *version])
 
 
 def _laid_out(db: sqlite3.Connection) -> sqlite3.Connection:

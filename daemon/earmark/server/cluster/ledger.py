@@ -1,0 +1,98 @@
+"""Keeps a record of each stream in the key-value store, for replicas that join late or miss an event.
+
+A record is lines of JSON: a header with the format, then the stream's latest event of each kind.
+"""
+
+import asyncio
+from collections.abc import Callable
+from itertools import islice
+from typing import NoReturn, TypeAlias
+
+from nats.aio.client import Client
+from nats.js.kv import KeyValue
+
+from earmark.events import Event
+from earmark.server.cluster.buckets import open_bucket, watching
+from earmark.server.cluster.mirror import slot
+from earmark.server.cluster.names import Names, sender
+from earmark.server.cluster.tasks import race
+from earmark.server.hub import KEEP_ENDED_SECONDS
+
+HEADER = b'{"format":1}'
+MOST_UNWRITTEN = 10_000
+
+_RENEWAL_SECONDS = KEEP_ENDED_SECONDS / 5
+_AT_ONCE = 64
+
+_Record: TypeAlias = dict[str, bytes]
+
+
+class Ledger:
+    def __init__(self, names: Names, copies: int, hear: Callable[[str, bytes], None]) -> None:
+        """`hear` is given each event in the other replicas' records, with its replica."""
+        self._names, self._copies, self._hear = names, copies, hear
+        self._open: dict[str, _Record] = {}
+        self._unwritten: dict[str, _Record] = {}
+        self._has_work, self._must_reread = asyncio.Event(), asyncio.Event()
+        self.is_written = asyncio.Event()
+
+    def offer(self, event: Event, data: bytes) -> None:
+        if event.type == "start":
+            self._open[event.stream] = {}
+        if event.type == "turn" or (record := self._open.get(event.stream)) is None:
+            return
+        record[slot(event)] = data
+        if event.type != "update":
+            self._write_soon(event.stream, record)
+        if event.type == "end":
+            del self._open[event.stream]
+
+    def reread(self) -> None:
+        self._must_reread.set()
+
+    async def keep(self, client: Client) -> None:
+        name = self._names.bucket("streams")
+        bucket = await open_bucket(client.jetstream(), name, self._copies, seconds=KEEP_ENDED_SECONDS)
+        await race(self._renew(), self._write(bucket), self._read(bucket))
+
+    def _write_soon(self, stream: str, record: _Record) -> None:
+        self._unwritten[stream] = record
+        if len(self._unwritten) > MOST_UNWRITTEN:
+            del self._unwritten[next(iter(self._unwritten))]
+        self._has_work.set()
+        self.is_written.clear()
+
+    async def _renew(self) -> NoReturn:
+        """A record expires, and a long call's must not."""
+        while True:
+            for stream, record in self._open.items():
+                self._write_soon(stream, record)
+            await asyncio.sleep(_RENEWAL_SECONDS)
+
+    async def _write(self, bucket: KeyValue) -> NoReturn:
+        while True:
+            self._has_work.clear()
+            while batch := {stream: self._unwritten.pop(stream) for stream in [*islice(self._unwritten, _AT_ONCE)]}:
+                try:
+                    await asyncio.gather(*(self._put(bucket, stream, record) for stream, record in batch.items()))
+                except BaseException:
+                    self._unwritten = batch | self._unwritten
+                    raise
+            self.is_written.set()
+            await self._has_work.wait()
+
+    async def _put(self, bucket: KeyValue, stream: str, record: _Record) -> None:
+        await bucket.put(self._names.record(stream), b"\n".join([HEADER, *record.values()]))
+
+    async def _read(self, bucket: KeyValue) -> NoReturn:
+        async def follow() -> None:
+            async with watching(bucket) as entries:
+                async for entry in entries:
+                    if entry and entry.value and sender(entry.key) != self._names.replica:
+                        header, *events = entry.value.split(b"\n")
+                        for event in events if header == HEADER else ():
+                            self._hear(sender(entry.key), event)
+
+        while True:
+            self._must_reread.clear()
+            await race(follow(), self._must_reread.wait())

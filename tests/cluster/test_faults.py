@@ -1,0 +1,104 @@
+"""A replica is killed, NATS is killed, and a replica is stopped."""
+
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from tests.cluster.support import about, calling, condition, enrol, following, local_streams, names, stored_names
+from tests.support.daemon import wait_for
+from tests.telephony.callers import new_id
+
+
+def outline(events):
+    return [event.get("code") or event["type"] for event in events]
+
+
+def assert_unbroken(caller):
+    caller.hang_up()
+    assert [event["seq"] for event in caller.events] == list(range(len(caller.events)))
+    assert not caller.of(caller.stream, "status")
+
+
+def test_killing_one_of_three_replicas_ends_only_its_own_calls(cluster, phrase, webhook):
+    victim, *survivors = cluster.replicas
+    enrol(victim, "Survivor", phrase["fr"] * 2)
+    with ExitStack() as stack:
+        subscribers = [stack.enter_context(following(replica)) for replica in survivors]
+        callers = [stack.enter_context(calling(cluster.proxy, f"load-{number}")) for number in range(6)]
+        assert [local_streams(replica) for replica in cluster.replicas] == [2, 2, 2]
+        silent = stack.enter_context(calling(victim, "undecided"))
+        for caller in callers:
+            caller.keep_saying(phrase["it"])
+        decisions = {caller.stream: subscribers[0].wait_for(caller.stream, "decision") for caller in callers}
+
+        victim.process.kill()
+        victim.process.wait()
+        # At once, so HAProxy has not noticed yet, and the dead replica has the fewest connections.
+        with calling(cluster.proxy, "new") as newcomer:
+            assert newcomer.say(phrase["fr"])["language"] == "fr"
+        shutil.rmtree(cluster.data_dir(0))
+        cluster.mend()
+        assert cluster.proxy.http.get(about("undecided", "/decision?wait=100&format=text")).text == "operator"
+
+        wait_for(lambda: sum(caller.is_closed for caller in callers) == 2, "two calls to be cut off")
+        lost = [caller for caller in callers if caller.is_closed]
+        for subscriber in subscribers:
+            for caller in (*lost, silent):
+                subscriber.wait_for(caller.stream, "end")
+                heard = subscriber.of(caller.stream)
+                assert [event["seq"] for event in heard] == sorted({event["seq"] for event in heard})
+                assert outline(subscriber.of(caller.stream, "status", "end")) == ["replica-lost", "end"]
+            assert outline(subscriber.of("undecided")) == ["start", "replica-lost", "decision", "end"]
+        for caller in callers:
+            if caller not in lost:
+                assert not any(subscriber.of(caller.stream, "status", "end") for subscriber in subscribers)
+                assert_unbroken(caller)
+
+    ended = sorted([*decisions, "undecided"])
+    posted = lambda: sorted(event["stream"] for event in webhook.events if event["stream"] in ended)  # noqa: E731
+    wait_for(lambda: set(posted()) == set(ended), "the webhooks")
+    assert posted() == ended
+
+    replacement = cluster.replicas[0]
+    assert "Survivor" in names(replacement)
+    for stream, decision in decisions.items():
+        assert replacement.http.get(about(stream, "/decision?wait=100")).json() == decision
+
+
+@pytest.mark.parametrize("disk", ["kept", "lost"])
+def test_calls_and_enrolments_outlive_a_restart_of_nats(cluster, phrase, disk):
+    here, there, yonder = cluster.replicas
+    before, during, removed, lasting, brief = "Before", "During", "Removed", new_id(), new_id()
+    for name in (before, removed):
+        enrol(here, name, phrase["fr"] * 2)
+    wait_for(lambda: removed in stored_names(cluster, 2), "the voice to spread")
+
+    with following(yonder) as subscriber, calling(here, lasting) as caller:
+        subscriber.wait_for(lasting, "start")
+        cluster.nats.kill()
+        try:
+            wait_for(lambda: all("no connection" in condition(one)["message"] for one in cluster.replicas), "the fault")
+            assert all(replica.http.get("/readyz").is_success for replica in cluster.replicas)
+            decision = caller.say(phrase["it"])
+            with calling(there, brief) as other:
+                other.say(phrase["en"])
+                other.hang_up()
+            enrol(there, during, phrase["it"] * 2)
+            yonder.http.delete(f"/v1/speakers/{removed}").raise_for_status()
+            assert yonder.http.post(about(lasting, "/forget")).status_code == 503
+            if disk == "lost":
+                shutil.rmtree(cluster.nats.folder)
+        finally:
+            cluster.nats.start()
+        caller.keep_saying(phrase["it"])
+
+        assert subscriber.wait_for(lasting, "decision") == decision
+        subscriber.wait_for(brief, "end")
+        assert subscriber.of(brief, "start", "decision", "end") == other.of(brief, "start", "decision", "end")
+        for index in range(3):
+            known = lambda index=index: {before, during, removed} & set(stored_names(cluster, index))  # noqa: E731
+            wait_for(lambda known=known: known() == {before, during}, "the voices to agree")
+        assert_unbroken(caller)
+        subscriber.wait_for(lasting, "end")
+        assert outline(subscriber.of(lasting, "start", "decision", "status", "end")) == ["start", "decision", "end"]
