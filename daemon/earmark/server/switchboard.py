@@ -39,12 +39,12 @@ class Switchboard:
         """Keep the details of a call whose protocol has no room for them."""
         check_id(call)
         details = self.check(parameters)
+        self.hub.ended.pop(call, None)  # An earlier call's decision must not pass for this one's.
         self._runner.check_room()
         self._expected.pop(call, None)
         self._expected[call] = (time.monotonic() + EXPECT_SECONDS, details)
         if len(self._expected) > _MOST_EXPECTED:
             self._expected.popitem(last=False)
-        self.hub.ended.pop(call, None)  # An earlier call's decision must not pass for this one's.
 
     async def connect(self, call: str, start: Open, source: str) -> tuple[dict[str, Feed], Details]:
         """Opens every leg, or raises `StreamRefusedError` and opens none."""
