@@ -53,6 +53,7 @@ def shared_cluster(classifier, webhook, tmp_path_factory):
     config = f"""
         languages = {list(VOICES)}
         max_streams = {MAX_STREAMS}
+        drain_seconds = 200
         decision = {{ default_route = "operator", deadline_seconds = 200 }}
         calls.idle_seconds = 200
         webhook = {{ urls = ["{webhook.url}"], secret = "a secret", types = ["end"] }}

@@ -17,13 +17,15 @@ from websockets.sync.client import connect
 
 from earmark.speakers.listing import listing
 from earmark.speakers.store import Store
-from tests.support.daemon import PATIENCE, Daemon, wait_for
+from tests.support.daemon import PATIENCE, Daemon, patched, wait_for
 from tests.support.needs import ROOT, need_program
 from tests.telephony.wire import pieces
 
 TOKEN = "a-token-for-the-tests"
 PASSWORD = "a-password-for-nats"
 MAX_STREAMS = 4
+NEVER_OVERLOADED = patched("from earmark.server.runner import Runner\nRunner._is_overloaded = False")
+"""On a busy machine, a replica would rightly refuse calls that a test counts on."""
 
 
 def reserved_port(stack):
@@ -139,7 +141,7 @@ class Cluster(ExitStack):
         port, audiosocket = self._ports[index]
         variables = {"TOKEN": TOKEN, "CLUSTER__NATS": self.nats.url, "DATA_DIR": str(self.data_dir(index))}
         env = {f"EARMARK_{name}": value for name, value in variables.items()}
-        return Daemon("--audiosocket", audiosocket, port=port, config=self._config, env=env)
+        return Daemon("--audiosocket", audiosocket, port=port, config=self._config, env=env, command=NEVER_OVERLOADED)
 
 
 def condition(replica):

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.cluster.support import about, calling, condition, enrol, following, local_streams, names, stored_names
-from tests.support.daemon import wait_for
+from tests.support.daemon import PATIENCE, wait_for
 from tests.telephony.callers import new_id
 
 
@@ -102,3 +102,18 @@ def test_calls_and_enrolments_outlive_a_restart_of_nats(cluster, phrase, disk):
         assert_unbroken(caller)
         subscriber.wait_for(lasting, "end")
         assert outline(subscriber.of(lasting, "start", "decision", "status", "end")) == ["start", "decision", "end"]
+
+
+def test_a_stopping_replica_finishes_its_calls_and_gets_no_new_ones(cluster, phrase):
+    leaving, staying, _ = cluster.replicas
+    with following(staying) as subscriber, calling(leaving, "draining") as caller:
+        leaving.process.terminate()
+        wait_for(lambda: not leaving.http.get("/readyz").is_success, "it to begin stopping")
+        with calling(cluster.proxy, "a"), calling(cluster.proxy, "b"), calling(cluster.proxy, "c"):
+            assert local_streams(leaving) == 1
+        wait_for(lambda: cluster.proxy.states() == ["DOWN", "UP", "UP"], "HAProxy to notice")
+        decision = caller.say(phrase["fr"])
+        assert_unbroken(caller)
+        assert leaving.process.wait(PATIENCE) == 0
+        assert subscriber.wait_for("draining", "end") == caller.events[-1]
+    assert cluster.proxy.http.get(about("draining", "/decision?wait=100")).json() == decision

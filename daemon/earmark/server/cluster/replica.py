@@ -56,8 +56,7 @@ class Replica(Cluster):
         services.hub.sinks.append(self._share)
         services.hub.on_subscribers_changed = self._inbox.reconsider
         services.health.set("cluster", Condition(state="starting", message=f"joining as replica {names.replica}"))
-        # Not one of the services' jobs: those are cancelled before the last streams end.
-        self._running = services.group.create_task(self._run())
+        self._running = services.spawn(self._run())
 
     def has_room(self) -> bool:
         return self._peers.has_room()
