@@ -305,6 +305,11 @@ class Settings(BaseSettings):
         return bool(self.token or self.tokens.events or self.tokens.audio or self.tokens.voices)
 
     @property
+    def has_secrets(self) -> bool:
+        others = (self.twilio.auth_token, self.webhook.secret, self.zeromq.secret_key, *self.cluster.nats)
+        return self.has_tokens or any(others)
+
+    @property
     def scheme(self) -> str:
         return "https" if self.tls.certificate else "http"
 
@@ -339,6 +344,14 @@ class Settings(BaseSettings):
             except ValidationError as error:
                 raise SettingsError(origin + explain(error)) from None
         return settings
+
+    @classmethod
+    def of_file(cls, config: Path) -> Self:
+        """Without this process's variables."""
+        try:
+            return cls(**_read_toml(config))
+        except ValidationError as error:
+            raise SettingsError(f"{config}: {explain(error)}") from None
 
     @classmethod
     def settings_customise_sources(

@@ -47,7 +47,10 @@ def encode_mulaw(samples: Floats) -> bytes:
 
 def mono(frames: Floats) -> Floats:
     """Mix `[frames, channels]` down."""
-    return frames[:, 0] if frames.shape[1] == 1 else frames.mean(axis=1)
+    if frames.shape[1] == 1:
+        return frames[:, 0]
+    with np.errstate(invalid="ignore", over="ignore"):  # The engine reports samples that are not finite.
+        return frames.mean(axis=1)
 
 
 class PcmDecoder:

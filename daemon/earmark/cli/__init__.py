@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from earmark.cli import bench, classify, evaluate, lists, serve, speakers, tail, training
+from earmark.cli import bench, classify, doctor, evaluate, fetch, keys, lists, serve, service, speakers, tail, training
 from earmark.errors import EarmarkError
 
 app = App(
@@ -29,6 +29,9 @@ for command in (
     app.command(command)
 for teaching in training.COMMANDS:
     app.command(teaching)
+for upkeep in (doctor.doctor, fetch.fetch, keys.keys):
+    app.command(upkeep)
+app.command(service.app)
 app.command(speakers.app)
 
 

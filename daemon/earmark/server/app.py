@@ -41,12 +41,17 @@ def create_app(services: Services) -> FastAPI:
     app.add_middleware(Limits, settings=services.settings.limits)
     app.add_middleware(Guard, current_settings=lambda: services.settings)  # The last to be added is the first to run.
     app.add_exception_handler(EarmarkError, _explain)
+    app.add_exception_handler(Exception, _apologise)
     app.add_exception_handler(RequestValidationError, _explain)
     app.router.routes.extend(services.cluster.routes)
     for module in (page, status, events, listen, streams, classify, spectrogram, switches, calls, decisions, speakers):
         app.include_router(module.router)
     app.mount("/static", page.Files(directory=FRONTEND))
     return app
+
+
+async def _apologise(request: HTTPConnection, error: Exception) -> JSONResponse:
+    return JSONResponse({"detail": "this is a bug in Earmark; its log has the details"}, 500)
 
 
 async def _explain(request: HTTPConnection, error: Exception) -> JSONResponse:

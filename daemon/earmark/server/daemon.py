@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import uvicorn
 
+from earmark.errors import StoreError
 from earmark.server import cluster, logs, systemd, webhooks, zeromq
 from earmark.server.audiosocket import serve_audiosocket
 from earmark.server.guard import check_exposure
@@ -54,7 +55,8 @@ def serve(read_settings: Callable[[], Settings]) -> None:
     cluster.check(settings.cluster)
     voice_model, hub = VoiceModel(settings.voice_model), Hub()
     runner = Runner(voice_model, Roster(settings), settings, hub)
-    runner.roster.refresh()
+    with suppress(StoreError):  # `follow_store` reports it. Calls can be routed without names.
+        runner.roster.refresh()
     hub.sinks.append(logs.record)
     with ExitStack() as stack:
         ports = _Ports(

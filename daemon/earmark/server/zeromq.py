@@ -70,5 +70,7 @@ def _bound(settings: ZeroMQSettings, default_port: int) -> Iterator["zmq.Socket[
         try:
             socket.bind(address)
         except zmq.ZMQError as error:
-            raise DaemonError(f"ZeroMQ cannot listen on {address}: {error.strerror}; set zeromq.port") from error
+            raise DaemonError(
+                f"ZeroMQ cannot listen on {address}: {zmq.strerror(error.errno or 0)}; set zeromq.port"
+            ) from error
         yield socket

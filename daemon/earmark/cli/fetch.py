@@ -1,0 +1,40 @@
+"""`earmark fetch`"""
+
+import json
+from pathlib import Path
+
+from earmark.cli.options import Config
+from earmark.errors import ModelError
+
+
+def fetch(folder: Path | None = None, /, *, config: Config = None) -> None:
+    """Download and prepare the models that the settings name, so that no start needs the internet.
+
+    Args:
+        folder: Put them here, to be copied to another machine. By default, they go into this machine's cache.
+    """
+    from earmark.card import CARD_FILE, GRAPH_FILE
+    from earmark.language.cache import load_whisper
+    from earmark.settings import Settings
+    from earmark.speakers.loading import named_files
+
+    settings = Settings.load(config, cache_dir=folder)
+    load_whisper(settings)
+    speakers = named_files(name, settings.speakers.threshold) if (name := settings.speakers.model) else None
+    if not folder or not settings.cache_dir:
+        print("The models are ready.")
+        return
+
+    folder = settings.cache_dir.resolve()
+    paths = {"cache_dir": folder}
+    if speakers:
+        paths["speakers.model"] = model = folder / f"speakers-{speakers.id}"
+        try:
+            model.mkdir(exist_ok=True)
+            (model / GRAPH_FILE).write_bytes(speakers.graph)
+            (model / CARD_FILE).write_text(speakers.card, "utf-8")
+        except OSError as error:
+            raise ModelError(f"{model}: {error.strerror}") from error
+    print("# Copy the folder to a machine with this release of Earmark, and say where it is in that one's settings:")
+    for key, path in paths.items():
+        print(key, "=", json.dumps(str(path), ensure_ascii=False))

@@ -1,0 +1,92 @@
+"""`earmark service`"""
+
+import os
+import shlex
+import stat
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from cyclopts import App
+
+from earmark.cli.options import Config
+from earmark.errors import EarmarkError
+
+app = App(name="service", help="Run the daemon under systemd.")
+
+_SYSTEM_UNITS, _SYSTEM_CONFIG = Path("/etc/systemd/system"), Path("/etc/earmark/config.toml")
+
+
+@app.command
+def install(
+    *, config: Config = None, system: bool = False, account: str = "earmark", folder: Path | None = None
+) -> None:
+    """Write a hardened unit that runs this installation, and say how to start it.
+
+    Args:
+        system: For the whole machine, which needs root. By default, for this user, whose microphone it can hear.
+        account: What a system unit runs as.
+        folder: Write the unit here, and not where systemd looks.
+    """
+    import platformdirs
+
+    from earmark.service import unit
+    from earmark.settings import Settings, find_config
+
+    config = config or (_SYSTEM_CONFIG if system and os.access(_SYSTEM_CONFIG, os.F_OK) else find_config())
+    settings = Settings.of_file(config) if config else Settings()
+    config = config and config.absolute()
+    text = unit.render(settings, config, account if system else None)
+    path = (
+        folder or (_SYSTEM_UNITS if system else platformdirs.user_config_path("systemd") / "user")
+    ) / "earmark.service"
+    _write(path, text, header=text[: text.index(".")])
+
+    print(f"Wrote {path}, with {config or 'the default settings'}. To start it:\n")
+    for step in _system_steps(account, unit.own_folders(settings, config)) if system else _USER_STEPS:
+        print(f"  {step}")
+    if variables := sorted(name for name in os.environ if name.startswith("EARMARK_")):
+        file = _SYSTEM_CONFIG.parent if system else platformdirs.user_config_path("earmark")
+        print(f"\nThe service will not see {', '.join(variables)}. Its variables go in {file / 'environment'}.")
+    if system and (private := _private_folder(Path(sys.executable), Path(sys.executable).resolve(), config)):
+        print(f"\nThe service needs files in {private}. Unless {account} can enter it, move them, say to /opt or /etc.")
+
+
+_USER_STEPS = (
+    "systemctl --user daemon-reload",
+    "systemctl --user enable --now earmark",
+    "loginctl enable-linger  # if it should run while you are logged out",
+)
+
+
+def _system_steps(account: str, folders: list[Path]) -> Iterator[str]:
+    import pwd
+
+    try:
+        pwd.getpwnam(account)
+    except KeyError:
+        yield f"sudo useradd --system --user-group --home-dir /var/lib/earmark --shell /usr/sbin/nologin {account}"
+    for folder in folders:
+        if not os.access(folder, os.F_OK):
+            yield f"sudo install -d -m 700 -o {account} {shlex.quote(str(folder))}"
+    yield "sudo systemctl daemon-reload"
+    yield "sudo systemctl enable --now earmark"
+
+
+def _private_folder(*files: Path | None) -> Path | None:
+    """The first above the files that strangers cannot enter, or that the unit hides."""
+    folders = (folder for file in files if file for folder in reversed(file.parents))
+    return next((f for f in folders if not f.stat().st_mode & stat.S_IXOTH or str(f) in ("/tmp", "/var/tmp")), None)
+
+
+def _write(path: Path, text: str, header: str) -> None:
+    try:
+        if path.exists() and not path.read_text("utf-8", "replace").startswith(header):
+            raise EarmarkError(f"{path} was not written by this command; move it away first")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        partial.write_text(text, "utf-8")
+        partial.replace(path)
+    except OSError as error:
+        advice = "; a system unit needs sudo" * isinstance(error, PermissionError)
+        raise EarmarkError(f"cannot write {path}: {error.strerror}{advice}") from error

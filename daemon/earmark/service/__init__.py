@@ -1,0 +1,1 @@
+"""Setting Earmark up as a service: its systemd unit, and the checks of `earmark doctor`."""

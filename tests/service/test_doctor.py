@@ -1,0 +1,65 @@
+import socket
+
+import pytest
+
+from earmark.service.checks import examine
+from tests.support.daemon import environment, run
+from tests.support.pulse import null_sink, pulse_client
+
+
+@pytest.fixture
+def findings(tmp_path, monkeypatch):
+    def examined(config, mode=0o600):
+        (path := tmp_path / "config.toml").write_text(f"data_dir = '{tmp_path}'\n{config}")
+        path.chmod(mode)
+        return {subject: (verdict, message) for subject, verdict, message in examine(path)}
+
+    monkeypatch.setattr("os.environ", environment())
+    return examined
+
+
+def test_a_sound_machine_passes_and_a_silent_microphone_is_pointed_out(classifier, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pa")
+    (folder / "config.toml").write_text('port = 0\nsources = ["mic", "demo"]')
+    with null_sink(folder):
+        status, output, _ = run("doctor", cwd=folder, env=pulse_client(folder))
+    verdicts = {subject: verdict for verdict, subject, *_ in map(str.split, output.splitlines())}
+    sound = ("settings", "access", "HTTP", "ZeroMQ", "models", "language", "voices", "source")
+    assert (status, verdicts) == (0, dict.fromkeys(sound, "ok") | {"microphone": "warning"})
+    assert "pure silence" in output
+
+
+def test_one_fault_does_not_hide_the_next(findings, tmp_path):
+    (tmp_path / "speakers.sqlite").write_text("not a database, but long enough to have a header")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        found = findings(
+            f"""port = 0
+            public_hosts = ["earmark.test"]
+            sources = ["{tmp_path}/missing.wav"]
+            voice_model = "{tmp_path}"
+            cache_dir = "{tmp_path}"
+            twilio.auth_token = "secret"
+            calls.audiosocket_port = {taken.getsockname()[1]}""",
+            mode=0o644,
+        )
+    expected = {
+        "settings": ("warning", "anyone on this machine can read it"),
+        "access": ("failed", "needs a token"),
+        "AudioSocket": ("failed", "Address already in use"),
+        "models": ("failed", "card.json"),
+        "language": ("warning", "`earmark fetch`"),
+        "voices": ("failed", "not a database"),
+        "source": ("failed", "missing.wav"),
+    }
+    for subject, (verdict, cause) in expected.items():
+        assert (found[subject][0], cause in found[subject][1]) == (verdict, True), found[subject]
+
+
+def test_a_running_daemon_is_told_from_a_stranger_on_its_port(findings, daemon, tmp_path):
+    found = findings(f"port = {daemon.port}\nzeromq.enabled = false\nsources = []\ncache_dir = '{tmp_path}'")
+    assert found["HTTP"] == ("warning", f"its port is taken, and an Earmark is already running at {daemon.url}")
+
+
+def test_bad_settings_are_the_only_finding_and_fail_the_command(tmp_path):
+    (tmp_path / "config.toml").write_text("prot = 1")
+    assert run("doctor", cwd=tmp_path)[:2] == (1, "failed  settings     config.toml: prot: no such key\n")
