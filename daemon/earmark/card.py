@@ -9,6 +9,12 @@ from earmark.errors import ModelError, explain
 
 GRAPH_FILE = "model.onnx"
 CARD_FILE = "card.json"
+FORMAT = 1
+"""The newest that this release reads. It reads every older one too."""
+
+
+class _Stamp(BaseModel):
+    format: int = FORMAT
 
 
 class Card(BaseModel, frozen=True):
@@ -22,7 +28,10 @@ class Card(BaseModel, frozen=True):
     def read(cls, folder: Path) -> Self:
         path = folder / CARD_FILE
         try:
-            return cls.model_validate_json(path.read_bytes())
+            text = path.read_bytes()
+            if (found := _Stamp.model_validate_json(text).format) > FORMAT:
+                raise ModelError(f"{folder} has model format {found}, and this release reads {FORMAT}; upgrade Earmark")
+            return cls.model_validate_json(text)
         except OSError as error:
             raise ModelError(f"{path}: {error.strerror}") from error
         except ValidationError as error:

@@ -1,0 +1,73 @@
+"""What a user's model says about itself. Whatever a card of format 1 means today, it means in every release."""
+
+import re
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, Field, model_validator
+
+from earmark.card import Card
+from earmark.custom.features import FeatureKind
+from earmark.events import AGES, GENDERS
+from earmark.language.codes import CODES
+from earmark.probability import Head
+from earmark.units import HOPS_PER_SECOND, RATE
+
+BUILT_IN_LABELS: dict[str, tuple[str, ...]] = {"language": CODES, "gender": GENDERS, "age": AGES}
+"""A model with one of these names replaces that result, and must keep to its labels."""
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,39}", name):
+        raise ValueError(f"a model's name is up to 40 letters, digits, dots, dashes and underscores, not {name!r}")
+    if name == "speaker":
+        raise ValueError("`speaker` is the result for enrolled voices; choose another name, such as `voice`")
+    return name
+
+
+def check_labels(name: str, labels: Collection[str]) -> None:
+    allowed = BUILT_IN_LABELS.get(name, labels)
+    if strangers := [label for label in labels if label not in allowed]:
+        choice = "those that `earmark languages` lists" if name == "language" else ", ".join(allowed)
+        raise ValueError(
+            f"a model named `{name}` replaces the built-in result, so its labels must be among {choice}; "
+            f"{strangers[0]!r} is not. Under another name, any labels will do"
+        )
+
+
+class Listening(BaseModel, frozen=True, extra="forbid"):
+    """Which audio a model is given, and in what pieces. Lengths are in hops."""
+
+    silence_db: float | None = None
+    """A model for any sound hears the hops that are louder than this. None is for speech, and its gate."""
+    rate: int = Field(RATE, ge=RATE, le=384_000, multiple_of=8000)
+    window: int = Field(30, ge=1, le=100)
+    pause: int = Field(10, ge=2)
+    """A quiet this long ends a window early."""
+    memory: int = Field(60, ge=1)
+    """The live result pools the windows that ended this recently."""
+
+    @property
+    def is_for_speech(self) -> bool:
+        return self.silence_db is None
+
+    @property
+    def hop_samples(self) -> int:
+        return self.rate // HOPS_PER_SECOND
+
+
+class CustomCard(Card, frozen=True):
+    kind: Literal["custom"] = "custom"
+    name: Annotated[str, AfterValidator(checked_name)]
+    labels: tuple[str, ...] = Field(min_length=2)
+    family: str
+    features: FeatureKind
+    listening: Listening
+    head: Head = Head()
+
+    @model_validator(mode="after")
+    def _can_replace(self) -> Self:
+        check_labels(self.name, self.labels)
+        if self.name in BUILT_IN_LABELS and (not self.listening.is_for_speech or self.listening.rate != RATE):
+            raise ValueError(f"a model named `{self.name}` must be one for speech")
+        return self

@@ -1,0 +1,69 @@
+"""The window under way, and how each kind of network forms its opinion of it."""
+
+from concurrent.futures import Future
+from typing import TypeAlias
+
+import numpy as np
+
+from earmark.custom.features import frames
+from earmark.custom.model import CustomModel
+from earmark.units import Floats
+
+
+class WholeWindow:
+    """Is scored afresh each time, which can be slow, so on a worker thread."""
+
+    delay = 3
+    """Hops until an opinion is used. Being fixed, it keeps the results independent of the worker's pace."""
+
+    def __init__(self, model: CustomModel) -> None:
+        self._model = model
+        self._hops: list[Floats] = []
+
+    def __len__(self) -> int:
+        return len(self._hops)
+
+    def add(self, hop: Floats) -> None:
+        self._hops.append(hop)
+
+    def has_grown_since(self, length: int) -> bool:
+        return len(self) >= max(5, 2 * length)
+
+    def logits(self) -> Future[Floats]:
+        return self._model.start_logits(np.concatenate(self._hops))
+
+
+class RecurrentWindow:
+    """Carries the network's state from hop to hop, and so has a new opinion after each."""
+
+    delay = 0
+
+    def __init__(self, model: CustomModel, state: Floats) -> None:
+        self._model, self._state = model, state
+        self._previous: Floats | None = None
+        self._sum: Floats = np.zeros(len(model.card.labels))
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def add(self, hop: Floats) -> None:
+        features = frames(hop, self._model.card.listening.rate, self._previous)
+        logits, self._state = self._model.network.step(features, self._state)
+        self._previous, self._sum, self._length = hop, self._sum + logits, self._length + 1
+
+    def has_grown_since(self, length: int) -> bool:
+        return len(self) > max(3, length)
+
+    def logits(self) -> Future[Floats]:
+        known: Future[Floats] = Future()
+        known.set_result(self._sum / self._length)
+        return known
+
+
+Window: TypeAlias = WholeWindow | RecurrentWindow
+
+
+def new_window(model: CustomModel) -> Window:
+    state = model.network.first_state
+    return WholeWindow(model) if state is None else RecurrentWindow(model, state)

@@ -1,0 +1,74 @@
+"""A CSV or TSV file about recordings, as people, spreadsheets and Common Voice save one."""
+
+import csv
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from earmark.errors import EarmarkError, explain
+
+Row = TypeVar("Row")
+
+_SEPARATORS = ",;\t|"
+_UNKNOWN_CELLS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL"}
+"""As R, spreadsheets and databases write them. Not `nan`, which is a language."""
+
+
+class Table:
+    """Its header is the first line with a `path` column. Column names are in lower case."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                self._lines = file.readlines()
+        except OSError as error:
+            raise EarmarkError(f"{path}: {error.strerror}") from error
+        except UnicodeError as error:
+            raise EarmarkError(f"{path}: save it as UTF-8 ({error})") from error
+        self._header_line, self.names, self.separator = self._header()
+        self._is_common_voice = "client_id" in self.names
+        has_clips = self._is_common_voice and (path.parent / "clips").is_dir()
+        self._folder = path.parent / "clips" if has_clips else path.parent
+
+    def rows(self, columns: Collection[str], parse: Callable[[dict[str, str]], Row]) -> list[Row]:
+        """`parse` gets a row's known cells in those columns, and may raise `ValueError`."""
+        if repeated := [name for name in columns if self.names.count(name) > 1]:
+            raise EarmarkError(f"{self._path}, line {self._header_line}: several columns are named `{repeated[0]}`")
+        # Common Voice's sentences hold quotation marks, which it does not escape.
+        is_plain = self._is_common_voice and self.separator == "\t" and '"' not in self._lines[self._header_line - 1]
+        quoting: Literal[0, 3] = csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL
+        lines = self._lines[self._header_line :]
+        rows = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, quoting=quoting)
+        try:
+            return [parse(self._cells(row, columns)) for row in rows if "".join(row).strip()]
+        except (ValueError, csv.Error) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise EarmarkError(f"{self._path}, line {self._header_line + rows.line_num}: {cause}") from error
+
+    def file(self, cells: dict[str, str]) -> Path:
+        """The recording that a row names."""
+        if "path" not in cells:
+            raise ValueError("the `path` is empty")
+        return self._folder / cells["path"].replace("\\", "/")
+
+    def _header(self) -> tuple[int, list[str], str]:
+        for number, line in enumerate(self._lines, 1):
+            try:
+                splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in _SEPARATORS}
+            except csv.Error as error:
+                raise EarmarkError(f"{self._path}, line {number}: {error}") from error
+            separator, cells = max(splits.items(), key=lambda split: len(split[1]))
+            if "path" in (names := [cell.strip().lower() for cell in cells]):
+                return number, names, separator
+        raise EarmarkError(f"{self._path}: no line names a `path` column")
+
+    def _cells(self, row: list[str], columns: Collection[str]) -> dict[str, str]:
+        if "".join(row[len(self.names) :]).strip():
+            raise ValueError(f"more cells than the header has; put quotes around a cell that holds {self.separator!r}")
+        cells = {name: cell.strip() for name, cell in zip(self.names, row, strict=False) if name in columns}
+        if any("\n" in cell for cell in cells.values()):
+            raise ValueError("a cell runs over several lines; is a quote left open?")
+        return {name: cell for name, cell in cells.items() if cell not in _UNKNOWN_CELLS}
