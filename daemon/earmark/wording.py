@@ -1,5 +1,7 @@
 """Results and names as people read them, in a terminal or a report."""
 
+from collections.abc import Iterable
+
 from earmark.events import Result
 from earmark.language.codes import NAMES
 
@@ -22,3 +24,8 @@ def clock(seconds: float) -> str:
     minutes, tenths = divmod(round(seconds * 10), 600)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}:{minutes:02}:{tenths / 10:04.1f}" if hours else f"{minutes}:{tenths / 10:04.1f}"
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    ordered = sorted(names)
+    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most} more" if len(ordered) > most else "")

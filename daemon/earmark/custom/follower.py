@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from earmark.custom.model import CustomModel
 from earmark.custom.window import new_window
 from earmark.events import Result
 from earmark.units import RATE, Floats
+
+Original: TypeAlias = tuple[Floats, int]
+"""A hop as it arrived, and its rate."""
 
 _SOUND_LINGERS = 20
 """Silence is no class, so after this much of it a model for any sound has no answer."""
@@ -31,7 +34,6 @@ class Follower:
         self._cutter: Cutter[Floats] = Cutter(self._listening)
         self._resample: Resampler | None = None
         self._spare: Floats = np.zeros(0, np.float32)
-        self._overheard: deque[Floats] = deque()
         self._time = self._window_number = self._asked_length = 0
         self._first_of_turn = 0
         self._window = new_window(model)
@@ -42,19 +44,10 @@ class Follower:
         self._heard = 0
         self.result: Result | None = None
 
-    def overhear(self, samples: Floats, rate: int) -> None:
-        """A coming hop as it arrived, for a model that hears more than the engine's rate can hold."""
-        if self._listening.rate != RATE:
-            self._resample = self._resample or Resampler(rate, self._listening.rate)
-            available = np.concatenate([self._spare, self._resample(samples)])
-            hop, self._spare = np.split(available, [self._listening.hop_samples])
-            self._overheard.append(hop)
-
-    def hear(self, hop: Floats, is_speech: bool) -> None:
-        """The next hop, at the engine's rate."""
+    def hear(self, hop: Floats, original: Original, is_speech: bool) -> None:
         self._time += 1
         if self._listening.rate != RATE:
-            hop = self._overheard.popleft()
+            hop = self._at_own_rate(*original)
         floor = self._listening.silence_db
         self._take(self._cutter.hear(hop, is_speech if floor is None else bool(level_db(hop) > floor)))
         if self._cutter.quiet == HOPS_AFTER or self._window.has_grown_since(self._asked_length):
@@ -74,6 +67,12 @@ class Follower:
         self._collect(until=self._time)
         self._cutter, self._spare = Cutter(self._listening), np.zeros(0, np.float32)  # They held the last audio.
         return self._model.result(self._sum / self._heard, self._heard) if self._heard else None
+
+    def _at_own_rate(self, samples: Floats, rate: int) -> Floats:
+        self._resample = self._resample or Resampler(rate, self._listening.rate)
+        available = np.concatenate([self._spare, self._resample(samples)])
+        hop, self._spare = np.split(available, [self._listening.hop_samples])
+        return hop
 
     def _take(self, hops: Iterable[Floats | None]) -> None:
         for hop in hops:

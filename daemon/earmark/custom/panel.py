@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from earmark.custom.follower import Follower
+from earmark.custom.follower import Follower, Original
 from earmark.custom.model import CustomModel
 from earmark.events import Results
 from earmark.units import Floats
@@ -12,18 +12,15 @@ class Panel:
     def __init__(self, models: Sequence[CustomModel]) -> None:
         self._followers = {model.card.name: Follower(model) for model in models}
         self._for_speech = [model.card.name for model in models if model.card.listening.is_for_speech]
+        self.is_empty = not models
         self.results: Results = dict.fromkeys(self._followers)
         """For what is being heard now."""
 
-    def overhear(self, samples: Floats, rate: int) -> None:
-        for follower in self._followers.values():
-            follower.overhear(samples, rate)
-
-    def hear(self, hop: Floats, is_speech: bool, *, is_new_voice: bool) -> None:
+    def hear(self, hop: Floats, original: Original, is_speech: bool, *, is_new_voice: bool) -> None:
         for name, follower in self._followers.items():
             if is_new_voice and name in self._for_speech:
                 follower.restart()
-            follower.hear(hop, is_speech)
+            follower.hear(hop, original, is_speech)
         self.results = {name: follower.result for name, follower in self._followers.items()}
 
     def forget(self) -> None:

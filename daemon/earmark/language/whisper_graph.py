@@ -40,9 +40,9 @@ class _Affine(NamedTuple):
         return _Affine(self.matrix * factor, self.bias * factor)
 
 
-def build(weights: Mapping[str, Floats], *, quantise: bool = True) -> bytes:
+def build(weights: Mapping[str, Floats], *, quantise: bool = True, voice_layers: int = _VOICE_LAYERS) -> bytes:
     """A graph from `mel`, as `whisper.spectrogram` makes it, to the languages' `logits` and the `voice`."""
-    return _Builder(weights, quantise).build()
+    return _Builder(weights, quantise).build(voice_layers)
 
 
 def layers(weights: Mapping[str, object], part: str) -> list[str]:
@@ -59,12 +59,12 @@ class _Builder:
         self._heads = self._width // HEAD_SIZE
         self._tokens, self._log_weights = self._embed(self._graph.input("mel", ["frames", BANDS]))
 
-    def build(self) -> bytes:
+    def build(self, voice_layers: int) -> bytes:
         hidden, early = self._tokens, []
         for layer in layers(self._weights, "encoder"):
             hidden = self._feed_forward(self._self_attention(hidden, layer), layer)
             early.append(hidden)
-        self._graph.output("voice", self._statistics(early[:_VOICE_LAYERS]), [2 * _VOICE_LAYERS * self._width])
+        self._graph.output("voice", self._statistics(early[:voice_layers]), [2 * voice_layers * self._width])
         memory = self._norm(hidden, "encoder.layer_norm")
 
         vocabulary = self._weight("decoder.embed_tokens.weight")
