@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from earmark.audio.files import Recording, Source
 from earmark.audio.pcm import mono
+from earmark.custom.model import load_models
 from earmark.engine import Engine, StreamSpec
 from earmark.errors import AudioError, SettingsError
 from earmark.events import End, Event
@@ -48,6 +49,7 @@ class Classifier:
         self._settings = settings or Settings.load()
         self._voice_model = VoiceModel(self._settings.voice_model)
         self._roster = roster or Roster(self._settings)
+        self._models = load_models(self._settings)
         self._whisper = load_whisper(self._settings)
 
     def classify(self, file: Source, *, languages: Languages = None) -> End:
@@ -105,7 +107,7 @@ class Classifier:
 
     def _listener(self, spec: StreamSpec) -> Listener:
         self._roster.refresh()
-        return Listener(Engine(self._voice_model, self._settings, self._roster), self._whisper, spec)
+        return Listener(Engine(self._voice_model, self._settings, self._roster, self._models), self._whisper, spec)
 
 
 def _candidates(languages: Languages) -> tuple[str, ...] | None:

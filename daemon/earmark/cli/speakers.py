@@ -36,7 +36,7 @@ def add(name: str, file: list[Path], /, *, config: Config = None, replace: bool 
 
     name, settings = checked_name(name), Settings.load(config)
     roster = Roster(settings)
-    evidence = hear_recordings(_recordings(file), Engine(VoiceModel(settings.voice_model), settings, roster))
+    evidence = hear_recordings(_recordings(file), Engine(VoiceModel(settings.voice_model), settings, roster, ()))
     voiceprint = enrol(roster, name, evidence, replace=replace)
     print(f"{name!r} is enrolled, with {voiceprint.evidence[SECONDS]:.1f} s of speech.")
 

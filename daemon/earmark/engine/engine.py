@@ -1,7 +1,10 @@
 """Steps many streams together, and hands the models' work to whoever drives it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from earmark.custom.model import CustomModel, load_models
+from earmark.custom.panel import Panel
 from earmark.engine.senses import Sensed, sense
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.errors import StreamRefusedError
@@ -35,8 +38,15 @@ class Engine:
     A driver with threads takes a step apart: `next_batch`, `sense` on any thread, `deliver` and `advance`.
     """
 
-    def __init__(self, voice_model: VoiceModel, settings: Settings, roster: Roster | None = None) -> None:
-        """Without a roster, nobody is enrolled."""
+    def __init__(
+        self,
+        voice_model: VoiceModel,
+        settings: Settings,
+        roster: Roster | None = None,
+        models: Sequence[CustomModel] | None = None,
+    ) -> None:
+        """Without a roster, nobody is enrolled. Without `models`, it loads the user's that the settings name."""
+        self._custom = load_models(settings) if models is None else models
         self._model, self._settings = voice_model, settings
         self.roster = roster or Roster(settings)
         self.streams: dict[str, Stream] = {}
@@ -51,7 +61,8 @@ class Engine:
         if spec.id in self.streams:
             raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
         self.check_room()
-        stream = self.streams[spec.id] = Stream(spec, self._model, self.roster, self._settings, self._events.append)
+        stream = Stream(spec, self._model, self.roster, self._settings, Panel(self._custom), self._events.append)
+        self.streams[spec.id] = stream
         return stream
 
     def check_room(self, streams: int = 1) -> None:

@@ -27,6 +27,8 @@ class Hop(NamedTuple):
     had_bad_samples: bool
     wrong_encoding: str | None
     """What the audio has been found to be, if not what it claims."""
+    original: tuple[Floats, int]
+    """Its samples at the stream's own rate, and that rate."""
 
 
 class Intake:
@@ -86,7 +88,8 @@ class Intake:
         if not (is_whole := len(samples) == wanted):
             samples = np.pad(samples, (0, wanted - len(samples)))
         time = self.hops_taken / HOPS_PER_SECOND if is_whole else round(self._taken / self._rate, 3)
-        return Hop(samples, time, is_whole, self._stillness.hear(samples), had_bad_samples, self._mislabel.finding)
+        is_still = self._stillness.hear(samples)
+        return Hop(samples, time, is_whole, is_still, had_bad_samples, self._mislabel.finding, (samples, self._rate))
 
     def _use_rate(self, rate: int) -> None:
         if not LOWEST_RATE <= rate <= HIGHEST_RATE:

@@ -46,6 +46,8 @@ class Checkpoint:
     change: SpeakerChange | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     """At the end: what each `unknown-N` is called by then."""
+    custom: Results = field(default_factory=dict)
+    """From the user's own models."""
 
 
 class Judge:
@@ -140,8 +142,8 @@ class Judge:
 
     def _traits(self, checkpoint: Checkpoint) -> Results:
         if checkpoint.cause is Cause.END:
-            return self._portrait.overall(checkpoint.results, checkpoint.speech.spoken)
-        return self._portrait.refine(checkpoint.results)
+            return self._portrait.overall(checkpoint.results, checkpoint.speech.spoken) | checkpoint.custom
+        return self._portrait.refine(checkpoint.results) | checkpoint.custom
 
     def _end(self, checkpoint: Checkpoint) -> None:
         speech = checkpoint.speech

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from earmark.custom.panel import Panel
 from earmark.engine.intake import Hop, Intake
 from earmark.engine.judge import Cause, Checkpoint, Judge
 from earmark.engine.senses import Sensed, Senses
@@ -38,7 +39,13 @@ class StreamSpec:
 
 class Stream:
     def __init__(
-        self, spec: StreamSpec, model: VoiceModel, roster: Roster, settings: Settings, emit: Callable[[Event], None]
+        self,
+        spec: StreamSpec,
+        model: VoiceModel,
+        roster: Roster,
+        settings: Settings,
+        panel: Panel,
+        emit: Callable[[Event], None],
     ) -> None:
         languages = settings.languages if spec.languages is None else spec.languages
         self.id = spec.id
@@ -56,6 +63,7 @@ class Stream:
         self.has_ended = False
         self._gate = SpeechGate()
         self.voices = VoiceTracker(model.card, roster)
+        self._panel = panel
         self._hops_to_decide = math.ceil(settings.decision.deadline_seconds * HOPS_PER_SECOND)
         self._deadline_hop = self._hops_to_decide
         self._publish = emit
@@ -88,6 +96,7 @@ class Stream:
             self._forgotten_seconds = self._gate.spoken / HOPS_PER_SECOND
             self._checkpoint(Cause.FORGET)
             self.voices.end_turn()
+            self._panel.forget()
             self.senses.phrase = Phrase()
             self._deadline_hop = self.hops_heard + self._hops_to_decide
 
@@ -124,6 +133,8 @@ class Stream:
             tap(hop.time, hop.samples)
         is_speech = self._gate.hear(hop.samples, sensed.speech)
         change = self.voices.hear(sensed.digests)
+        if not self._panel.is_empty:
+            self._panel.hear(hop.samples, hop.original, is_speech, is_new_voice=bool(change))
         self._report_bad_audio(hop)
         if hop.is_whole:
             self._update(hop.samples, sensed.speech)
@@ -151,7 +162,7 @@ class Stream:
                 speech=round(speech, 3),
                 speech_seconds=self._gate.spoken / HOPS_PER_SECOND,
                 level=round(10 * math.log10(float(samples @ samples) / len(samples) + _SILENT_POWER), 1),
-                results=self.judge.complete(self.voices.results),
+                results=self.judge.complete(self.voices.results) | self._panel.results,
                 mixed=self.judge.tracker.mixed,
             )
         )
@@ -165,7 +176,8 @@ class Stream:
             (self.voices.conclude(), self.voices.names()) if cause is Cause.END else (self.voices.results, {})
         )
         has_audio = self.hops_heard > 0
-        self.judge.add(Checkpoint(cause, self._gate.snapshot(), self.voices.speaker, results, has_audio, change, names))
+        speech, custom = self._gate.snapshot(), self._panel.conclude() if cause is Cause.END else self._panel.results
+        self.judge.add(Checkpoint(cause, speech, self.voices.speaker, results, has_audio, change, names, custom))
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, Decision):

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from earmark.assets import ADAPTERS
 from earmark.card import GRAPH_FILE, Card
+from earmark.custom.language import CustomLanguage
 from earmark.errors import ModelError
 from earmark.language.adapter import Adapter, fingerprint
 from earmark.language.codes import CODES
@@ -33,6 +34,8 @@ class WhisperCard(Card, frozen=True):
 
 def load_whisper(settings: Settings, report: Callable[[str], None] = log.info) -> Whisper:
     """From the cache, or downloaded and converted first. `report` hears what is taking the time."""
+    if replacement := CustomLanguage.chosen_in(settings):
+        return replacement
     language = settings.language
     adapters = [Adapter.read(folder) for folder in ([language.adapter] if language.adapter else ADAPTERS)]
     try:

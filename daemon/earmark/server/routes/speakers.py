@@ -50,7 +50,7 @@ async def add(
 ) -> Speaker:
     """Enrol the voice in the body's audio or video file. `file` names it, which a headerless format needs."""
     name, runner = checked_name(name), services.runner
-    upload, engine = await receive(request), Engine(runner.voice_model, services.settings, runner.roster)
+    upload, engine = await receive(request), Engine(runner.voice_model, services.settings, runner.roster, ())
 
     def listen() -> Generator[Floats, None, None]:
         with upload, Recording(upload, PurePath(file).name) as recording:
