@@ -1,6 +1,7 @@
 """Makes one recording sound as if it had been made elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -9,6 +10,11 @@ from earmark.audio.resample import resample
 from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
 from earmark.units import RATE, Floats
 from earmark_training.sounds import coloured_noise, in_room
+
+Effect: TypeAlias = Literal["gain", "shift", "noise", "pitch", "speed", "room", "telephone"]
+EFFECTS: tuple[Effect, ...] = get_args(Effect)
+
+_STEP, _SLACK = 320, 128
 
 
 def excerpt(rng: Generator, samples: Floats, length: int) -> Floats:
@@ -21,23 +27,58 @@ def _at_level(samples: Floats, decibels: float) -> Floats:
 
 
 def augment(
-    rng: Generator, samples: Floats, noises: Sequence[Floats], telephone_share: float = 0.5, harshness: float = 1
+    rng: Generator,
+    samples: Floats,
+    noises: Sequence[Floats],
+    telephone_share: float = 0.5,
+    harshness: float = 1,
+    effects: Collection[Effect] = EFFECTS,
+    rate: int = RATE,
 ) -> Floats:
     """A random room, background, level and line. The length and timing stay as they are.
 
     `harshness` scales how often there is a room or a background.
     """
-    if rng.random() < 0.3 * harshness:
+
+    def chosen(effect: Effect, share: float) -> bool:
+        return rng.random() < share and effect in effects
+
+    own_level = 20 * np.log10(samples.std() + 1e-9)
+    if chosen("room", 0.3 * harshness):
         samples = in_room(rng, samples)
     samples = _at_level(samples, 0)
-    if rng.random() < 0.45 * harshness:
+    if chosen("noise", 0.45 * harshness):
         noise = excerpt(rng, noises[int(rng.integers(len(noises)))], len(samples))
         samples = samples + _at_level(noise, -rng.uniform(5, 30))
-    if rng.random() < 0.3 * harshness:
+    if chosen("noise", 0.3 * harshness):
         samples = samples + _at_level(coloured_noise(rng, len(samples)), -rng.uniform(10, 45))
-    samples = _at_level(samples, rng.uniform(-42, -14)).clip(-1, 1)
-    if rng.random() < telephone_share:
+    samples = _at_level(samples, rng.uniform(-42, -14) if "gain" in effects else own_level).clip(-1, 1)
+    if chosen("telephone", telephone_share):
         band = rng.uniform(100, 350), rng.uniform(3200, 3900)
-        line = through_telephone(samples, band, order=int(rng.integers(3, 12)))
-        samples = resample(line, TELEPHONE_RATE, RATE)
-    return samples * np.float32(10 ** (-rng.uniform(0, 30) / 20) if rng.random() < 0.15 else 1)
+        line = through_telephone(resample(samples, rate, RATE), band, order=int(rng.integers(3, 12)))
+        samples = resample(line, TELEPHONE_RATE, rate)
+    return samples * np.float32(10 ** (-rng.uniform(0, 30) / 20) if chosen("gain", 0.15) else 1)
+
+
+def retime(rng: Generator, samples: Floats, effects: Collection[Effect], rate: int) -> Floats:
+    """A random speed, pitch and start. The length changes."""
+    if "speed" in effects and rng.random() < 0.4:
+        samples = resample(samples, 160 * int(rng.integers(93, 108)), RATE)
+    if "pitch" in effects and rng.random() < 0.15:
+        samples = _transposed(samples, int(rng.integers(94, 107)))
+    if "shift" in effects:
+        samples = np.pad(samples, (rng.integers(rate // 4) if rng.random() < 0.7 else 0, rng.integers(rate // 8)))
+    return samples
+
+
+def _transposed(samples: Floats, percent: int) -> Floats:
+    """Stretches the sound by overlapping grains, each placed where it continues the last, then plays it faster."""
+    padded, taper = np.pad(samples, (_STEP + _SLACK, 5 * _STEP)), np.hanning(2 * _STEP + 1)[:-1]
+    length = len(samples) * percent // 100
+    stretched, start = np.zeros(length + 3 * _STEP, np.float32), _SLACK - _STEP
+    for place in range(0, length + _STEP, _STEP):
+        earliest = place * 100 // percent
+        choices = padded[earliest : earliest + 2 * (_SLACK + _STEP)]
+        start = earliest + int(np.correlate(choices, padded[start + _STEP : start + 2 * _STEP])[: 2 * _SLACK].argmax())
+        stretched[place : place + 2 * _STEP] += padded[start : start + 2 * _STEP] * taper
+    return resample(stretched[_STEP : _STEP + length], 160 * percent, RATE)

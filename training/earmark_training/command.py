@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import cyclopts
-import tensorflow as tf
 
 from earmark.card import CARD_FILE
 from earmark.errors import EarmarkError
+from earmark_training.fitting import use_threads
 
 log = logging.getLogger("earmark_training")
 
@@ -16,8 +16,7 @@ log = logging.getLogger("earmark_training")
 def prepare(out: Path, threads: int) -> None:
     if (out / CARD_FILE).exists():
         raise EarmarkError(f"{out} already holds a model; choose another folder or remove it")
-    tf.config.threading.set_intra_op_parallelism_threads(threads)
-    tf.config.threading.set_inter_op_parallelism_threads(1)
+    use_threads(threads)
 
 
 def run(command: Callable[..., None]) -> None:
