@@ -53,7 +53,8 @@ def victim(classifier, recording):
 
 
 def lasting(events):
-    return [event for event in events if event["type"] != "update"]
+    """A live stream's updates do not wait for looks, so where a decision falls among them depends on the pace."""
+    return [event | {"seq": 0, "time": 0} for event in events if event["type"] != "update"]
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from earmark.errors import DaemonError
 from earmark.language.cache import load_whisper
 from earmark.server.daemon import serve
-from earmark.settings import Settings, ZeroMQSettings
+from earmark.settings import LogSettings, Settings, ZeroMQSettings
 
 _COSTLY_SETTINGS = ("languages", "models", "voice_model", "cache_dir", "language", "speakers", "decision")
 """The others stay behind, so that no made-up call reaches a webhook or a cluster."""
@@ -47,6 +47,7 @@ def running(settings: Settings) -> Iterator[Subject]:
         own = Settings(
             **{name: getattr(settings, name) for name in _COSTLY_SETTINGS},
             sources=("none",),
+            log=LogSettings(level="warning"),
             max_streams=_NO_LIMIT,
             data_dir=Path(folder),
             port=_free_port(),

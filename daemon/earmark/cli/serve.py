@@ -27,4 +27,5 @@ def serve(
 
     config = config or find_config()  # A reload must not take a file that has gone for an empty one.
     calls = None if audiosocket is None else {"audiosocket_port": audiosocket}
-    daemon.serve(partial(Settings.load, config, sources=source, host=host, port=port, calls=calls, languages=languages))
+    read = partial(Settings.load, config, sources=source, host=host, port=port, calls=calls, languages=languages)
+    daemon.serve(read(), read)

@@ -44,9 +44,8 @@ class _Ports(NamedTuple):
     zeromq: str | None
 
 
-def serve(read_settings: Callable[[], Settings]) -> None:
-    """Run until SIGINT or SIGTERM. SIGHUP has the settings read again."""
-    settings = read_settings()
+def serve(settings: Settings, read_settings: Callable[[], Settings] | None = None) -> None:
+    """Run until SIGINT or SIGTERM. At SIGHUP, `read_settings` gives the new settings."""
     logs.configure(settings.log)
     check_exposure(settings)
     webhooks.signing_key(settings.webhook)
@@ -67,7 +66,7 @@ def serve(read_settings: Callable[[], Settings]) -> None:
         )
         loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()))
         try:
-            loop.run(_run(settings, read_settings, runner, hub, ports))
+            loop.run(_run(settings, read_settings or (lambda: settings), runner, hub, ports))
         except ExceptionGroup:
             log.critical("the daemon has crashed; this is a bug in Earmark", exc_info=True)
             raise SystemExit(1) from None
