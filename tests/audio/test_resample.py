@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 
 from earmark.audio.resample import Resampler, resample
@@ -37,3 +38,10 @@ def test_a_telephone_passes_only_its_band(hertz, gain):
     heard = through_telephone(tone(hertz, 1))
     assert len(heard) == TELEPHONE_RATE
     assert heard[STEADY].std() / tone(hertz, 1).std() == pytest.approx(gain, abs=0.02)
+
+
+def test_a_resampler_starts_no_thread():
+    before = {thread.id for thread in psutil.Process().threads()}
+    resampler = Resampler(8000, 16000)
+    resampler(np.zeros(800, np.float32))
+    assert {thread.id for thread in psutil.Process().threads()} <= before

@@ -72,7 +72,7 @@ class Recording:
         with self._explained():
             # Files that were joined can change their rate or channels midway.
             for _, frames in itertools.groupby(self._frames(), lambda f: (f.format.name, f.layout.name, f.rate)):
-                to_floats = av.AudioResampler("flt", self._layout, self.rate, frame_size=self.rate)
+                to_floats = av.AudioResampler("flt", self._layout, self.rate, frame_size=self.rate, threads=1)
                 for frame in itertools.chain(frames, [None]):
                     for piece in to_floats.resample(frame):
                         samples += piece.samples

@@ -23,7 +23,8 @@ class Resampler:
 
     def __init__(self, from_rate: int, to_rate: int) -> None:
         self._from_rate = from_rate
-        self._filter = av.AudioResampler("flt", "mono", to_rate) if from_rate != to_rate else None
+        # By default, each filter would start a thread for every core, and keep them until it is collected.
+        self._filter = av.AudioResampler("flt", "mono", to_rate, threads=1) if from_rate != to_rate else None
         self._lead_in = np.zeros(round(_DELAY_SECONDS * from_rate), np.float32)
 
     def __call__(self, samples: Floats) -> Floats:

@@ -144,7 +144,7 @@ def _decode(url: str) -> Iterator[_Piece]:
         if not container.streams.audio or not (rate := container.streams.audio[0].rate):
             raise EarmarkError("it has no audio track")
         is_recording = bool(container.duration) and ((container.size or 0) > 0 or url.lower().startswith("rtsp"))
-        to_floats = av.AudioResampler("flt", rate=rate, frame_size=rate // HOPS_PER_SECOND)
+        to_floats = av.AudioResampler("flt", rate=rate, frame_size=rate // HOPS_PER_SECOND, threads=1)
         for decoded in itertools.chain(_frames(container), [None]):
             if decoded:
                 decoded.pts = None
