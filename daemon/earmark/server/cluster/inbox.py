@@ -49,14 +49,15 @@ class Inbox:
         following: dict[str | None, Subscription] = {}
         while True:
             self._may_want_others.clear()
-            wanted = self._wanted()
+            wanted = self.wanted()
             for stream in wanted - following.keys():
                 following[stream] = await self._subscribe(client, "update", stream)
             for stream in following.keys() - wanted:
                 await following.pop(stream).unsubscribe()
             await self._may_want_others.wait()
 
-    def _wanted(self) -> set[str | None]:
+    def wanted(self) -> set[str | None]:
+        """The streams whose updates to fetch. None stands for all."""
         followed = self._services.hub.followed("update")
         if None in followed and self._mirror.open_streams <= MOST_FOLLOWED:
             return {None}

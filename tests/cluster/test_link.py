@@ -1,0 +1,78 @@
+"""Reaching NATS, and working without it."""
+
+import asyncio
+import ssl
+import subprocess
+import sys
+
+import nats.errors
+import pytest
+
+from earmark import Settings
+from earmark.errors import SettingsError
+from earmark.server import cluster
+from earmark.server.cluster.link import Link, cause
+from earmark.settings import ClusterSettings
+from tests.cluster.support import PASSWORD, Nats
+from tests.support.needs import need_program
+
+ALONE = """
+import sys, types
+from earmark import Settings
+from earmark.server import cluster, daemon
+cluster.check(Settings().cluster)
+cluster.join(types.SimpleNamespace(settings=Settings()))
+print(*(name for name in sys.modules if name.startswith(("nats", "earmark.server.cluster."))), end="")
+"""
+
+
+def connects(url, **settings):
+    used = []
+
+    async def work(client):
+        used.append(await client.rtt())
+
+    asyncio.run(Link(ClusterSettings(nats=[url], **settings)).use("test", work))
+    return bool(used)
+
+
+def test_a_daemon_alone_imports_none_of_it():
+    assert subprocess.check_output([sys.executable, "-c", ALONE]) == b""
+
+
+@pytest.mark.parametrize(
+    "url", ["secret@host:4222", "http://secret@host", "nats://u:secret@host:x", "nats://u:secret/@h"]
+)
+def test_a_bad_url_stops_the_start_and_is_not_shown(url):
+    with pytest.raises(SettingsError, match=r"cluster\.nats: URL 2 is not like nats://") as refused:
+        cluster.check(Settings(cluster={"nats": ["nats://127.0.0.1", url]}).cluster)
+    assert "secret" not in str(refused.value)
+
+
+def test_a_missing_authority_stops_the_start(tmp_path):
+    with pytest.raises(SettingsError, match=r"cluster\.ca_file: .*ca\.pem: No such file"):
+        cluster.check(ClusterSettings(nats=["tls://127.0.0.1"], ca_file=tmp_path / "ca.pem"))
+
+
+def test_a_wrong_password_and_a_server_that_is_down_are_named(tmp_path):
+    with Nats(tmp_path) as server:
+        with pytest.raises(nats.errors.Error) as refused:
+            connects(server.url.replace(PASSWORD, "wrong"))
+        assert "Authorization Violation" in cause(refused.value)
+        with pytest.raises((nats.errors.Error, ssl.SSLError)):  # It does not fall back to plain text.
+            connects(server.url.replace("nats://", "tls://"))
+        server.kill()
+        with pytest.raises(ConnectionRefusedError):
+            connects(server.url)
+
+
+def test_tls_trusts_only_the_given_authority(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=nats -addext subjectAltName=IP:127.0.0.1"
+    command = [need_program("openssl", "openssl"), *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    with Nats(tmp_path / "nats", "--tls", "--tlscert", certificate, "--tlskey", key) as server:
+        url = server.url.replace("nats://", "tls://")
+        assert connects(url, ca_file=certificate)
+        with pytest.raises(ssl.SSLCertVerificationError):
+            connects(url)
