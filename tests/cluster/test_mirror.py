@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import json
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -15,7 +16,8 @@ from earmark.server.cluster.mirror import Mirror
 from earmark.server.cluster.names import Names, token
 from earmark.server.cluster.peers import LOST_AFTER_BEATS, Peers
 from earmark.server.hub import KEEP_ENDED_SECONDS, Hub
-from earmark.server.subscriber import Subscriber
+from earmark.server.routes.streams import streams
+from earmark.server.subscriber import QUEUE_LIMIT, Subscriber
 
 HEARD = {"results": {}, "speech_seconds": 1, "mixed": False}
 KINDS = {
@@ -50,12 +52,12 @@ class Replica:
     async def hear(self, replica, *events):
         """What a subscriber is told."""
         with self.hub.subscribed(subscriber := Subscriber()):
-            old = subscriber.backlog
+            subscriber.preface = ()
             for event in events:
                 self.inbox.hear(replica, event.model_dump_json().encode())
             await asyncio.sleep(0)
         subscriber.close()
-        return [EVENT.validate_json(text) async for _, text in subscriber][old:]
+        return [EVENT.validate_json(text) async for _, text in subscriber]
 
     def beat(self, times, *others):
         for replica in (*others, "b") * times:
@@ -114,7 +116,7 @@ async def test_a_stream_of_our_own_is_never_touched(replica):
     replica.hub.publish(ours := call("start")[0])
     assert await replica.hear("a", *theirs) + await replica.hear("c", *call("start end", began=10**6)) == []
     replica.beat(2 * KEEP_ENDED_SECONDS)
-    assert replica.hub.open["call"].events() == [ours]
+    assert replica.hub.open["call"].latest() == (ours, None, None, None, None)
 
 
 @pytest.mark.parametrize(("survivor", "announced"), [("a", []), ("c", ["status", "decision", "end"])])
@@ -179,6 +181,18 @@ async def test_updates_are_fetched_only_for_subscribers_and_only_so_many(replica
             assert replica.inbox.wanted() == {None}
             await replica.hear("a", *(call("start", stream)[0] for stream in "123"))
             assert replica.inbox.wanted() == {"named"}
+
+
+@in_a_loop
+async def test_more_open_streams_than_a_queue_holds_are_all_told_and_listed(replica):
+    events = [event for number in range(QUEUE_LIMIT + 1) for event in call("start decision", str(number))]
+    for event in events:
+        replica.mirror.hear("a", event, "")
+    with replica.hub.subscribed(subscriber := Subscriber(None, ["decision"])):
+        subscriber.close()
+        assert [text async for _, text in subscriber] == [event.model_dump_json() for event in events[1::2]]
+    listed = json.loads("".join([piece async for piece in (await streams(replica)).body_iterator]))
+    assert [state["stream"] for state in listed] == list(replica.hub.open)
 
 
 @in_a_loop

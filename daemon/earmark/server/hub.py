@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import chain
 
 from pydantic import BaseModel
 
@@ -29,9 +30,12 @@ class StreamState(BaseModel):
     status: Status | None = None
     end: End | None = None
 
-    def events(self) -> list[Event]:
-        latest = (self.start, self.update, self.decision, self.status, self.end)
-        return sorted((event for event in latest if event), key=lambda event: event.seq)
+    def latest(self) -> tuple[Event | None, ...]:
+        return self.start, self.update, self.decision, self.status, self.end
+
+
+def _in_order(events: Iterable[Event | None]) -> list[Event]:
+    return sorted(filter(None, events), key=lambda event: event.seq)
 
 
 class Hub:
@@ -67,10 +71,8 @@ class Hub:
     @contextmanager
     def subscribed(self, subscriber: Subscriber) -> Iterator[Subscriber]:
         """The subscriber first hears the state of the open streams that it follows."""
-        for state in self.open.values():
-            if subscriber.stream in (None, state.stream):
-                for event in state.events():
-                    subscriber.offer(event, event.model_dump_json())
+        states = self.open.values() if subscriber.stream is None else [self.open.get(subscriber.stream)]
+        subscriber.preface = chain.from_iterable(map(_in_order, [state.latest() for state in states if state]))
         peers = self._subscribers[subscriber.stream]
         peers.add(subscriber)
         self.on_subscribers_changed()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from weakref import WeakSet
 
 from earmark.events import Event
@@ -23,6 +23,8 @@ class Subscriber:
 
     def __init__(self, stream: str | None = None, types: Collection[str] = ()) -> None:
         self.stream = stream
+        self.preface: Iterable[Event] = ()
+        """Comes first, and takes no room in the queue."""
         self._types = types
         self._queue: deque[tuple[str, str]] = deque()
         self._changed = asyncio.Event()
@@ -52,6 +54,10 @@ class Subscriber:
         self._changed.set()
 
     async def __aiter__(self) -> AsyncIterator[tuple[str, str]]:
+        for event in self.preface:
+            if self.wants(event.type):
+                yield event.type, event.model_dump_json()
+            await asyncio.sleep(0)  # A cluster's is long, and audio must not wait for it.
         while self._queue or not self._closed:
             if self._too_slow:
                 raise TooSlowError

@@ -20,8 +20,8 @@ from earmark.server.hub import KEEP_ENDED_SECONDS
 
 HEADER = b'{"format":1}'
 MOST_UNWRITTEN = 10_000
+RENEWAL_SECONDS = KEEP_ENDED_SECONDS / 5
 
-_RENEWAL_SECONDS = KEEP_ENDED_SECONDS / 5
 _AT_ONCE = 64
 
 _Record: TypeAlias = dict[str, bytes]
@@ -67,7 +67,7 @@ class Ledger:
         while True:
             for stream, record in self._open.items():
                 self._write_soon(stream, record)
-            await asyncio.sleep(_RENEWAL_SECONDS)
+            await asyncio.sleep(RENEWAL_SECONDS)
 
     async def _write(self, bucket: KeyValue) -> NoReturn:
         while True:

@@ -127,7 +127,7 @@ class Mirror:
             events.append(decision)
         events.append(End(results=results, speech_seconds=spoken, mixed=mixed, segments=[], languages={}))
 
-        time = max(event.time for event in state.events())
+        time = max(event.time for event in state.latest() if event)
         for seq, event in enumerate(events, max(remote.seqs.values()) + 1):
             event.stream, event.seq, event.time, event.at = stream, seq, time, datetime.now(UTC)
             if announce:
