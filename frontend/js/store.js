@@ -24,7 +24,7 @@ export class Store {
     const stream = this.open.get(event.stream);
     if (event.type !== "start") {
       if (stream) this.#apply(stream, event);
-    } else if (!this.#startedBy(event)) {
+    } else if (!this.#startedBy(event) || this.#startedBy(event)?.status?.code === "replica-lost") {
       if (stream) this.#lose(stream);
       this.open.set(event.stream, new Stream(event, HISTORY_SECONDS));
     }
