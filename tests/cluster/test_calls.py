@@ -155,6 +155,11 @@ def test_other_programs_can_use_the_subjects_and_the_bucket(cluster, phrase):
     asyncio.run(overhear())
 
 
+def test_the_page_keeps_reading_one_replicas_counters(cluster):
+    with calling(cluster.replicas[0], new_id()):
+        assert len({local_streams(cluster.proxy) for _ in range(6)}) == 1
+
+
 def test_no_log_shows_a_secret(cluster):
     with following(cluster.proxy):
         pass
