@@ -1,5 +1,6 @@
 """From a manifest to an evaluation."""
 
+import os
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -25,7 +26,7 @@ def clips_to_measure(manifest: Path, split: str | None) -> list[Clip]:
     clips = [clip for clip in clips if split is None or clip.split == split.lower()]
     if not clips:
         raise EarmarkError(f"{manifest} has no rows" + (f" whose `split` is {split!r}" if split else ""))
-    if missing := [clip.path for clip in clips if not clip.path.is_file()]:
+    if missing := [clip.path for clip in clips if not os.path.isfile(clip.path)]:  # noqa: PTH113 (never raises)
         raise EarmarkError(f"{manifest}: {len(missing)} of {len(clips)} files do not exist, such as {missing[0]}")
     return clips
 

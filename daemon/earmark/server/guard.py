@@ -46,9 +46,9 @@ def check_twilio(request: HTTPConnection, settings: Settings, form: Iterable[tup
     scheme = "ws" if request.scope["type"] == "websocket" else "http"
     hosts = {request.headers.get("host", ""), *settings.public_hosts}
     hosts |= {variant for host in hosts for variant in (_hostname(host), f"{_hostname(host)}:443")}
-    query = f"?{request.url.query}" if request.url.query else ""
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
     urls = [
-        f"{scheme}{secure}://{host}{request.url.path}{slash}{query}"
+        f"{scheme}{secure}://{host}{path}{slash}{'?' * bool(query)}{query}"
         for host in hosts
         for secure in ("s", "")
         for slash in ("", "/")
@@ -70,10 +70,10 @@ class Guard:
         self._is_exposed = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else self._refusal(HTTPConnection(scope))
+        refusal = None if scope["type"] == "lifespan" else self.refusal(HTTPConnection(scope))
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, request: HTTPConnection) -> JSONResponse | None:
+    def refusal(self, request: HTTPConnection) -> JSONResponse | None:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if not self._is_our_name(_hostname(host)):
             return JSONResponse({"detail": "this Host is not served; add it to public_hosts"}, 403)
