@@ -139,6 +139,8 @@ def _json(text: str) -> str:
     return text
 
 
+_ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
 Languages = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_language_codes)]
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -254,8 +256,8 @@ class LimitSettings(Section, frozen=True):
 
 
 class LogSettings(Section, frozen=True):
-    format: Literal["auto", "json", "text"] = "auto"
-    level: Annotated[Literal["info", "warning", "error"], BeforeValidator(lambda word: str(word).lower())] = "info"
+    format: Annotated[Literal["auto", "json", "text"], _ANY_CASE] = "auto"
+    level: Annotated[Literal["info", "warning", "error"], _ANY_CASE] = "info"
 
 
 class ClusterSettings(Section, frozen=True):

@@ -53,7 +53,8 @@ export class Connection {
       this.refusal = "";
     } catch (error) {
       this.#hangUp();
-      this.state = error instanceof Refusal && error.status === 401 ? "locked" : "stale";
+      const needsToken = error instanceof Refusal && (error.status === 401 || error.message.includes("tokens.events"));
+      this.state = needsToken ? "locked" : "stale";
       this.refusal = error instanceof Refusal ? error.message : "";
     }
     this.#isChecking = false;

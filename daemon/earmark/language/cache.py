@@ -45,7 +45,7 @@ def load_whisper(settings: Settings, report: Callable[[str], None] = log.info) -
             return _open(folder, adapters)
         except ModelError:
             cache.mkdir(parents=True, exist_ok=True)
-        report(f"preparing {language.model}")
+        report(f"preparing {language.model}" + f" again, because {folder} is damaged" * folder.exists())
         with FileLock(f"{folder}.lock"):
             try:
                 return _open(folder, adapters)  # Another process may have made it meanwhile.

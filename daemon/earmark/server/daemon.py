@@ -32,8 +32,8 @@ from earmark.voice.model import VoiceModel
 log = logging.getLogger(__name__)
 
 _CACHED_LOAD_SECONDS = 2
-_LAST_LOOKS_SECONDS = 10
-_CLOSING_SECONDS = 30
+_LAST_LOOKS_SECONDS = 30
+_CLOSING_SECONDS = 50
 """More than all the waits after the drain come to."""
 
 
@@ -120,7 +120,9 @@ async def _drain(services: Services, hurry: asyncio.Event) -> None:
 
 
 async def _end_streams(services: Services) -> None:
-    with suppress(TimeoutError):
+    try:
         await asyncio.wait_for(services.runner.drain(), _LAST_LOOKS_SECONDS)
+    except TimeoutError:
+        log.error("stopping without some streams' `end`: their last looks took over %d s", _LAST_LOOKS_SECONDS)
     await services.switchboard.until_hung_up(patience=2)
     await services.hub.close(patience=1)

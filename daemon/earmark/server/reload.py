@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from earmark.errors import EarmarkError
-from earmark.server.guard import check_exposure
+from earmark.errors import EarmarkError, SettingsError
 from earmark.server.health import Condition
 from earmark.server.services import Services
 from earmark.server.tls import Certificate
@@ -20,7 +19,8 @@ def reload_settings(services: Services, read: Callable[[], Settings], certificat
     try:
         wanted = read()
         new = old.model_copy(update={key: getattr(wanted, key) for key in RELOADABLE})
-        check_exposure(new)
+        if old.has_tokens and not new.has_tokens:  # More likely a file cut short than a wish.
+            raise SettingsError("the new ones have no token, and only a restart may open the daemon to all")
         if certificate:
             certificate.renew()
     except EarmarkError as error:

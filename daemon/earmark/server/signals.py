@@ -24,7 +24,8 @@ class Signals:
     def _handle(number: signal.Signals, handler: Callable[[], None]) -> None:
         """`loop.add_signal_handler` does not exist on Windows."""
         loop = asyncio.get_running_loop()
-        signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(handler))
+        # Once the loop has closed, all that is left to wait for is a thread whose work nobody wants.
+        signal.signal(number, lambda *_: os._exit(0) if loop.is_closed() else loop.call_soon_threadsafe(handler))
 
     def _terminate(self) -> None:
         (self.hurry if self.stop.is_set() else self.stop).set()

@@ -17,7 +17,7 @@ from earmark.audio.files import read
 from earmark.classifier import Classifier
 from earmark.client import local_trust
 from earmark.engine import Engine
-from earmark.errors import DaemonError, EarmarkError, ModelError
+from earmark.errors import DaemonError, EarmarkError
 from earmark.events import End
 from earmark.language.cache import load_whisper
 from earmark.server import webhooks, zeromq
@@ -130,7 +130,7 @@ def _language(settings: Settings) -> str:
     speech = read(RECORDING)[: _ENGLISH_SECONDS * RATE]
     *_, end = Classifier(settings).stream_events([speech], rate=RATE, languages=())
     if not isinstance(end, End) or not (heard := end.results["language"]) or heard.top != "en":
-        raise ModelError(f"{settings.language.model} does not recognise the demo's English")
+        raise _Doubt(f"{settings.language.model} runs, but does not recognise the demo's English")
     return f"{settings.language.model} recognises the demo's English"
 
 

@@ -20,7 +20,7 @@ from earmark.server.services import Services
 
 _CAPTURE = "import sys; from earmark.audio.capture import main; main(*sys.argv[1:])"
 _HUNG_SECONDS = 30
-_RESTART_SECONDS = 1
+_FIRST_RESTART_SECONDS, _LAST_RESTART_SECONDS = 1, 16
 
 
 class MicrophoneSource:
@@ -29,6 +29,7 @@ class MicrophoneSource:
         self._services, self._stream, self._name = services, stream, name
         self._device: Input | None = None
         self._feed: Feed | None = None
+        self._wait = _FIRST_RESTART_SECONDS
 
     async def run(self) -> None:
         self._services.health.set(self._stream, Condition(state="starting", message=f"opening {self._stream}"))
@@ -38,7 +39,8 @@ class MicrophoneSource:
                     await self._capture()
                 except EarmarkError as fault:
                     self._lost(fault)
-                await asyncio.sleep(_RESTART_SECONDS)
+                await asyncio.sleep(self._wait)
+                self._wait = min(2 * self._wait, _LAST_RESTART_SECONDS)
         finally:
             if self._feed:
                 self._feed.close()
@@ -62,7 +64,7 @@ class MicrophoneSource:
         else:
             spec = StreamSpec(self._stream, device.rate, "mic", metadata={"device": device.name})
             self._feed = self._services.runner.open(spec)
-        self._device = device
+        self._device, self._wait = device, _FIRST_RESTART_SECONDS
         self._services.health.set(self._stream, Condition(state="ok", message=message))
 
     async def _hear(self, block: Block) -> None:
