@@ -31,6 +31,7 @@ def test_killing_one_of_three_replicas_ends_only_its_own_calls(cluster, phrase, 
         for caller in callers:
             caller.keep_saying(phrase["it"])
         decisions = {caller.stream: subscribers[0].wait_for(caller.stream, "decision") for caller in callers}
+        wait_for(lambda: all(cluster.nats.holds(one["at"].encode()) for one in decisions.values()), "their records")
 
         victim.process.kill()
         victim.process.wait()
@@ -39,7 +40,7 @@ def test_killing_one_of_three_replicas_ends_only_its_own_calls(cluster, phrase, 
             assert newcomer.say(phrase["fr"])["language"] == "fr"
         shutil.rmtree(cluster.data_dir(0))
         cluster.mend()
-        assert cluster.proxy.http.get(about("undecided", "/decision?wait=100&format=text")).text == "operator"
+        assert survivors[0].http.get(about("undecided", "/decision?wait=100&format=text")).text == "operator"
 
         wait_for(lambda: sum(caller.is_closed for caller in callers) == 2, "two calls to be cut off")
         lost = [caller for caller in callers if caller.is_closed]

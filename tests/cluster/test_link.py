@@ -11,7 +11,9 @@ import pytest
 from earmark import Settings
 from earmark.errors import SettingsError
 from earmark.server import cluster
+from earmark.server.cluster.ledger import Ledger
 from earmark.server.cluster.link import Link, cause
+from earmark.server.cluster.names import Names
 from earmark.settings import ClusterSettings
 from tests.cluster.support import PASSWORD, Nats
 from tests.support.needs import need_program
@@ -64,6 +66,13 @@ def test_a_wrong_password_and_a_server_that_is_down_are_named(tmp_path):
         server.kill()
         with pytest.raises(ConnectionRefusedError):
             connects(server.url)
+
+
+def test_a_server_without_jetstream_is_named(tmp_path):
+    with Nats(tmp_path, "--jetstream=false") as server, pytest.raises(nats.errors.Error) as refused:
+        work = Ledger(Names("test"), 1, print).keep
+        asyncio.run(Link(ClusterSettings(nats=[server.url])).use("test", work))
+    assert cause(refused.value) == "it is off, or has no quorum"
 
 
 def test_tls_trusts_only_the_given_authority(tmp_path):

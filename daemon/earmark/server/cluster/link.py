@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import nats.errors
 from nats.aio.client import Client
+from nats.js.errors import APIError
 
 from earmark.errors import SettingsError
 from earmark.server.cluster.tasks import race
@@ -28,8 +29,11 @@ TROUBLE = (nats.errors.Error, OSError)
 
 
 def cause(error: BaseException) -> str:
-    text = "no answer" if isinstance(error, TimeoutError) else getattr(error, "description", None) or str(error)
-    return text.removeprefix("nats: ") or type(error).__name__
+    if isinstance(error, TimeoutError):
+        return "no answer"
+    if isinstance(error, APIError):
+        return error.description or "it is off, or has no quorum"
+    return str(error).removeprefix("nats: ") or type(error).__name__
 
 
 class Link:
