@@ -7,7 +7,7 @@ import pytest
 
 from earmark.audio.files import read
 from earmark.audio.pcm import encode_mulaw
-from tests.cluster.support import MAX_STREAMS, Cluster, names, open_streams
+from tests.cluster.support import MAX_STREAMS, Cluster, local_streams, names
 from tests.support.daemon import wait_for
 from tests.support.needs import need
 
@@ -66,7 +66,7 @@ def shared_cluster(classifier, webhook, tmp_path_factory):
 def cluster(shared_cluster):
     """Whole, idle and with nobody enrolled, whatever an earlier test did to it."""
     shared_cluster.mend()
-    wait_for(lambda: not any(map(open_streams, shared_cluster.replicas)), "earlier calls to end")
+    wait_for(lambda: not any(map(local_streams, shared_cluster.replicas)), "earlier calls to end")
     for name in names(anyone := shared_cluster.replicas[0]):
         anyone.http.delete("/v1/speakers", params={"name": name}).raise_for_status()
     return shared_cluster

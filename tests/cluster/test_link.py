@@ -69,8 +69,8 @@ def test_a_wrong_password_and_a_server_that_is_down_are_named(tmp_path):
 
 
 def test_a_server_without_jetstream_is_named(tmp_path):
+    work = Ledger(Names("test"), 1, print).keep
     with Nats(tmp_path, "--jetstream=false") as server, pytest.raises(nats.errors.Error) as refused:
-        work = Ledger(Names("test"), 1, print).keep
         asyncio.run(Link(ClusterSettings(nats=[server.url])).use("test", work))
     assert cause(refused.value) == "it is off, or has no quorum"
 
