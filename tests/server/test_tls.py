@@ -50,6 +50,11 @@ def test_every_client_speaks_tls_and_sighup_takes_a_renewed_certificate(classifi
         daemon.reload(table(tmp_path))
         assert (answers(first), answers(second)) == (False, True)
 
+        with httpx.Client(verify=second, trust_env=False) as idle:
+            idle.get(f"{daemon.url}/healthz")
+            assert daemon.stop() == 0
+        assert "ERROR" not in daemon.log
+
 
 @pytest.mark.parametrize(
     ("files", "cause"),

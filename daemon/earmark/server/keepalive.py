@@ -8,6 +8,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.utils import ClientDisconnected
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
+_GOODBYE_SECONDS = 0.3
+
 
 class ImpatientHttp(H11Protocol):
     """uvicorn's own would wait for ever for a request that never comes, or comes a byte at a time."""
@@ -32,6 +34,11 @@ class ImpatientHttp(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._deadline.cancel()
         super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        if self.transport.is_closing():  # TLS would wait for a goodbye that an idle client never says.
+            self.loop.call_later(_GOODBYE_SECONDS, self.transport.abort)
 
     def _close_if_idle(self) -> None:
         if self.cycle is None or self.cycle.response_complete:
