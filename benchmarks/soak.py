@@ -29,7 +29,7 @@ _LANGUAGES = ("en", "ur", "ar", "de", "it", "ko", "es", "fr")
 _SETS = ("commonvoice", "fleurs", "urdu-talkshows", "korean-talks", "arabic-drama")
 _CONFIG = f"languages = {list(_LANGUAGES)}\ndecision.deadline_seconds = 100\ncalls.idle_seconds = 100"
 _PARTS, _CLIPS, _CALLERS = 10, 100, 4
-_CALL_SECONDS, _REMARK_SECONDS = 1.5, 3
+_CALL_SECONDS, _REMARK_SECONDS = 1, 3
 _HISS = 0.001
 """Between remarks. Digital silence would spare the daemon its models."""
 _MOST_GROWTH = 1.1

@@ -76,7 +76,11 @@ class Daemon:
             self.zeromq = self.wait_for_log(r'ZeroMQ: ([^\s"]+)')[1]
             scheme, port = self.wait_for_log(r"live view: (https?)://\S+:(\d+)/").groups()
             self.port, self.url = int(port), f"{scheme}://127.0.0.1:{port}"
-            self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=self._tls or True)
+            # Less than the daemon's 5 s, so that no request meets a connection that is just being closed.
+            limits = httpx.Limits(keepalive_expiry=2)
+            self.http = httpx.Client(
+                limits=limits, base_url=self.url, timeout=PATIENCE, trust_env=False, verify=self._tls or True
+            )
             if self._ready:
                 wait_for(lambda: self.http.get("/readyz").is_success, "the language model")
         except BaseException:
