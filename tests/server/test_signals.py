@@ -114,6 +114,10 @@ def test_a_bad_or_missing_file_leaves_the_old_settings_in_force(reloading):
     assert "settings" not in reloading.http.get("/v1/status").json()["parts"]
 
 
+def test_reloaded_routes_are_checked_against_the_models(reloading):
+    assert "no model named `dialect`" in reloading.reload(routed_to("old", ["en"]) + 'models.dialect = "north"')
+
+
 def test_a_change_that_needs_a_restart_is_named(reloading):
     assert "need a restart: language\n" in reloading.reload("language.workers = 77\n" + routed_to("old", ["en"]))
 

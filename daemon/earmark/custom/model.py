@@ -83,11 +83,11 @@ def load_models(settings: Settings) -> list[CustomModel]:
         if card.name in BUILT_IN_LABELS:
             log.info("%s replaces the built-in %s result", folder, card.name)
         folders[card.name] = folder
-    _check_routes(settings, cards)
+    check_routes(settings, cards)
     return [CustomModel.read(folder) for name, folder in folders.items() if name != "language"]
 
 
-def _check_routes(settings: Settings, cards: Sequence[CustomCard]) -> None:
+def check_routes(settings: Settings, cards: Sequence[CustomCard]) -> None:
     labels = {card.name: card.labels for card in cards}
     for route in settings.routes:
         for name, wanted in route.models.items():

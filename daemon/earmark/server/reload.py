@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Callable
 
+from earmark.custom.card import CustomCard
+from earmark.custom.model import check_routes
 from earmark.errors import EarmarkError, SettingsError
 from earmark.server.health import Condition
 from earmark.server.services import Services
@@ -21,6 +23,7 @@ def reload_settings(services: Services, read: Callable[[], Settings], certificat
         new = old.model_copy(update={key: getattr(wanted, key) for key in RELOADABLE})
         if old.has_tokens and not new.has_tokens:  # More likely a file cut short than a wish.
             raise SettingsError("the new ones have no token, and only a restart may open the daemon to all")
+        check_routes(new, [CustomCard.read(folder) for folder in new.models])
         if certificate:
             certificate.renew()
     except EarmarkError as error:

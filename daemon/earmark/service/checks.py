@@ -20,7 +20,7 @@ from earmark.engine import Engine
 from earmark.errors import DaemonError, EarmarkError
 from earmark.events import End
 from earmark.language.cache import load_whisper
-from earmark.server import webhooks, zeromq
+from earmark.server import cluster, webhooks, zeromq
 from earmark.server.guard import check_exposure
 from earmark.server.hub import Hub
 from earmark.server.ports import audiosocket_listener, http_listener
@@ -78,6 +78,7 @@ def _finding(subject: str, check: Callable[[], str]) -> Finding:
 
 def _settings(settings: Settings, config: Path | None) -> str:
     webhooks.signing_key(settings.webhook)
+    cluster.check(settings.cluster)
     if config and os.name == "posix" and config.stat().st_mode & stat.S_IROTH and Settings.of_file(config).has_secrets:
         raise _Doubt(f"{config} holds a secret, and anyone on this machine can read it; `chmod o-r` it")
     return str(config or "the defaults, since there is no config.toml")
