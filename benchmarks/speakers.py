@@ -1,7 +1,6 @@
 """Earmark against Resemblyzer on the same clips in one run, and what a large gallery costs.
 
-Needs `pip install torch webrtcvad-wheels`, beside the Resemblyzer that training reads. Run it as
-`python benchmarks/speakers.py MANIFEST`, with OPENBLAS_NUM_THREADS=1.
+Run it as `OPENBLAS_NUM_THREADS=1 python benchmarks/speakers.py MANIFEST`.
 """
 
 import time
@@ -12,8 +11,7 @@ from pathlib import Path
 
 import cyclopts
 import numpy as np
-import torch
-from resemblyzer import VoiceEncoder, preprocess_wav
+from peers import Resemblyzer
 
 from earmark.audio.resample import resample
 from earmark.evaluation import lines
@@ -40,11 +38,10 @@ def compare(manifest: Path, /, *, config: Path | None = None, only_cost: bool = 
         config: A settings file, such as one that names another speaker model.
         only_cost: Leave out the error rates.
     """
-    torch.set_num_threads(1)
-    trials, encoder = Trials(clips_to_measure(manifest, None), Settings.load(config)), VoiceEncoder("cpu", False)
+    trials, encoder = Trials(clips_to_measure(manifest, None), Settings.load(config)), Resemblyzer()
 
     def peer(audios: Sequence[lines.Audio]) -> Floats:
-        return np.array([encoder.embed_utterance(preprocess_wav(resample(*audio, RATE))) for audio in audios])
+        return np.array([encoder(resample(*audio, RATE)) for audio in audios])
 
     if not only_cost:
         ours, theirs = speakers.verification(trials).figures, speakers.equal_error_rates(trials, peer)

@@ -164,6 +164,7 @@ class LanguageSettings(Section, frozen=True):
     revision: str | None = None
     adapter: Folder | None = None
     workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
+    refresh_seconds: float = Field(5, ge=0.5, allow_inf_nan=False)
     provider: str = "CPUExecutionProvider"
 
 
@@ -174,9 +175,9 @@ class SpeakerSettings(Section, frozen=True):
 
 
 class DecisionSettings(Section, frozen=True):
-    confidence: float = Field(0.9, gt=0.5, le=1)
+    confidence: float = Field(0.99, gt=0.5, le=1)
     deadline_seconds: float = Field(10, gt=0, allow_inf_nan=False)
-    deadline_confidence: float = Field(0.6, ge=0, le=1)
+    deadline_confidence: float = Field(0.85, ge=0, le=1)
     default_route: RouteName = "default"
 
 

@@ -81,3 +81,8 @@ def test_weights_that_cannot_serve_are_explained(load, tmp_path):
         load(tmp_path)
     with pytest.raises(ModelError, match="must be a multilingual Whisper"):
         load(save(random_weights(vocabulary=51864), tmp_path))
+
+
+def test_a_provider_that_is_missing_is_named_and_not_replaced_by_the_cpu(load, model):
+    with pytest.raises(ModelError, match=r"language\.provider: .* no AbacusExecutionProvider, only .*CPU"):
+        load(model, provider="AbacusExecutionProvider")

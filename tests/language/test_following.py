@@ -11,7 +11,7 @@ from earmark.events import Decision, Result, Turn
 from earmark.language.candidates import Candidates
 from earmark.language.codes import CODES
 from earmark.language.whisper import Scores
-from earmark.settings import DecisionSettings
+from earmark.settings import Settings
 from earmark.voice.tracker import SpeakerChange
 from tests.support.looks import sounds_like
 
@@ -21,9 +21,9 @@ UNDECIDED = {"gender": Result(top="female", probs={"female": 0.5, "male": 0.5}),
 class Call:
     """A hop is one sample: the number of its language. A look finds each language by its share of the hops."""
 
-    def __init__(self, languages=("en", "hi", "es"), strength=14):
+    def __init__(self, languages=("en", "hi", "es"), strength=14, **language):
         self.events, self.tops, self.looked_hops, self.male = [], [], 0, 0.5
-        self.judge = Judge(Candidates(languages), DecisionSettings(), self.events.append)
+        self.judge = Judge(Candidates(languages), Settings(language=language), self.events.append)
         self._gate, self._strength = SpeechGate(), strength
 
     def say(self, language, seconds, probability=1):
@@ -62,9 +62,18 @@ def test_unclear_speech_waits_for_the_deadline_and_may_be_decided_later():
     assert call.say("es", 15).decisions == [(None, "deadline"), ("es", "confident")]
 
 
-@pytest.mark.parametrize("greeting", [2, 3, 4.5, 7, 12.5, 600])
-def test_a_change_is_followed_within_four_seconds(greeting):
-    call = Call().say("hi", greeting).say("en", 4)
+@pytest.mark.parametrize("greeting", [30, 61, 602, 603.5])
+def test_a_settled_language_gets_few_looks_and_a_late_change_is_still_placed(greeting):
+    call = Call().say("hi", greeting)
+    before = call.looked_hops
+    assert call.say("hi", 50).looked_hops - before == 10 * 30
+    assert call.say("en", 7.5).decisions == [("hi", "confident"), ("en", "changed")]
+    assert call.checkpoint(Cause.END).segments[0].end == pytest.approx(greeting + 50, abs=2.5)
+
+
+@pytest.mark.parametrize(("greeting", "refresh"), [(2, 5), (3, 5), (4.5, 5), (7, 5), (10.5, 5), (600, 2)])
+def test_a_change_is_followed_within_four_seconds(greeting, refresh):
+    call = Call(refresh_seconds=refresh).say("hi", greeting).say("en", 4)
     assert call.tops[-1] == "en"
     end = call.say("en", 8).checkpoint(Cause.END)
     assert call.decisions == [("hi", "confident"), ("en", "changed")]

@@ -6,7 +6,7 @@ from earmark.events import Reason, Result
 from earmark.language.candidates import are_close
 from earmark.settings import DecisionSettings
 
-_FIRST_NEEDS_SECONDS = 1.0
+_FIRST_NEEDS_SECONDS = 1.5
 _CHANGE_NEEDS_SECONDS = 3.0
 _CHANGE_NEEDS_CONFIDENCE = 0.95
 
@@ -27,6 +27,10 @@ class Decider:
     @property
     def has_decided(self) -> bool:
         return self._last is not None
+
+    def awaits(self, language: str | None) -> bool:
+        """Whether more certainty about this language would bring a verdict."""
+        return not (language and self._last and self._last.language and are_close(language, self._last.language))
 
     def forget(self) -> None:
         self._last = None

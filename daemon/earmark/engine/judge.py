@@ -17,7 +17,7 @@ from earmark.events import Decision, End, Event, Reason, Result, Results, Turn
 from earmark.language.candidates import Candidates
 from earmark.language.tracker import LanguageChange, LanguageTracker
 from earmark.language.whisper import Scores
-from earmark.settings import DecisionSettings
+from earmark.settings import Settings
 from earmark.units import HOPS_PER_SECOND, Floats
 from earmark.voice.tracker import SpeakerChange
 
@@ -51,9 +51,9 @@ class Checkpoint:
 
 
 class Judge:
-    def __init__(self, candidates: Candidates, settings: DecisionSettings, emit: Callable[[Event], None]) -> None:
-        self.tracker = LanguageTracker(candidates)
-        self.decider = Decider(settings)
+    def __init__(self, candidates: Candidates, settings: Settings, emit: Callable[[Event], None]) -> None:
+        self.tracker = LanguageTracker(candidates, settings.language.refresh_seconds)
+        self.decider = Decider(settings.decision)
         self._portrait = Portrait()
         self._timeline = Timeline()
         self._emit = emit
@@ -104,7 +104,8 @@ class Judge:
                 self.decider.forget()
                 self._forgotten = now
 
-            start = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause))
+            awaited = self.decider.awaits(self.tracker.language)
+            start = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause), awaited=awaited)
             if start is not None and speech.is_clear_since(start) and (scores := (yield speech.samples_since(start))):
                 self._portrait.saw(scores.traits, now - start)
                 if language_change := self.tracker.saw(start, now, scores.languages):

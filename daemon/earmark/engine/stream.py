@@ -54,7 +54,7 @@ class Stream:
         self.sensed: deque[Sensed] = deque()
         """Hops that the models have heard, waiting for `advance`."""
         self.hops_heard = 0
-        self.judge = Judge(Candidates(languages, spec.priors), settings.decision, self._emit)
+        self.judge = Judge(Candidates(languages, spec.priors), settings, self._emit)
         self.waits_for_looks = True
         """Recordings wait, so that every event repeats. Live audio does not."""
         self.taps: list[Callable[[float, Floats], None]] = []

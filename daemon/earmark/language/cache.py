@@ -18,6 +18,7 @@ from earmark.language.adapter import Adapter, fingerprint
 from earmark.language.codes import CODES
 from earmark.language.weights import load_weights, origin
 from earmark.language.whisper import Whisper
+from earmark.runtime import check_provider
 from earmark.settings import LanguageSettings, Settings
 
 log = logging.getLogger(__name__)
@@ -37,21 +38,22 @@ def load_whisper(settings: Settings, report: Callable[[str], None] = log.info) -
     if replacement := CustomLanguage.chosen_in(settings):
         return replacement
     language = settings.language
+    check_provider(language.provider)
     adapters = [Adapter.read(folder) for folder in ([language.adapter] if language.adapter else ADAPTERS)]
     try:
         cache = settings.cache_dir or platformdirs.user_cache_path("earmark")
         folder = cache / f"{Path(language.model).name}-{_key(language, adapters)}"
         try:
-            return _open(folder, adapters)
+            return _open(folder, adapters, language.provider)
         except ModelError:
             cache.mkdir(parents=True, exist_ok=True)
         report(f"preparing {language.model}" + f" again, because {folder} is damaged" * folder.exists())
         with FileLock(f"{folder}.lock"):
             try:
-                return _open(folder, adapters)  # Another process may have made it meanwhile.
+                return _open(folder, adapters, language.provider)  # Another process may have made it meanwhile.
             except ModelError:
                 _convert(language, adapters, folder, report)
-                return _open(folder, adapters)
+                return _open(folder, adapters, language.provider)
     except OSError as error:
         raise ModelError(f"cannot prepare {language.model}: {error}") from error
 
@@ -69,12 +71,12 @@ def _fitting(adapters: Sequence[Adapter], fingerprint: int) -> Adapter:
     return next((a for a in adapters if a.card.fingerprint == fingerprint), Adapter.plain(fingerprint))
 
 
-def _open(folder: Path, adapters: Sequence[Adapter]) -> Whisper:
+def _open(folder: Path, adapters: Sequence[Adapter], provider: str) -> Whisper:
     """A damaged graph can load and then answer wrongly, hence the checksum."""
     card, graph = WhisperCard.read(folder), folder / GRAPH_FILE
     if not graph.exists() or zlib.crc32(graph.read_bytes()) != card.graph_crc32:
         raise ModelError(f"{folder} is damaged")
-    return Whisper(graph, _fitting(adapters, card.fingerprint))
+    return Whisper(graph, _fitting(adapters, card.fingerprint), provider)
 
 
 def _convert(

@@ -16,10 +16,12 @@ _FIRST_LOOK = 10
 _SLIDING_LOOK = 30
 _LONGEST_LOOK = 60
 _EAGER_WAIT, _UNSURE_WAIT, _SETTLED_WAIT = 5, 10, 20
+_SETTLED_WAIT_SHARE = 1 / 6
+"""Of the run so far: the longer someone has kept to a language, the less likely a change is."""
 _MEMORY = 150
 _SURE = 0.95
 
-_DOUBT_BELOW, _CHANGE_BELOW = 0.25, 0.05
+_WAVER_BELOW, _DOUBT_BELOW, _CHANGE_BELOW = 0.75, 0.25, 0.05
 """How much a look's probabilities may overlap the run's."""
 _RIVAL_NEEDS = 0.9
 _RIVAL_SHARE = 0.3
@@ -51,11 +53,14 @@ class _Run:
 class LanguageTracker:
     """Looks cover the whole run until it is sure, and then slide. A change takes two looks that agree."""
 
-    def __init__(self, candidates: Candidates) -> None:
+    def __init__(self, candidates: Candidates, refresh_seconds: float) -> None:
         self._candidates = candidates
+        self._longest_wait = refresh_seconds * HOPS_PER_SECOND
         self._run = _Run(0, candidates.prior)
         self._rival: _Run | None = None
         self._looked_at = 0
+        self._is_wavering = False
+        """The last window was the first to sound a little unlike the run."""
         self._changed_at: int | None = None
         self._finished = np.zeros_like(candidates.prior)
         """The finished runs' beliefs, each times its length."""
@@ -72,12 +77,14 @@ class LanguageTracker:
         """The speech behind `result`."""
         return self._run.heard / HOPS_PER_SECOND
 
-    def next_look(self, now: int, *, urgent: bool) -> int | None:
-        """Where the look that ends now should start, if one is worth its cost."""
-        length, unheard = now - self._run.start, now - self._looked_at
-        is_sure = self._run.belief is not None and self._run.belief.max() >= _SURE and not self._rival
-        if is_sure or (length > _LONGEST_LOOK and self._run.belief is not None and not self._rival):
-            wait = _SETTLED_WAIT
+    def next_look(self, now: int, *, urgent: bool, awaited: bool) -> int | None:
+        """Where the look that ends now should start, if one is worth its cost. `awaited` is by a decision."""
+        length, unheard, belief = now - self._run.start, now - self._looked_at, self._run.belief
+        is_sure = belief is not None and belief.max() >= _SURE and not (self._rival or awaited)
+        if self._is_wavering:
+            wait = _EAGER_WAIT
+        elif is_sure or (length > _LONGEST_LOOK and belief is not None and not self._rival):
+            wait = min(max(_SETTLED_WAIT, _SETTLED_WAIT_SHARE * length), self._longest_wait)
         else:
             wait = _EAGER_WAIT if length <= _SLIDING_LOOK else _UNSURE_WAIT
         if length < (_SHORTEST_LOOK if urgent else _FIRST_LOOK) or unheard < (1 if urgent else wait):
@@ -89,6 +96,8 @@ class LanguageTracker:
         """Take in the look that `next_look` asked for."""
         run, change = self._run, None
         look = self._believe(_Run(start, self._candidates.prior), logits, now - start)
+        is_unlike = run.belief is not None and start > run.start and self._overlap(look) < _WAVER_BELOW
+        self._is_wavering = is_unlike and not self._is_wavering
         if run.logits is None or start == run.start:
             self._believe(run, logits, now - start)
         elif self._confirms_rival(look):
@@ -97,8 +106,8 @@ class LanguageTracker:
             self._believe(self._run, logits, now - self._run.start)
             self._changed_at = now
         elif self._overlap(look) < _DOUBT_BELOW and (not self._rival or now - self._rival.start < _LONGEST_LOOK):
-            # A window that sounds like another language is mostly that language.
-            look.start = self._rival.start if self._rival else start + _SLIDING_LOOK // 6
+            # The change lies between the middles of this window and the last.
+            look.start = self._rival.start if self._rival else (start + self._looked_at) // 2
             self._rival = look
         else:
             self._rival = None
@@ -142,7 +151,7 @@ class LanguageTracker:
     def _begin(self, position: int, prior: Floats) -> LanguageChange:
         change = LanguageChange(max(position, self._run.start), self.language)
         self._finished = self._finished + self._weighted_belief(change.position)
-        self._run, self._rival = _Run(change.position, prior), None
+        self._run, self._rival, self._is_wavering = _Run(change.position, prior), None, False
         return change
 
     def _weighted_belief(self, end: int) -> Floats | float:

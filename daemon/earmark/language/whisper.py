@@ -9,7 +9,7 @@ import numpy as np
 from earmark.events import GENDERS
 from earmark.features import mel
 from earmark.language.adapter import LANGUAGE_BIAS, TRAITS_BIAS, TRAITS_CENTRE, TRAITS_MATRIX, Adapter
-from earmark.runtime import load_graph
+from earmark.runtime import CPU, load_graph
 from earmark.units import FRAME_SAMPLES, RATE, Floats
 
 _DYNAMIC_RANGE = 8
@@ -29,8 +29,8 @@ class Scores(NamedTuple):
 class Whisper:
     """Safe to call from several threads at once."""
 
-    def __init__(self, graph: Path, adapter: Adapter) -> None:
-        self._session = load_graph(graph)
+    def __init__(self, graph: Path, adapter: Adapter, provider: str = CPU) -> None:
+        self._session = load_graph(graph, provider=provider)
         self._card, self._tensors = adapter.card, adapter.tensors
 
     def look(self, samples: Floats) -> Scores:

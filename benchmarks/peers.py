@@ -1,0 +1,43 @@
+"""The programs that Earmark is compared with, each on one thread. `scripts/setup bench` installs them."""
+
+from collections.abc import Sequence
+
+import platformdirs
+import torch
+from ctranslate2.converters import TransformersConverter
+from faster_whisper import WhisperModel
+from resemblyzer import VoiceEncoder, preprocess_wav
+
+from earmark.language.candidates import are_close
+from earmark.language.weights import PINNED_REVISIONS
+from earmark.units import Floats
+
+_WHISPER = "openai/whisper-base"
+
+torch.set_num_threads(1)
+
+
+class FasterWhisper:
+    def __init__(self, callers: int = 1) -> None:
+        folder = platformdirs.user_cache_path("earmark") / "faster-whisper-base"
+        if not (folder / "model.bin").exists():
+            converter = TransformersConverter(
+                _WHISPER, copy_files=["tokenizer.json"], revision=PINNED_REVISIONS[_WHISPER]
+            )
+            converter.convert(str(folder), quantization="int8", force=True)
+        self._model = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=1, num_workers=callers)
+
+    def __call__(self, samples: Floats, candidates: Sequence[str] = ()) -> str:
+        """With candidates, it too gets the evidence for close languages, as Hindi's for Urdu."""
+        odds = {"jv" if code == "jw" else code: p for code, p in self._model.detect_language(samples)[2]}
+        if candidates:
+            odds = {one: sum(p for code, p in odds.items() if are_close(code, one)) for one in candidates}
+        return max(odds, key=odds.__getitem__)
+
+
+class Resemblyzer:
+    def __init__(self) -> None:
+        self._encoder = VoiceEncoder("cpu", verbose=False)
+
+    def __call__(self, samples: Floats) -> Floats:
+        return self._encoder.embed_utterance(preprocess_wav(samples))

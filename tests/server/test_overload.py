@@ -1,0 +1,96 @@
+"""What gives way when the machine cannot keep up, and how the metrics show it."""
+
+import asyncio
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from earmark import Settings
+from earmark.engine import Engine, StreamSpec
+from earmark.server import feed, lag
+from earmark.voice.model import VoiceModel
+from tests.support.daemon import Daemon, listen, patched, read_until, refusal, wait_for
+from tests.support.sounds import s16le, synthetic_english
+
+LISTEN = "/v1/listen?rate=16000&encoding=s16le"
+HOP_BYTES = 3200
+
+
+def metrics(daemon):
+    families = text_string_to_metric_families(daemon.http.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1.0)
+    for module in (feed, lag):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock
+
+
+def test_one_stall_is_no_overload_but_lasting_delay_is_until_it_ends(clock):
+    delay = lag.Lag(0.5)
+    clock.now += 30
+    for _ in range(1000):
+        delay.note(30)
+    assert not delay.is_too_long
+    for _ in range(30):
+        clock.now += 0.1
+        delay.note(1)
+    assert delay.is_too_long
+    clock.now += 3
+    assert not delay.is_too_long
+
+
+@pytest.mark.parametrize(("stall", "is_recording"), [(0, True), (0.9, False)])
+def test_a_call_that_catches_up_after_a_stall_is_still_live(clock, stall, is_recording):
+    settings = Settings()
+    stream = Engine(VoiceModel(settings.voice_model), settings).open(StreamSpec("call", 8000, "test"))
+    call = feed.Feed(stream, 8000, lambda: None)
+    asyncio.run(call.write(np.zeros(160, np.float32)))
+    clock.now += stall
+    asyncio.run(call.write(np.zeros(7200, np.float32)))
+    assert stream.waits_for_looks is is_recording
+
+
+def test_with_slow_looks_open_calls_keep_their_updates_and_new_ones_are_refused(classifier, tmp_path):
+    slow = f"""
+import os, time
+from earmark.language.whisper import Whisper
+from earmark.server import runner
+look, runner._LATE_LOOK_SECONDS = Whisper.look, 0.05
+def slowly(self, samples):
+    time.sleep(0 if os.path.exists({str(tmp_path / "mended")!r}) else 0.3)
+    return look(self, samples)
+Whisper.look = slowly
+"""
+    audio = s16le(np.resize(synthetic_english(4), 60 * 16000))
+    config = "[language]\nworkers = 1\n[decision]\nconfidence = 1\ndeadline_seconds = 99"
+    with Daemon(command=patched(slow), config=config) as daemon, ExitStack() as stack:
+        calls, hops = [stack.enter_context(daemon.connect(f"{LISTEN}&languages=de,nl")) for _ in range(8)], 0
+        while not ((now := metrics(daemon))["earmark_overloaded",] and now["earmark_looks_skipped_total",]):
+            assert hops < 600
+            for call in calls:
+                call.send(audio[hops * HOP_BYTES :][:HOP_BYTES])
+            hops += 1
+            time.sleep(0.1)
+        assert now["earmark_waiting_looks",] > 1
+        assert refusal(daemon, LISTEN) == (503, "the daemon is overloaded by the 8 streams that it has")
+        (tmp_path / "mended").touch()
+        for call in calls:
+            call.send('{"type":"end"}')
+        for call in calls:
+            assert sum(event["type"] == "update" for event in read_until(call, "end")) == hops
+        wait_for(lambda: not metrics(daemon)["earmark_overloaded",], "recovery")
+        assert listen(daemon, [bytes(HOP_BYTES)])[-1]["time"] == 0.1
+
+        after = metrics(daemon)
+        assert after["earmark_update_delay_seconds_count",] == 8 * hops + 1
+        assert after["earmark_decision_seconds_count",] == 9
+        assert after["earmark_decisions_total", "none", "no-speech"] == 1
+        assert after["earmark_waiting_hops",] == after["earmark_waiting_events",] == 0
