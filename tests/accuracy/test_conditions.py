@@ -26,6 +26,7 @@ def chord(pitches, seconds):
 
 SOUNDS = {
     "hum": lambda: chord([50, 150, 250, 350, 450], 12),
+    "rectified hum": lambda: chord([100, 200, 300], 12),
     "noise": lambda: np.random.default_rng(0).normal(0, 0.1, 12 * RATE).astype(np.float32),
     "American ringback": lambda: np.concatenate([chord([440, 480], 2), silence(4)] * 3),
     "European ringback": lambda: np.concatenate([chord([425], 1), silence(4)] * 3),

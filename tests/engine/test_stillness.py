@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from earmark.engine.stillness import Stillness
 from earmark.events import Update
 from earmark.units import HOP_SAMPLES, RATE
 from earmark.voice.model import VoiceModel
@@ -13,24 +14,27 @@ def hiss(seconds, decibels):
     return np.random.default_rng(0).normal(0, 10 ** (decibels / 20), round(seconds * RATE)).astype(np.float32)
 
 
-@pytest.mark.parametrize(("decibels", "heard"), [(-200, 19), (-55, 19), (-30, 100)])
-def test_only_faint_hiss_goes_unheard_and_every_hop_has_its_update(classifier, monkeypatch, decibels, heard):
+@pytest.mark.parametrize(("decibels", "wobble", "heard"), [(-200, 0, 5), (-55, 0.1, 19), (-30, 0.1, 100)])
+def test_a_still_line_goes_unheard_and_every_hop_has_its_update(classifier, monkeypatch, decibels, wobble, heard):
     sizes, hear = [], VoiceModel.hear
     monkeypatch.setattr(VoiceModel, "hear", lambda self, x, states: (sizes.append(x.size), hear(self, x, states))[1])
-    events = list(classifier.stream_events([hiss(10, decibels)], rate=RATE))
+    line = hiss(10, decibels) * np.tile([1 - wobble, 1 + wobble], 50).repeat(HOP_SAMPLES)
+    events = list(classifier.stream_events([line], rate=RATE))
     assert sum(sizes) == heard * HOP_SAMPLES
     assert sum(isinstance(event, Update) for event in events) == 100
 
 
-@pytest.mark.parametrize("hum", [0, 0.006])
-def test_faint_speech_after_a_long_rest_is_heard_as_it_is_at_once(classifier, hum):
+@pytest.mark.parametrize(("voice", "noise", "hum"), [(-55, -70, 0), (-55, -70, 0.006), (-25, -25, 0)])
+def test_speech_that_is_faint_or_buried_is_heard_as_if_the_models_never_rested(
+    classifier, monkeypatch, voice, noise, hum
+):
     speech = synthetic_english(4)
-    speech = speech * (10 ** (-55 / 20) / speech.std())
+    line = hiss(14, noise) + hum * tone(50, 14) / tone(50, 1).max()
+    line[-len(speech) :] += speech * (10 ** (voice / 20) / speech.std())
 
-    def spoken(rest):
-        line = hiss(rest + 4, -70) + hum * tone(50, rest + 4) / tone(50, 1).max()
-        line[-len(speech) :] += speech
+    def spoken():
         return list(classifier.stream_events([line], rate=RATE))[-1].speech_seconds
 
-    assert spoken(1) > 2
-    assert spoken(20) == pytest.approx(spoken(1), abs=0.25)
+    resting = spoken()
+    monkeypatch.setattr(Stillness, "hear", lambda *_: False)
+    assert resting >= spoken() - 0.25 > 1.5

@@ -1,25 +1,33 @@
-"""Notices, from the level alone, that a quiet line has nothing for the models to hear."""
+"""Notices, from the level alone, that a line has nothing for the models to hear."""
 
 from collections import deque
 
 from earmark.units import Floats
 
-_STILL_HOPS = 20
+_DRONE_HOPS, _DRONE_RATIO = 6, 1.2
+"""No speech keeps within 0.8 dB for so long. Mains buzz does, and the voice model can take it for a low voice."""
+_HUSH_HOPS, _HUSH_RATIO = 20, 2.0
 _QUIET_POWER = 10 ** (-45 / 10)
-_STEADY_RATIO = 2.0
-"""Even the faintest speech varies by more than 3 dB in two seconds."""
 _SILENT_POWER = 1e-10
 
 
 class Stillness:
     def __init__(self) -> None:
-        self._powers: deque[float] = deque(maxlen=_STILL_HOPS)
+        self._levels: deque[tuple[float, float]] = deque(maxlen=_HUSH_HOPS)
+        """The power of the samples, in which a voice rises above hiss, and of their steps, in which it tops hum."""
 
     def hear(self, samples: Floats) -> bool:
-        """Whether this hop continues two seconds of faint, steady sound."""
-        if samples @ samples > _QUIET_POWER * len(samples):
-            self._powers.clear()
-            return False
-        steps = samples[1:] - samples[:-1]  # Hum and rumble would hide a voice's first sounds.
-        self._powers.append(float(steps @ steps) / len(steps) + _SILENT_POWER)
-        return len(self._powers) == _STILL_HOPS and max(self._powers) < _STEADY_RATIO * min(self._powers)
+        """Whether this hop continues a drone of any strength, or a faint sound that hardly varies."""
+        power = _power(samples)
+        self._levels.append((power, _power(samples[1:] - samples[:-1])))
+        return self._is_steady(_DRONE_HOPS, _DRONE_RATIO) or (
+            power < _QUIET_POWER and self._is_steady(_HUSH_HOPS, _HUSH_RATIO)
+        )
+
+    def _is_steady(self, hops: int, ratio: float) -> bool:
+        recent = list(self._levels)[-hops:]
+        return len(recent) == hops and all(max(level) < ratio * min(level) for level in zip(*recent, strict=True))
+
+
+def _power(samples: Floats) -> float:
+    return float(samples @ samples) / len(samples) + _SILENT_POWER
