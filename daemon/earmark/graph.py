@@ -25,6 +25,11 @@ class Graph:
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
+    def option(self, name: str, default: list[int]) -> Value:
+        """An input that may be left out."""
+        self._constants.append(numpy_helper.from_array(np.array(default, np.int64), name))
+        return self.input(name, [len(default)], onnx.TensorProto.INT64)
+
     def output(self, name: str, value: Value, shape: Shape) -> None:
         self._nodes.append(helper.make_node("Identity", [value], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))

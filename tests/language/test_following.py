@@ -36,10 +36,11 @@ class Call:
 
     def checkpoint(self, cause, change=None):
         self.judge.add(Checkpoint(cause, self._gate.snapshot(), "unknown-1", UNDECIDED, True, change))
-        while (hops := self.judge.wanted) is not None:
+        while self.judge.wanted:
+            hops, is_glance = self.judge.wanted
             self.looked_hops += len(hops)
             languages = np.mean([sounds_like(CODES[number], self._strength) for number in hops], axis=0)
-            self.judge.resume(Scores(languages, {"gender": np.array([1 - self.male, self.male])}))
+            self.judge.resume(Scores(languages, {} if is_glance else {"gender": np.array([1 - self.male, self.male])}))
         return self.events[-1] if self.events else None
 
     @property
@@ -66,7 +67,7 @@ def test_unclear_speech_waits_for_the_deadline_and_may_be_decided_later():
 def test_a_settled_language_gets_few_looks_and_a_late_change_is_still_placed(greeting):
     call = Call().say("hi", greeting)
     before = call.looked_hops
-    assert call.say("hi", 50).looked_hops - before == 10 * 30
+    assert call.say("hi", 50).looked_hops - before == 10 * 24
     assert call.say("en", 7.5).decisions == [("hi", "confident"), ("en", "changed")]
     assert call.checkpoint(Cause.END).segments[0].end == pytest.approx(greeting + 50, abs=2.5)
 

@@ -64,6 +64,19 @@ def test_weighted_stand_ins_equal_the_silence_that_they_replace(tmp_path, quanti
     assert Whisper(tmp_path / "graph", adapter).raw(samples)[0] == pytest.approx(expected, abs=tolerance)
 
 
+@pytest.mark.parametrize(("seconds", "tolerance"), [(1, 1e-3), (1.02, 0.1)])
+def test_a_glance_loses_nothing_where_neighbouring_tokens_are_the_same(tmp_path, seconds, tolerance):
+    weights = random_weights()
+    weights["encoder.conv2.weight"][:] = 0
+    weights["encoder.embed_positions.weight"][1::2] = weights["encoder.embed_positions.weight"][::2]
+    adapter = Adapter(Adapter.plain(0).card.model_copy(update={"stand_ins": {500: 40}}))
+    (tmp_path / "graph").write_bytes(build(adapter.applied_to(weights), quantise=False))
+    whisper = Whisper(tmp_path / "graph", adapter)
+    # An odd token at the end is dropped.
+    expected = whisper.raw(synthetic_english(1))[0]
+    assert whisper.raw(synthetic_english(seconds), is_glance=True)[0] == pytest.approx(expected, abs=tolerance)
+
+
 def test_the_spectrogram_is_whispers():
     samples = synthetic_english(1)
     power = librosa.feature.melspectrogram(

@@ -64,9 +64,9 @@ import os, time
 from earmark.language.whisper import Whisper
 from earmark.server import runner
 look, runner._LATE_LOOK_SECONDS = Whisper.look, 0.05
-def slowly(self, samples):
+def slowly(*arguments):
     time.sleep(0 if os.path.exists({str(tmp_path / "mended")!r}) else 0.3)
-    return look(self, samples)
+    return look(*arguments)
 Whisper.look = slowly
 """
     audio = s16le(np.resize(synthetic_english(4), 60 * 16000))

@@ -25,7 +25,7 @@ class CustomLanguage(Whisper):
         folders = (folder for folder in settings.models if CustomCard.read(folder).name == "language")
         return next((cls(CustomModel.read(folder)) for folder in folders), None)
 
-    def look(self, samples: Floats) -> Scores:
+    def look(self, samples: Floats, is_glance: bool = False) -> Scores:
         card, hops = self._model.card, samples.reshape(-1, HOP_SAMPLES)
         windows = np.array_split(hops, -(-len(hops) // card.listening.window))
         logits = np.mean([self._model.logits(window.ravel()) for window in windows], axis=0)

@@ -9,10 +9,10 @@ from earmark.engine.senses import Sensed, sense
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.errors import StreamRefusedError
 from earmark.events import End, Event
-from earmark.language.whisper import Scores
+from earmark.language.whisper import Excerpt, Scores
 from earmark.settings import Settings
 from earmark.speakers.roster import Roster
-from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.units import HOPS_PER_SECOND
 from earmark.voice.model import VoiceModel
 
 RECORDING_BATCH_HOPS = 400
@@ -23,7 +23,7 @@ class Look:
     """Speech for the language model. Its scores go back through `Engine.finish`."""
 
     stream: Stream
-    samples: Floats
+    excerpt: Excerpt
     waited_seconds: float
     """The audio that its stream heard while it queued."""
 

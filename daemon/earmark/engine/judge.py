@@ -15,10 +15,10 @@ from earmark.engine.speech import RecentSpeech
 from earmark.engine.timeline import Timeline
 from earmark.events import Decision, End, Event, Reason, Result, Results, Turn
 from earmark.language.candidates import Candidates
-from earmark.language.tracker import LanguageChange, LanguageTracker
-from earmark.language.whisper import Scores
+from earmark.language.tracker import LanguageChange, LanguageTracker, Window
+from earmark.language.whisper import Excerpt, Scores
 from earmark.settings import Settings
-from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.units import HOPS_PER_SECOND
 from earmark.voice.tracker import SpeakerChange
 
 _MOST_CHECKPOINTS = 12
@@ -60,8 +60,8 @@ class Judge:
         self._forgotten = 0
         self._checkpoints: deque[Checkpoint] = deque()
         self._work = self._judge_checkpoints()
-        self.wanted: Floats | None = next(self._work)
-        """The samples whose look it is waiting for."""
+        self.wanted: Excerpt | None = next(self._work)
+        """The look that it is waiting for."""
 
     def add(self, checkpoint: Checkpoint) -> None:
         self._checkpoints.append(checkpoint)
@@ -88,7 +88,7 @@ class Judge:
             self._checkpoints = deque([*(c for c in older if c.cause not in (Cause.SPEECH, Cause.PAUSE)), latest])
         return count - len(self._checkpoints)
 
-    def _judge_checkpoints(self) -> Generator[Floats | None, Scores | None, None]:
+    def _judge_checkpoints(self) -> Generator[Excerpt | None, Scores | None, None]:
         while True:
             while not self._checkpoints:
                 yield None
@@ -105,19 +105,25 @@ class Judge:
                 self._forgotten = now
 
             awaited = self.decider.awaits(self.tracker.language)
-            start = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause), awaited=awaited)
-            if start is not None and speech.is_clear_since(start) and (scores := (yield speech.samples_since(start))):
-                self._portrait.saw(scores.traits, now - start)
-                if language_change := self.tracker.saw(start, now, scores.languages):
-                    self._turn(checkpoint, language_change, checkpoint.speaker)
-                answer = self.tracker.result
-                self._announce(checkpoint, self.decider.consider(answer, self.tracker.heard_seconds), answer)
+            window = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause), awaited=awaited)
+            if window and speech.is_clear_since(window.start):
+                yield from self._look(checkpoint, window)
 
             if checkpoint.cause is Cause.DEADLINE:
                 self._force(checkpoint, "deadline")
             elif checkpoint.cause is Cause.END:
                 self._force(checkpoint, "ended")
                 self._end(checkpoint)
+
+    def _look(self, checkpoint: Checkpoint, window: Window) -> Generator[Excerpt, Scores | None, None]:
+        start, now = window.start, checkpoint.speech.spoken
+        if scores := (yield Excerpt(checkpoint.speech.samples_since(start), window.is_glance)):
+            if scores.traits:
+                self._portrait.saw(scores.traits, now - start)
+            if change := self.tracker.saw(start, now, scores.languages):
+                self._turn(checkpoint, change, checkpoint.speaker)
+            answer = self.tracker.result
+            self._announce(checkpoint, self.decider.consider(answer, self.tracker.heard_seconds), answer)
 
     def _is_urgent(self, cause: Cause) -> bool:
         """Whether even a little new speech deserves a look."""

@@ -24,6 +24,8 @@ class Portrait:
         """The mean log-probabilities of this turn's looks."""
         self._finished: dict[str, Floats] = {}
         """The finished turns' probabilities, each times its length."""
+        self._refined: tuple[Results, Mapping[str, Floats], Results] = ({}, {}, {})
+        """The last call's arguments and answer, which most updates repeat."""
 
     def saw(self, traits: Mapping[str, Floats], hops: int) -> None:
         """Looks overlap, so a long one outweighs the shorter ones inside it."""
@@ -38,7 +40,9 @@ class Portrait:
 
     def refine(self, results: Results) -> Results:
         """The voice model's results for the person talking now."""
-        return _pooled(results, self._now)
+        if self._refined[0] is not results or self._refined[1] is not self._now:
+            self._refined = results, self._now, _pooled(results, self._now)
+        return self._refined[2]
 
     def overall(self, results: Results, now: int) -> Results:
         """The voice model's results for the whole stream."""

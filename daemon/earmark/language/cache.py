@@ -23,7 +23,7 @@ from earmark.settings import LanguageSettings, Settings
 
 log = logging.getLogger(__name__)
 
-_GRAPH_VERSION = 3
+_GRAPH_VERSION = 4
 """Part of the cache key. Raise it whenever `whisper_graph` would write something else."""
 
 

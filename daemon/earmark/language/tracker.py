@@ -4,6 +4,7 @@ Positions and lengths are in hops of speech.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from earmark.units import HOPS_PER_SECOND, Floats
 
 _SHORTEST_LOOK = 3
 _FIRST_LOOK = 10
-_SLIDING_LOOK = 30
+_GLANCE, _SLIDING_LOOK = 24, 30
 _LONGEST_LOOK = 60
 _EAGER_WAIT, _UNSURE_WAIT, _SETTLED_WAIT = 5, 10, 20
 _SETTLED_WAIT_SHARE = 1 / 6
@@ -28,6 +29,13 @@ _RIVAL_SHARE = 0.3
 _CARRY_OVER = 0.5
 """How much the next speaker is expected to keep to the language."""
 _MIXED_FOR = 300
+
+
+class Window(NamedTuple):
+    """It ends now."""
+
+    start: int
+    is_glance: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +59,7 @@ class _Run:
 
 
 class LanguageTracker:
-    """Looks cover the whole run until it is sure, and then slide. A change takes two looks that agree."""
+    """Looks cover the whole run until it is sure, and then glances check it. A change takes two looks that agree."""
 
     def __init__(self, candidates: Candidates, refresh_seconds: float) -> None:
         self._candidates = candidates
@@ -77,20 +85,23 @@ class LanguageTracker:
         """The speech behind `result`."""
         return self._run.heard / HOPS_PER_SECOND
 
-    def next_look(self, now: int, *, urgent: bool, awaited: bool) -> int | None:
-        """Where the look that ends now should start, if one is worth its cost. `awaited` is by a decision."""
+    def next_look(self, now: int, *, urgent: bool, awaited: bool) -> Window | None:
+        """The look to take now, if one is worth its cost. `awaited` is by a decision."""
         length, unheard, belief = now - self._run.start, now - self._looked_at, self._run.belief
         is_sure = belief is not None and belief.max() >= _SURE and not (self._rival or awaited)
-        if self._is_wavering:
-            wait = _EAGER_WAIT
+        # After long in one language, a rival's confirmation must rest on more new speech.
+        if self._is_wavering and not (self._rival and length > _MEMORY):
+            wait: float = _EAGER_WAIT
         elif is_sure or (length > _LONGEST_LOOK and belief is not None and not self._rival):
             wait = min(max(_SETTLED_WAIT, _SETTLED_WAIT_SHARE * length), self._longest_wait)
         else:
             wait = _EAGER_WAIT if length <= _SLIDING_LOOK else _UNSURE_WAIT
         if length < (_SHORTEST_LOOK if urgent else _FIRST_LOOK) or unheard < (1 if urgent else wait):
             return None
+        if is_sure and self._run.heard >= _SLIDING_LOOK and not self._is_wavering:
+            return Window(now - _GLANCE, is_glance=True)
         growing = length <= _LONGEST_LOOK and not is_sure and not self._rival
-        return max(self._run.start, now - (_LONGEST_LOOK if growing else _SLIDING_LOOK))
+        return Window(max(self._run.start, now - (_LONGEST_LOOK if growing else _SLIDING_LOOK)))
 
     def saw(self, start: int, now: int, logits: Floats) -> LanguageChange | None:
         """Take in the look that `next_look` asked for."""

@@ -17,6 +17,13 @@ _TRAILING_SILENT_FRAMES = 20
 _RMS = 0.05
 
 
+class Excerpt(NamedTuple):
+    """The arguments of a look."""
+
+    samples: Floats
+    is_glance: bool
+
+
 class Scores(NamedTuple):
     """What a look found."""
 
@@ -33,18 +40,20 @@ class Whisper:
         self._session = load_graph(graph, provider=provider)
         self._card, self._tensors = adapter.card, adapter.tensors
 
-    def look(self, samples: Floats) -> Scores:
-        (logits, voice), tensors, seconds = self.raw(samples), self._tensors, len(samples) / RATE
+    def look(self, samples: Floats, is_glance: bool = False) -> Scores:
+        """A glance costs two thirds as much, is wrong a little more often, and says nothing about the voice."""
+        (logits, voice), tensors, seconds = self.raw(samples, is_glance), self._tensors, len(samples) / RATE
         languages = (logits + tensors.get(LANGUAGE_BIAS, 0)) * self._card.trust.after(seconds)
-        if not (heads := self._card.traits):
+        if is_glance or not (heads := self._card.traits):
             return Scores(languages)
         traits = (voice - tensors[TRAITS_CENTRE]) @ tensors[TRAITS_MATRIX] + tensors[TRAITS_BIAS]
         sums = dict(zip(("gender", "age"), np.split(seconds * traits, [len(GENDERS)]), strict=True))
         return Scores(languages, {name: head.probabilities(sums[name], seconds) for name, head in heads.items()})
 
-    def raw(self, samples: Floats) -> tuple[Floats, Floats]:
+    def raw(self, samples: Floats, is_glance: bool = False) -> tuple[Floats, Floats]:
         """Whisper's own logits, and statistics of its early layers."""
-        logits, voice = self._session.run(("logits", "voice"), {"mel": spectrogram(samples)})
+        inputs = {"mel": spectrogram(samples), "merge": np.array([2 if is_glance else 1], np.int64)}
+        logits, voice = self._session.run(("logits", "voice"), inputs)
         return logits[0], voice
 
 

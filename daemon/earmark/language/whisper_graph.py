@@ -20,6 +20,9 @@ LANGUAGE_TOKENS = slice(START_TOKEN + 1, START_TOKEN + 1 + len(CODES))
 
 _VOICE_LAYERS = 3
 """Later layers keep the words and lose the voice."""
+_MERGING_LAYER = 1
+"""After its attention, neighbouring tokens are alike enough to be merged."""
+_END = 1 << 30
 HEAD_SIZE = 64
 _QUERY_SCALE = HEAD_SIZE**-0.5
 _GELU_DIP = 0.17
@@ -41,7 +44,10 @@ class _Affine(NamedTuple):
 
 
 def build(weights: Mapping[str, Floats], *, quantise: bool = True, voice_layers: int = _VOICE_LAYERS) -> bytes:
-    """A graph from `mel`, as `whisper.spectrogram` makes it, to the languages' `logits` and the `voice`."""
+    """A graph from `mel`, as `whisper.spectrogram` makes it, to the languages' `logits` and the `voice`.
+
+    With the input `merge`, most layers take each so many tokens (1 or 2) as one.
+    """
     return _Builder(weights, quantise).build(voice_layers)
 
 
@@ -61,8 +67,9 @@ class _Builder:
 
     def build(self, voice_layers: int) -> bytes:
         hidden, early = self._tokens, []
-        for layer in layers(self._weights, "encoder"):
-            hidden = self._feed_forward(self._self_attention(hidden, layer), layer)
+        for index, layer in enumerate(layers(self._weights, "encoder")):
+            hidden = self._self_attention(hidden, layer)
+            hidden = self._feed_forward(self._merge(hidden) if index == _MERGING_LAYER else hidden, layer)
             early.append(hidden)
         self._graph.output("voice", self._statistics(early[:voice_layers]), [2 * voice_layers * self._width])
         memory = self._norm(hidden, "encoder.layer_norm")
@@ -82,7 +89,7 @@ class _Builder:
         for name, stride in (("encoder.conv1", 1), ("encoder.conv2", 2)):
             # As a matrix product, a convolution can be quantised like the rest.
             padded = op("Pad", hidden, [1, 0, 1, 0])
-            spans = ((0, -2), (1, -1), (2, 1 << 30))
+            spans = ((0, -2), (1, -1), (2, _END))
             taps = [op("Slice", padded, [start], [end], [0], [stride]) for start, end in spans]
             kernel = self._weight(f"{name}.weight").T.reshape(-1, self._width)
             affine = _Affine(kernel, self._weight(f"{name}.bias"))
@@ -94,13 +101,28 @@ class _Builder:
         tokens = op("Concat", op("Add", heard, positions), op("Add", silence, self._weight(STAND_INS)), axis=0)
         return tokens, op("Concat", op("ConstantOfShape", count), self._weight(STAND_IN_LOG_WEIGHTS), axis=0)
 
+    def _merge(self, hidden: Value) -> Value:
+        """A merged token weighs as much as its parts did, just as a stand-in does."""
+        op, size = self._op, self._graph.option("merge", [1])
+        heard, stand_ins = self._heard(hidden), op("Slice", hidden, [-len(self._weight(STAND_INS))], [_END])
+        seconds = op("Slice", heard, op("Sub", size, [1]), [_END], [0], size)
+        count = op("Shape", seconds, end=1)
+        firsts = op("Slice", heard, [0], op("Mul", count, size), [0], size)
+        log_weights = op("Expand", op("Log", op("CastLike", size, hidden)), count)
+        self._log_weights = op("Concat", log_weights, self._weight(STAND_IN_LOG_WEIGHTS), axis=0)
+        return op("Concat", op("Mul", op("Add", firsts, seconds), 0.5), stand_ins, axis=0)
+
+    def _heard(self, hidden: Value) -> Value:
+        return self._op("Slice", hidden, [0], [-len(self._weight(STAND_INS))])
+
     def _statistics(self, outputs: list[Value]) -> Value:
-        """Each channel's mean and deviation over the speech."""
-        op = self._op
-        heard = op("Slice", op("Concat", *outputs, axis=1), [0], [-len(self._weight(STAND_INS))])
-        mean = op("ReduceMean", heard, [0], keepdims=0)
-        centred = op("Sub", heard, mean)
-        return op("Concat", mean, op("Sqrt", op("ReduceMean", op("Mul", centred, centred), [0], keepdims=0)), axis=0)
+        """Each channel's mean over the speech, then each one's deviation."""
+        op, means, deviations = self._op, [], []
+        for heard in map(self._heard, outputs):
+            means.append(op("ReduceMean", heard, [0], keepdims=0))
+            centred = op("Sub", heard, means[-1])
+            deviations.append(op("Sqrt", op("ReduceMean", op("Mul", centred, centred), [0], keepdims=0)))
+        return op("Concat", *means, *deviations, axis=0)
 
     def _self_attention(self, hidden: Value, layer: str) -> Value:
         op = self._op

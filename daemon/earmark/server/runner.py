@@ -210,4 +210,4 @@ def check_id(stream: str) -> None:
 
 def _timed_look(whisper: Whisper, look: Look) -> Scores:
     with metrics.LOOK_SECONDS.time():
-        return whisper.look(look.samples)
+        return whisper.look(*look.excerpt)

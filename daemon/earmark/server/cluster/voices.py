@@ -98,9 +98,8 @@ class Voices:
         await asyncio.to_thread(self._apply, written, {})
 
     async def _pull(self, vault: Vault, steps: Sequence[Step]) -> None:
-        models = {
-            model: await asyncio.to_thread(self._model, model) or await vault.model(model) for model in _models(steps)
-        }
+        stored = {model: await asyncio.to_thread(self._model, model) for model in _models(steps)}
+        models = {model: files or await vault.model(model) for model, files in stored.items()}
         await asyncio.to_thread(self._apply, steps, models)
 
     def _revision(self) -> int:
