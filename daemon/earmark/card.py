@@ -37,5 +37,8 @@ class Card(BaseModel, frozen=True):
         except ValidationError as error:
             raise ModelError(f"{path}: {explain(error)}") from error
 
+    def text(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
     def write(self, folder: Path) -> None:
-        (folder / CARD_FILE).write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
+        (folder / CARD_FILE).write_text(self.text(), "utf-8")

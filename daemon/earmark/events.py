@@ -25,6 +25,11 @@ class Result(BaseModel):
 Results: TypeAlias = dict[str, Result | None]
 
 
+def custom_names(results: Results) -> list[str]:
+    """Of the results that the user's own models add."""
+    return [name for name in results if name not in ("language", "gender", "age", "speaker")]
+
+
 class Segment(BaseModel):
     """A stretch of one speaker in one language, in seconds from the start of the stream."""
 

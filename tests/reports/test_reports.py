@@ -34,7 +34,7 @@ SILENCE = End(time=2, speech_seconds=0, results=dict.fromkeys(CALL.results), seg
 def written(report, ends, *between):
     start = Start(source="file", metadata={}, candidates=[])
     texts = [report.add(party, event) for party, end in ends.items() for event in (start, *between, end)]
-    return report.begin() + "".join(texts) + report.finish()
+    return "".join(texts) + report.finish()
 
 
 def csv_rows(ends):
@@ -72,6 +72,14 @@ def test_in_csv_a_name_is_never_a_formula(name):
 
 def test_in_csv_a_name_is_one_cell():
     assert csv_rows({Party('ñ, "b"\r\n.wav'): SILENCE})[0]["file"] == 'ñ, "b"\r\n.wav'
+
+
+def test_a_users_model_is_in_each_report_even_without_speech():
+    heard = {"bird": Result(top="=wren", probs={"=wren": 0.8, "owl": 0.2})}
+    ends = {Party("a.wav"): SILENCE.model_copy(update={"results": SILENCE.results | heard})}
+    assert [(row["overall_bird"], row["overall_bird_probability"]) for row in csv_rows(ends)] == [("'=wren", "0.8")]
+    assert [line[:9] for line in written(TableReport(), ends).splitlines()] == ["BIRD     ", "=wren 80%"]
+    assert "=wren80%" in Page(written(REPORTS["html"](), ends)).text
 
 
 def test_rttm_has_ten_fields_and_a_name_for_each_person():

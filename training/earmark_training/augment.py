@@ -60,6 +60,22 @@ def augment(
     return samples * np.float32(10 ** (-rng.uniform(0, 30) / 20) if chosen("gain", 0.15) else 1)
 
 
+def afield(rng: Generator, samples: Floats, effects: Collection[Effect]) -> Floats:
+    """Another microphone in another place: outdoors, the steady background is often as loud as the sound."""
+    if "room" in effects:
+        samples = _recoloured(rng, samples)
+    if "noise" in effects and rng.random() < 0.7:
+        background = _recoloured(rng, coloured_noise(rng, len(samples)))
+        samples = samples + _at_level(background, rng.uniform(-15, 3)) * samples.std()
+    return samples
+
+
+def _recoloured(rng: Generator, samples: Floats) -> Floats:
+    spectrum = np.fft.rfft(samples)
+    decibels = np.interp(np.linspace(0, 1, len(spectrum)), np.linspace(0, 1, 6) ** 2, rng.normal(0, 7, 6))
+    return np.fft.irfft(spectrum * (10 ** (decibels / 20)).astype(np.float32), len(samples))
+
+
 def retime(rng: Generator, samples: Floats, effects: Collection[Effect], rate: int) -> Floats:
     """A random speed, pitch and start. The length changes."""
     if "speed" in effects and rng.random() < 0.4:
@@ -67,7 +83,7 @@ def retime(rng: Generator, samples: Floats, effects: Collection[Effect], rate: i
     if "pitch" in effects and rng.random() < 0.15:
         samples = _transposed(samples, int(rng.integers(94, 107)))
     if "shift" in effects:
-        samples = np.pad(samples, (rng.integers(rate // 4) if rng.random() < 0.7 else 0, rng.integers(rate // 8)))
+        samples = np.pad(samples, rng.integers([rate // 4 if rng.random() < 0.7 else 1, rate // 8]))
     return samples
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import uuid
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -61,7 +62,7 @@ def load_corpus(manifest: Path, work: Path | None, seed: int, threads: int) -> C
 def cached(path: Path, make: Callable[[], T]) -> T:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(".partial")
+        unfinished = path.with_suffix(f".{uuid.uuid4().hex}.partial")  # Another thread may be making the same.
         unfinished.write_bytes(pickle.dumps(make()))
         unfinished.replace(path)
     return pickle.loads(path.read_bytes())

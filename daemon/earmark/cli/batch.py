@@ -27,7 +27,6 @@ class Batch:
     def run(self, paths: Iterable[Path]) -> bool:
         """Goes on past a bad file. Returns whether there was none."""
         files = list(self._files(paths))
-        _write(self._report.begin())
         with tqdm(total=len(files), bar_format=_BAR, disable=None, leave=False, miniters=0, smoothing=0) as bar:
             for done, file in enumerate(files):
                 bar.set_description_str(f"file {done + 1} of {len(files)}")

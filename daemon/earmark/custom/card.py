@@ -31,7 +31,7 @@ def check_labels(name: str, labels: Collection[str]) -> None:
         choice = "those that `earmark languages` lists" if name == "language" else ", ".join(allowed)
         raise ValueError(
             f"a model named `{name}` replaces the built-in result, so its labels must be among {choice}; "
-            f"{strangers[0]!r} is not. Under another name, any labels will do"
+            f"{strangers[0]!r} is not. Leave it out with --classes, or choose another name"
         )
 
 
@@ -64,6 +64,13 @@ class CustomCard(Card, frozen=True):
     features: FeatureKind
     listening: Listening
     head: Head = Head()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_this_kind(cls, fields: object) -> object:
+        if isinstance(fields, dict) and fields.get("kind", "custom") != "custom":
+            raise ValueError("this model was not made by `earmark train`")
+        return fields
 
     @model_validator(mode="after")
     def _can_replace(self) -> Self:

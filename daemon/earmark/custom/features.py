@@ -13,14 +13,14 @@ from earmark.features import pitch
 from earmark.language.whisper import spectrogram
 from earmark.units import HOP_FRAMES, HOPS_PER_SECOND, Floats
 
-FeatureKind: TypeAlias = Literal["wave", "frames", "moments", "statistics", "mel", "picture", "whisper"]
+FeatureKind: TypeAlias = Literal["wave", "frames", "moments", "statistics", "mel", "pictures", "whisper"]
 
 MFCC_BANDS, MFCCS, MEL_BANDS, PICTURE_BANDS = 48, 24, 64, 128
 FRAME_RANGE_DB, WINDOW_RANGE_DB = 65, 80
 """Bands further below the peak are raised to this floor, which hides codecs and resamplers."""
 PITCH_FRAMES = 5
 MIDDLE_PITCH_HZ = 160
-_ROLL_OFF = 0.85
+_ROLL_OFF, _BACKGROUND = 0.85, 0.3
 
 
 def wave(samples: Floats, rate: int) -> Floats:
@@ -60,13 +60,20 @@ def mel(samples: Floats, rate: int, bands: int = MEL_BANDS) -> Floats:
     return np.maximum(1 + (decibels - decibels.max()) / WINDOW_RANGE_DB, 0)
 
 
+def pictures(samples: Floats, rate: int) -> Floats:
+    """`[2, bands, frames]`: a fine mel spectrogram, and what stands out from each band's steady background."""
+    picture = mel(samples, rate, PICTURE_BANDS).T
+    foreground = 2 * np.maximum(picture - np.quantile(picture, _BACKGROUND, axis=1, keepdims=True), 0)
+    return np.array([picture, foreground], np.float32)
+
+
 FEATURES: dict[FeatureKind, Callable[[Floats, int], Floats]] = {
     "wave": wave,
     "frames": frames,
     "moments": moments,
     "statistics": statistics,
     "mel": mel,
-    "picture": lambda samples, rate: mel(samples, rate, PICTURE_BANDS),
+    "pictures": pictures,
     # Whisper knows one rate, so it hears a higher one slowed down, with nothing cut off.
     "whisper": lambda samples, _: spectrogram(samples),
 }

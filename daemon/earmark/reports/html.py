@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from earmark import wording
 from earmark.classifier import Party
-from earmark.events import End, Event, Start, Status, Update
+from earmark.events import End, Event, Start, Status, Update, custom_names
 from earmark.reports.report import Report
 
 _MOST_POINTS = 600
@@ -86,6 +86,7 @@ class HtmlReport(Report):
         segments = [segment for analysis in self._analyses for segment in analysis.end.segments]
         return environment.get_template("report.html").render(
             analyses=self._analyses,
+            custom=custom_names(self._analyses[0].end.results) if self._analyses else [],
             failures=self._failures,
             languages=list(dict.fromkeys(segment.language for segment in segments if segment.language)),
             speakers=list(dict.fromkeys(segment.speaker for segment in segments)),

@@ -12,9 +12,6 @@ class Report:
     media_type: ClassVar[str] = "text/plain"
     suffix: ClassVar[str] = ".txt"
 
-    def begin(self) -> str:
-        return ""
-
     def add(self, party: Party, event: Event) -> str:
         return self.conclude(party, event) if isinstance(event, End) else ""
 

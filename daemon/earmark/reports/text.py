@@ -4,10 +4,11 @@ import csv
 import io
 import json
 import re
+from collections.abc import Sequence
 from pathlib import PurePath
 
 from earmark.classifier import Party
-from earmark.events import End, Event
+from earmark.events import End, Event, custom_names
 from earmark.reports.report import Report
 
 _OVERALL = ("language", "gender", "age")
@@ -33,15 +34,25 @@ class CsvReport(Report):
 
     media_type, suffix = "text/csv", ".csv"
 
-    def begin(self) -> str:
-        overall = (f"overall_{name}{tail}" for name in _OVERALL for tail in ("", "_probability"))
-        return _csv_line("file", "channel", "start", "end", "speaker", "language", *overall)
+    def __init__(self) -> None:
+        self._has_header = False
 
     def conclude(self, party: Party, end: End) -> str:
-        answers = [(r.top, r.probs[r.top]) if (r := end.results[name]) else ("", "") for name in _OVERALL]
+        names = [*_OVERALL, *custom_names(end.results)]
+        answers = [(r.top, r.probs[r.top]) if (r := end.results[name]) else ("", "") for name in names]
         overall = [cell for answer in answers for cell in answer]
         segments: list[tuple[object, ...]] = [(s.start, s.end, s.speaker, s.language) for s in end.segments]
-        return "".join(_csv_line(*party, *segment, *overall) for segment in segments or [("",) * 4])
+        rows = (csv_line(*party, *segment, *overall) for segment in segments or [("",) * 4])
+        return self._header(names) + "".join(rows)
+
+    def finish(self) -> str:
+        return self._header(_OVERALL)
+
+    def _header(self, names: Sequence[str]) -> str:
+        """Once. It waits for the first results, which name the user's models."""
+        overall = (f"overall_{name}{tail}" for name in names for tail in ("", "_probability"))
+        had_one, self._has_header = self._has_header, True
+        return "" if had_one else csv_line("file", "channel", "start", "end", "speaker", "language", *overall)
 
 
 class RttmReport(Report):
@@ -64,7 +75,7 @@ def _json_line(party: Party, event: Event) -> str:
     return json.dumps(event.model_dump(mode="json") | origin) + "\n"
 
 
-def _csv_line(*cells: object) -> str:
+def csv_line(*cells: object) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
     line = io.StringIO()
     csv.writer(line).writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)

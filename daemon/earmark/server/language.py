@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import Future
 
+from earmark.custom.language import CustomLanguage
 from earmark.errors import ModelError
 from earmark.language.cache import load_whisper
 from earmark.language.whisper import Whisper
@@ -19,13 +20,16 @@ async def load_language_model(settings: Settings, runner: Runner, health: Health
     wait = _FIRST_RETRY_SECONDS
     while True:
         try:
-            runner.use_whisper(await _load_in_background(settings, health, quietly=wait > _FIRST_RETRY_SECONDS))
+            runner.use_whisper(
+                model := await _load_in_background(settings, health, quietly=wait > _FIRST_RETRY_SECONDS)
+            )
         except ModelError as error:
             health.set("language", Condition(state="failed", message=f"no language results: {error}"))
             await asyncio.sleep(wait)
             wait = min(2 * wait, _LAST_RETRY_SECONDS)
         else:
-            health.set("language", Condition(state="ok", message=f"language model: {settings.language.model}"))
+            name = "your own" if isinstance(model, CustomLanguage) else settings.language.model
+            health.set("language", Condition(state="ok", message=f"language model: {name}"))
             return
 
 

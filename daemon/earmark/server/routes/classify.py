@@ -52,7 +52,6 @@ async def classify(request: Request, analyst: Admitted) -> Response:
 def _write(report: Report, upload: io.BytesIO, query: _Query, analyst: Analyst) -> Generator[str, None, None]:
     with upload, Recording(upload, query.name) as recording:
         parties = recording.channels if query.split_channels else 1
-        yield report.begin()
         for party, event in analyst.classifier.recording_events(
             recording, languages=query.languages, split_channels=query.split_channels
         ):

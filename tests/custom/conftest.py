@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+from earmark_training.custom.workshop import Workshop
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    """Commands run in this process, and must meet neither the developer's settings nor their cache."""
+    for name in [name for name in os.environ if name.startswith("EARMARK_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("EARMARK_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "config.toml").touch()
+
+
+@pytest.fixture
+def workshop(tmp_path):
+    return Workshop(tmp_path / "cache", 1)

@@ -1,0 +1,155 @@
+"""`earmark train`, `explore` and `export`, and the models that come of them."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from earmark import EarmarkError
+from earmark.custom.card import CustomCard
+from earmark.custom.model import CustomModel
+from earmark.manifest import read_manifest
+from earmark_training.custom.families import networks
+from tests.custom.support import FORMAT_1, WHISTLES, earmark, hear, save, whistle, whistles
+from tests.support.daemon import patched, run
+from tests.support.needs import CORPUS
+
+MARKUP = "=<img src=x> $a_$ اردو"
+
+
+def train(out, *options, data="data"):
+    earmark("train", data, "--name", "whistle", "--out", out, "--threads", 1, *options)
+    return CustomCard.read(Path(out))
+
+
+def test_from_folders_to_a_model_that_classifies(tmp_path, capsys, classifier):
+    whistles(tmp_path / "data", classes={MARKUP: 700, "high": 9000, "higher": 10_800})
+    card = train("model", "--model", "knn,svm,forest")
+    assert (card.listening.rate, card.listening.is_for_speech, card.measured["test_accuracy"]) == (24_000, False, 1)
+    assert "will hear any sound" in capsys.readouterr().out
+    page = Path("model/report.html").read_text()
+    assert "No groups were given" in page
+    assert "<img" not in page
+    assert "&lt;img src=x&gt; $a_$ اردو</text>" in page
+    assert {row["label"] for row in csv.DictReader(Path("model/split.csv").read_text().splitlines())} == {
+        f"'{MARKUP}",
+        "high",
+        "higher",
+    }
+
+    save(tmp_path / "new.flac", whistle(10_800, 99, rate=48_000), 48_000)
+    status, table, _ = run("classify", "new.flac", "--model", "model", cwd=tmp_path)
+    assert (status, [line.split()[0] for line in table.splitlines()]) == (0, ["WHISTLE", "higher"])
+
+    with pytest.raises(EarmarkError, match="already holds a model"):
+        train("model", "--model", "svm")
+    Path("model/notes.txt").write_text("mine")
+    assert train("model", "--model", "knn", "--overwrite").family == "knn"
+    assert Path("model/notes.txt").read_text() == "mine"
+
+
+def test_the_test_part_changes_nothing_but_its_figure(tmp_path):
+    whistles(tmp_path / "data", 5)
+    for label, hertz in WHISTLES.items():
+        save(tmp_path / "fair" / label / "a.wav", whistle(hertz, 99))
+        save(tmp_path / "false" / label / "a.wav", whistle(700, hertz, 4, 8000) / 10, 8000)
+    fair, false = (train(f"{test}-model", "--model", "svm,knn", "--test", test) for test in ("fair", "false"))
+    assert (fair.measured["test_accuracy"], false.measured["test_accuracy"]) == (1, 0.3333)
+    assert fair.model_dump(exclude={"measured"}) == false.model_dump(exclude={"measured"})
+    assert Path("fair-model/model.onnx").read_bytes() == Path("false-model/model.onnx").read_bytes()
+
+
+def test_a_random_split_is_shown_to_flatter(tmp_path, capsys):
+    """The labels mean nothing, but each speaker has one label and one pitch."""
+    for speaker, hertz in enumerate(np.geomspace(300, 7000, 30).astype(int).tolist()):
+        save(tmp_path / "data" / "ab"[speaker % 2] / f"{speaker}" / "long.wav", whistle(hertz, 0, 2.8))
+    train("model", "--model", "knn", "--augment", "none", "--window", 0.4)
+    grouped, random = map(float, re.search(r"windows (.+)%, where .* (.+)%", capsys.readouterr().out).groups())
+    assert random > grouped + 25
+
+
+def test_a_network_resumes_where_it_was_interrupted_and_goes_to_tflite(tmp_path, monkeypatch, capsys):
+    whistles(tmp_path / "data", 6)
+    options, batches, padded = ("--model", "mlp", "--steps", 40, "--augment", "gain"), [], networks._padded
+
+    def counted(examples, rows):
+        batches.append(len(examples))
+        if len(batches) == 11:
+            raise KeyboardInterrupt
+        return padded(examples, rows)
+
+    monkeypatch.setattr(networks, "_padded", counted)
+    steps, remaining = [], networks.Fitting.remaining_steps
+    monkeypatch.setattr(networks.Fitting, "remaining_steps", lambda f, seed: steps.append(f.done) or remaining(f, seed))
+    with pytest.raises(SystemExit, match="130"):
+        train("model", *options)
+    assert "again to resume" in capsys.readouterr().err
+    assert not Path("model").exists()
+    assert train("model", *options).measured["test_accuracy"] == 1
+    assert steps[:2] == [0, 6]
+
+    earmark("export", "model", "--format", "tflite")
+    assert Path("model/model.tflite").read_bytes()[4:8] == b"TFL3"
+    assert json.loads(Path("model/recipe.json").read_text())["labels"] == ["high", "higher", "low"]
+    with pytest.raises(EarmarkError, match="only these go to TFLite"):
+        earmark("export", FORMAT_1)
+
+
+@pytest.mark.parametrize(
+    ("family", "collection", "classes", "most"),
+    [("whisper", "digits", "1,5,9", 12), ("resnet", "esc10", "rain,rooster", 5)],
+)
+def test_a_pretrained_encoder_learns_real_recordings(corpus, family, collection, classes, most):
+    clips = [clip for clip in read_manifest(CORPUS / "manifest.csv") if clip.set == collection]
+    Path("list.csv").write_text("path,label,split\n" + "".join(f"{c.path},{c.label},{c.split}\n" for c in clips))
+    card = train("model", "--model", family, "--classes", classes, "--most", most, "--copies", 0, data="list.csv")
+    assert card.measured["test_accuracy"] >= 0.9
+    assert card.listening.is_for_speech == (collection == "digits")
+    assert family in card.credits[0].lower()
+    assert hear(CustomModel.read(Path("model")), [np.zeros(16000)], 16000)[-1].results["whistle"] is None
+
+
+def test_exploring_with_labels_and_without(tmp_path):
+    whistles(tmp_path / "data", classes={"low": 700, "high": 9000})
+    earmark("explore", "data")
+    page = Path("exploration.html").read_text()
+    assert re.search(r'class="chosen">0\.\d\d<td class="chosen">100\.0%', page)
+    assert "gets 100.0% of them right" in page
+    with pytest.raises(EarmarkError, match=r"already holds exploration\.html"):
+        earmark("explore", "data")
+
+    for path in Path("data").glob("*/*.wav"):
+        path.rename(f"data/{path.parent.name}-{path.name}")
+    earmark("explore", "data", "--out", "plain.html")
+    clusters = Path("plain.html").read_text().split("<summary>Cluster")[1:]
+    members = [set(re.findall(r"<tr><td class=.path.>data/(\w+)-", cluster)) for cluster in clusters]
+    assert sorted(map(sorted, members)) == [["high"], ["low"]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--name speaker", "choose another name"),
+        ("--name gender", "labels must be among female, male"),
+        ("--name x --model svn", "there is no svn; choose from auto, knn"),
+        ("--name x --augment echo", "there is no echo"),
+        ("--name x --classes low", "at least two classes"),
+        ("--name x --classes low,lower", "nothing is labelled lower"),
+        ("--name x --kind speech", "no speech was found in high, higher.*--kind sound"),
+        ("--name x --model resnet --resnet data", "is not the weights of a ResNet-18"),
+    ],
+)
+def test_faults_are_named_and_nothing_is_written(tmp_path, options, message):
+    whistles(tmp_path / "data", 3)
+    with pytest.raises(EarmarkError, match=message):
+        earmark("train", "data", "--out", "model", *options.split())
+    assert not Path("model").exists()
+
+
+def test_without_the_extra_the_command_says_how_to_get_it(tmp_path):
+    command = patched("import sys; sys.modules['scipy'] = None")
+    status, _, errors = run("train", ".", "--name", "x", "--out", "x", cwd=tmp_path, command=command)
+    assert (status, "needs the `train` extra" in errors) == (1, True)

@@ -1,0 +1,131 @@
+"""A user's model in the engine."""
+
+import itertools
+import json
+import shutil
+import weakref
+
+import numpy as np
+import pytest
+
+from earmark import Classifier, Settings
+from earmark.custom.card import Listening
+from earmark.custom.cutter import windows
+from earmark.custom.features import FEATURES
+from earmark.custom.model import CustomModel, load_models
+from earmark.errors import ModelError, SettingsError
+from earmark.speakers.enrolment import catch_up
+from tests.custom.support import FORMAT_1, constant_model, hear, in_memory, open_stream, tops, whistle, write_model
+from tests.support.events import assert_same
+from tests.support.sounds import cut_at_random, synthetic_english
+
+FORMAT_1_FEATURES = {
+    "wave": ((5, 2400), 8.95),
+    "frames": ((50, 51), -880.62),
+    "moments": ((1, 102), -441.06),
+    "statistics": ((1, 128), -441.89),
+    "mel": ((50, 64), 5.67),
+    "pictures": ((2, 128, 50), 14.69),
+    "whisper": ((97, 80), 3.20),
+}
+"""Each kind's shape, and its projection on one direction."""
+
+
+def runs(values):
+    return [value for value, _ in itertools.groupby(values)]
+
+
+def three_whistles(rate):
+    gap = np.zeros(3 * rate, np.float32)
+    first, second, third = (whistle(hertz, 99, rate=rate) for hertz in (9000, 10_800, 700))
+    return np.concatenate([gap[:rate], first, gap[:rate], second, gap, third])
+
+
+@pytest.mark.parametrize("rate", [22_050, 48_000])
+def test_a_first_release_model_follows_each_sound_and_takes_silence_for_none(rate):
+    events = hear(CustomModel.read(FORMAT_1), [three_whistles(rate)], rate)
+    assert runs(tops(events, "whistle")) == [None, "high", "higher", None, "low"]
+
+
+def test_a_telephone_rate_will_do_and_silence_alone_has_no_result():
+    model = CustomModel.read(FORMAT_1)
+    assert hear(model, [whistle(700, 99, rate=8000)], 8000)[-1].results["whistle"].top == "low"
+    assert hear(model, [np.full(8000, 0.2)], 8000)[-1].results["whistle"] is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chunking_changes_no_event(seed):
+    model, samples = CustomModel.read(FORMAT_1), three_whistles(44_100)
+    assert_same(hear(model, cut_at_random(samples, seed), 44_100), hear(model, [samples], 44_100))
+
+
+@pytest.mark.parametrize("kind", FEATURES)
+def test_the_features_of_format_1_never_change(kind):
+    features = FEATURES[kind](whistle(700, 0, 0.5) + whistle(9000, 0, 0.5), 24_000)
+    direction = np.cos(np.arange(features.size) ** 2.0)
+    shape, projection = FORMAT_1_FEATURES[kind]
+    assert (features.shape, features.ravel() @ direction) == (shape, pytest.approx(projection, abs=0.05))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_windows_hold_every_active_hop_once_and_little_else(seed):
+    rng = np.random.default_rng(seed)
+    active = np.repeat(rng.random(40) < 0.5, rng.integers(1, 9, 40))
+    listening = Listening(window=rng.integers(1, 31), pause=rng.integers(2, 11))
+    found = windows(active, listening)
+    kept = [hop for window in found for hop in window]
+    assert kept == sorted(set(kept))
+    assert set(kept) >= set(np.flatnonzero(active))
+    assert all(active[max(0, hop - 1) : hop + 3].any() for hop in kept)
+    assert all(len(window) <= listening.window and active[window].any() for window in found)
+
+
+def test_a_model_for_speech_ignores_other_sound_forgets_and_keeps_no_audio():
+    engine, stream = open_stream(in_memory(*constant_model("mood", calm=0, angry=3)), 16000)
+    hops = []
+    stream.taps.append(lambda _, samples: hops.append(weakref.ref(samples)))
+    stream.feed(np.concatenate([whistle(700, 0, rate=16000), synthetic_english(2)]))
+    heard = tops(catch_up(engine), "mood")
+    assert (heard[:10], heard[-1]) == ([None] * 10, "angry")
+    stream.forget()
+    stream.feed(np.zeros(8000))
+    assert tops(catch_up(engine), "mood") == [None] * 5
+    stream.close()
+    assert catch_up(engine)[-1].results["mood"].top == "angry"
+    assert not any(hop() is not None for hop in hops)
+
+
+def test_models_replace_the_built_in_results_and_choose_the_route(tmp_path):
+    thoughts = {"language": {"de": 0, "ko": 8}, "age": {"child": 0, "sixties+": 8}, "mood": {"calm": 0, "angry": 8}}
+    settings = Settings(
+        models=[write_model(tmp_path / name, *constant_model(name, **logits)) for name, logits in thoughts.items()],
+        routes=[{"name": "calming", "language": "ko", "age": "sixties+", "models": {"mood": "angry"}}],
+        language={"model": str(tmp_path / "no-whisper-here")},
+        data_dir=tmp_path,
+    )
+    events = list(Classifier(settings).stream_events([synthetic_english(3)], rate=16000, languages="en,de,ko"))
+    assert [(e.language, e.reason, e.route) for e in events if e.type == "decision"] == [("ko", "confident", "calming")]
+    end = events[-1]
+    assert [segment.language for segment in end.segments] == ["ko"]
+    assert (len(end.results["age"].probs), end.results["age"].probs["sixties+"]) == (7, 0.9997)
+    assert end.results["gender"].top == "female"
+
+
+def test_unusable_folders_and_routes_are_named(tmp_path):
+    def changed(**fields):
+        folder = shutil.copytree(FORMAT_1, tmp_path / "-".join(fields))
+        (folder / "card.json").write_text(json.dumps(json.loads((FORMAT_1 / "card.json").read_text()) | fields))
+        return folder
+
+    for models, message in [
+        ([changed(format=2, features="new")], "has model format 2, and this release reads 1; upgrade"),
+        ([changed(features="mel")], "does not belong with the card"),
+        ([changed(name="gender")], "labels must be among female, male"),
+        ([FORMAT_1, FORMAT_1], "are both named `whistle`"),
+        ([Settings().voice_model], "was not made by `earmark train`"),
+        ([tmp_path / "nowhere"], "No such file"),
+    ]:
+        with pytest.raises(ModelError, match=message):
+            load_models(Settings(models=models))
+    with pytest.raises(SettingsError, match="`whistle` has no label 'Low'"):
+        load_models(Settings(models=[FORMAT_1], routes=[{"name": "r", "models": {"whistle": "Low"}}]))

@@ -1,0 +1,1 @@
+"""`earmark train`, `explore` and `export`: from a user's recordings to a model folder."""

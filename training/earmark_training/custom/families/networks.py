@@ -1,0 +1,93 @@
+"""Fits a Keras network on balanced batches, until the watched examples stop gaining."""
+
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from earmark.units import Floats
+from earmark_training.custom.examples import Examples
+from earmark_training.custom.families.architectures import build, window_logits
+from earmark_training.custom.families.lesson import Fitted, Lesson, Progress
+from earmark_training.custom.families.network_graph import export
+from earmark_training.custom.workshop import progress
+from earmark_training.fitting import Fitting
+
+_BATCH_SIZE = 32
+_CHECKS, _PATIENCE = 20, 6
+_SMOOTHING = 0.05
+
+
+def fit(family: str, lesson: Lesson) -> Fitted:
+    keras.utils.set_random_seed(lesson.seed)
+    taught, watched = lesson.taught, lesson.watched
+    network = build(family, *lesson.scaling(), lesson.classes)
+    rows = max(len(features) for examples in (taught, watched or taught) for features in examples.features)
+
+    def losses(features: tf.Tensor, mask: tf.Tensor, labels: tf.Tensor, *, training: bool = False) -> tf.Tensor:
+        logits = window_logits(network, features, mask, training=training)
+        truth = tf.one_hot(labels, lesson.classes)
+        return keras.losses.categorical_crossentropy(truth, logits, from_logits=True, label_smoothing=_SMOOTHING)
+
+    def loss(*batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return (tf.reduce_mean(losses(*batch, training=True)),) * 2
+
+    def watched_loss(examples: Examples) -> float:
+        order = np.resize(np.arange(len(examples)), (-(-len(examples) // _BATCH_SIZE), _BATCH_SIZE))
+        each = np.concatenate([measure(*_padded(examples[batch], rows)) for batch in order])
+        return float(examples.weights @ each[: len(examples)])
+
+    record, measure = _Record(network), tf.function(losses, autograph=False)
+    fitting = Fitting(loss, network.trainable_variables, lesson.steps, lesson.checkpoints, model=network, record=record)
+    last, recent = lesson.stop_at or lesson.steps, []
+    for step, rng in progress(fitting.remaining_steps(lesson.seed), lesson.title, last, fitting.done):
+        if step > last or record.has_stalled:
+            break
+        recent.append(fitting.learn(*_padded(taught[rng.choice(len(taught), _BATCH_SIZE, p=taught.weights)], rows)))
+        if step % -(-lesson.steps // _CHECKS) == 0 or step == last:
+            if watched:
+                record.note(Progress(step, float(np.mean(recent)), watched_loss(watched)), network)
+            fitting.save()
+            recent.clear()
+    if watched:
+        network.set_weights([weights.numpy() for weights in record.best_weights])
+    return Fitted(export(network), record.history, _as_file(network))
+
+
+class _Record(tf.Module):  # type: ignore[misc]
+    """What early stopping remembers, in variables so that a checkpoint holds it."""
+
+    def __init__(self, network: keras.Model) -> None:
+        self.best_weights = [tf.Variable(weights) for weights in network.get_weights()]
+        self._points = tf.Variable(np.zeros((_CHECKS + 1, 3)))
+
+    @property
+    def history(self) -> tuple[Progress, ...]:
+        return tuple(Progress(int(step), *losses) for step, *losses in self._points.numpy().tolist() if step)
+
+    @property
+    def has_stalled(self) -> bool:
+        losses = [point.watched_loss for point in self.history]
+        return len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) > min(losses)
+
+    def note(self, point: Progress, network: keras.Model) -> None:
+        if all(point.watched_loss < earlier.watched_loss for earlier in self.history):
+            for best, weights in zip(self.best_weights, network.get_weights(), strict=True):
+                best.assign(weights)
+        self._points[len(self.history)].assign(point)
+
+
+def _padded(examples: Examples, rows: int) -> tuple[Floats, Floats, np.ndarray]:
+    features = np.zeros((len(examples), rows, examples.features[0].shape[1]), np.float32)
+    mask = np.zeros(features.shape[:2], np.float32)
+    for number, own in enumerate(examples.features):
+        features[number, : len(own)], mask[number, : len(own)] = own, 1
+    return features, mask, examples.labels
+
+
+def _as_file(network: keras.Model) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        network.save(path := Path(folder, "network.keras"))
+        return path.read_bytes()

@@ -1,0 +1,63 @@
+"""Works out from the recordings how a model should listen: to speech or to any sound, and for how long."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from earmark.custom.card import Listening
+from earmark.custom.cutter import HOPS_AFTER, HOPS_BEFORE
+from earmark.units import HOPS_PER_SECOND, RATE
+from earmark_training.custom.takes import SILENT_DB, Take
+
+_RATES = (RATE, 24_000, 32_000, 48_000)
+_LOUD_RANGE_DB = 25
+_SPEECH_SHARE = 0.4
+_ROOM_DB, _HEADROOM_DB = -45, 15
+_WORD_HOPS = 12
+"""Recordings with no more sound than this are words or events, and each one heard live gets its own answer."""
+
+
+class Wishes(NamedTuple):
+    """What is not None overrides the recordings."""
+
+    kind: Literal["speech", "sound"] | None = None
+    rate: int | None = None
+    window_seconds: float | None = None
+
+
+def choose_listening(takes: Sequence[Take], wishes: Wishes) -> Listening:
+    kind, rate, seconds = wishes
+    if kind == "speech" or (kind is None and rate in (None, RATE) and _are_speech(takes)):
+        listening = Listening()
+    else:
+        quiet_peak = np.percentile([take.levels.max() for take in takes], 2)
+        floor = round(float(np.clip(quiet_peak - _HEADROOM_DB, SILENT_DB, _ROOM_DB)))
+        listening = Listening(silence_db=floor, rate=rate or _rate(takes))
+    longest = int(np.percentile([take.activity(listening).sum() for take in takes], 95))
+    if longest <= _WORD_HOPS:
+        window = longest + HOPS_BEFORE + HOPS_AFTER + 1
+        listening = listening.model_copy(update={"window": window, "pause": 3, "memory": 5})
+    return listening.model_copy(update={"window": round(seconds * HOPS_PER_SECOND)}) if seconds else listening
+
+
+def describe(listening: Listening) -> str:
+    windows = f"at {listening.rate / 1000:g} kHz, in windows of up to {listening.window / HOPS_PER_SECOND:g} s"
+    if listening.is_for_speech:
+        return f"speech only, {windows}"
+    return f"any sound above {listening.silence_db:g} dBFS, {windows}"
+
+
+def _are_speech(takes: Sequence[Take]) -> bool:
+    """Every class must be: a speech gate would leave nothing of the others."""
+    shares = defaultdict(list)
+    for take in takes:
+        shares[take.label].append(take.speech[take.levels > take.levels.max() - _LOUD_RANGE_DB].mean())
+    return all(np.median(own) >= _SPEECH_SHARE for own in shares.values())
+
+
+def _rate(takes: Sequence[Take]) -> int:
+    """By what the recordings hold, and not by their headers: Opus always says 48 kHz."""
+    top = np.median([take.survey.top_hertz for take in takes])
+    return next((rate for rate in _RATES if top <= rate / 2), _RATES[-1])

@@ -1,0 +1,65 @@
+"""Pages of one file, with no script and nothing to fetch. Their plots are SVG, so the browser draws every alphabet."""
+
+import io
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec
+
+import matplotlib as mpl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from earmark import wording
+
+Arguments = ParamSpec("Arguments")
+
+# Okabe and Ito's hues, which colour-blind readers can tell apart, and three more.
+HUES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c8c00", "#555555", "#8b4513")
+_LONGEST_LEGEND = 22
+_MOST_LEGENDS = 12
+
+
+def render(template: str, **values: object) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["percent"] = lambda share: f"{share:.1%}"
+    return environment.get_template(template).render(values, words=wording)
+
+
+def plot(
+    width: float, height: float
+) -> Callable[[Callable[Concatenate[Axes, Arguments], None]], Callable[Arguments, Markup]]:
+    """Turns a function that draws on axes into one that gives an `<svg>`."""
+
+    def decorate(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, Markup]:
+        @wraps(draw)
+        def svg(*arguments: Arguments.args, **options: Arguments.kwargs) -> Markup:
+            with mpl.rc_context(), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+                mpl.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "earmark", "text.parse_math": False})
+                mpl.rcParams.update({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False})
+                figure, text = Figure((width, height), layout="constrained"), io.StringIO()
+                axes = figure.add_subplot()
+                axes.set_prop_cycle(color=HUES)
+                draw(axes, *arguments, **options)
+                figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+            return Markup(text.getvalue()[text.getvalue().index("<svg") :])
+
+        return svg
+
+    return decorate
+
+
+def legend(axes: Axes, names: list[str]) -> None:
+    """Beside the axes, for their lines in order."""
+    if len(names) <= _MOST_LEGENDS:
+        short = [name if len(name) <= _LONGEST_LEGEND else name[: _LONGEST_LEGEND - 1] + "…" for name in names]
+        axes.legend(axes.lines, map(wording.printable, short), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -1,0 +1,102 @@
+"""From a graph's logits to calibrated answers, and from answers to figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+from sklearn.metrics import f1_score
+
+from earmark.custom.model import Network
+from earmark.evaluation.statistics import balanced
+from earmark.probability import Head, Trust
+from earmark.units import HOPS_PER_SECOND, Floats
+from earmark_training.custom.examples import Examples, Numbers
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A row for each recording. One that got no answer has no probabilities, and counts as wrong."""
+
+    truth: Numbers
+    probabilities: Floats
+
+    @property
+    def said(self) -> Numbers:
+        """-1 where there is no answer."""
+        return np.where(self.probabilities.any(axis=1), self.probabilities.argmax(axis=1), -1)
+
+    @property
+    def accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        return float(balanced(np.ones(len(self.truth)), self.truth) @ (self.said == self.truth))
+
+    @property
+    def macro_f1(self) -> float:
+        return float(f1_score(self.truth, self.said, labels=np.unique(self.truth), average="macro", zero_division=0))
+
+    @property
+    def confusion(self) -> Numbers:
+        """`[truth, said]`, with a last column for no answer."""
+        counts = np.zeros((classes := self.probabilities.shape[1], classes + 1), int)
+        np.add.at(counts, (self.truth, self.said), 1)
+        return counts
+
+
+@dataclass(frozen=True)
+class Logits:
+    """A row for each window or, once pooled, for each recording."""
+
+    values: Floats
+    hops: Numbers
+    labels: Numbers
+    takes: Numbers
+
+    @classmethod
+    def of(cls, graph: bytes, examples: Examples) -> Self:
+        network = Network(graph)
+        values = np.array([network(features.astype(np.float32)) for features in examples.features])
+        return cls(values, examples.hops, examples.labels, examples.takes)
+
+    @property
+    def accuracy(self) -> float:
+        """Each class counts the same, and within it a row by its length."""
+        return float(balanced(self.hops.astype(float), self.labels) @ (self.values.argmax(axis=1) == self.labels))
+
+    def pooled(self) -> Self:
+        """As a stream's `end` event pools them."""
+        takes, first, owner = np.unique(self.takes, return_index=True, return_inverse=True)
+        sums, hops = np.zeros((len(takes), self.values.shape[1])), np.bincount(owner, self.hops).astype(int)
+        np.add.at(sums, owner, self.values * self.hops[:, None])
+        return type(self)(sums / hops[:, None], hops, self.labels[first], takes)
+
+    def answers(self, head: Head, takes: Numbers, truth: Sequence[int]) -> Answers:
+        """For those takes, in order, whether they have windows or not."""
+        pooled, probabilities = self.pooled(), np.zeros((len(takes), self.values.shape[1]))
+        seconds = pooled.hops[:, None] / HOPS_PER_SECOND
+        probabilities[np.searchsorted(takes, pooled.takes)] = head.probabilities(pooled.values * seconds, seconds)
+        return Answers(np.array(truth), probabilities)
+
+
+def calibrate(windows: Logits) -> tuple[Head, float]:
+    """How far to trust these logits, and the log loss that is left, over single windows and whole recordings alike."""
+    recordings, classes = windows.pooled(), windows.values.shape[1]
+    # As Platt did: a few recordings without a mistake do not prove that there will be none.
+    doubt = 1 / (len(recordings.labels) + 2)
+    spread = float(windows.values.std(axis=1).mean()) + 1e-9
+
+    def trust(parameters: Floats) -> Trust:
+        return Trust(limit=np.exp(parameters[0]) / spread, half_seconds=np.exp(parameters[1]))
+
+    def loss(parameters: Floats) -> float:
+        total = 0.0
+        for rows, sizes in ((windows, windows.hops), (recordings, np.ones(len(recordings.hops)))):
+            scores = log_softmax(rows.values * trust(parameters).after(rows.hops[:, None] / HOPS_PER_SECOND), axis=1)
+            targets = (1 - doubt) * np.eye(classes)[rows.labels] + doubt / classes
+            total -= balanced(sizes.astype(float), rows.labels) @ (targets * scores).sum(axis=1) / 2
+        return total
+
+    best = minimize(loss, [0, -1], bounds=[(-3, 4), (-3, 1)])
+    return Head(trust=trust(best.x)), float(best.fun)

@@ -1,0 +1,164 @@
+"""Listens to each recording once, and notes what every later step needs to know of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earmark.assets import VOICE_MODEL
+from earmark.audio.files import Recording
+from earmark.audio.resample import resample
+from earmark.custom import spectra
+from earmark.custom.card import Listening
+from earmark.custom.cutter import level_db, windows
+from earmark.custom.features import mel
+from earmark.engine.intake import HIGHEST_RATE, LOWEST_RATE
+from earmark.engine.speech import SpeechGate
+from earmark.errors import AudioError
+from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, RATE, Floats
+from earmark.voice.model import VoiceModel
+from earmark_training.custom.catalogue import Entry, Unusable
+from earmark_training.custom.workshop import Workshop
+
+SILENT_DB = -70
+_CHUNK_HOPS = 300
+_SAMPLED_SECONDS = 30
+_TOP_SHARE = 0.9999
+_SKETCH_FRAMES, _SKETCH_BANDS, _SKETCH_RANGE = 48, 16, 0.5
+
+
+class Survey(NamedTuple):
+    seconds: float
+    levels: Floats
+    speech: NDArray[np.bool_]
+    """Like `levels`, for each hop."""
+    top_hertz: float
+    """Next to none of the energy lies higher."""
+    sketch: Floats
+    """Of unit length. Copies of a recording have alike ones."""
+
+
+@dataclass(frozen=True)
+class Take(Entry):
+    """A usable recording, or a stretch of one. Its `repr` identifies it in the cache."""
+
+    stamp: tuple[str, int, int] = ("", 0, 0)
+    first_hop: int = 0
+    hops: int = 0
+    survey: Survey = field(repr=False, compare=False, kw_only=True)
+
+    @property
+    def audio_key(self) -> object:
+        return self.stamp, self.first_hop, self.hops
+
+    @property
+    def source(self) -> str:
+        """Takes of one source must not lie on both sides of a split."""
+        return self.group or self.stamp[0]
+
+    @property
+    def seconds(self) -> float:
+        return min(self.hops / HOPS_PER_SECOND, self.survey.seconds - self.first_hop / HOPS_PER_SECOND)
+
+    @property
+    def levels(self) -> Floats:
+        return self.survey.levels[self._span]
+
+    @property
+    def speech(self) -> NDArray[np.bool_]:
+        return self.survey.speech[self._span]
+
+    def activity(self, listening: Listening) -> NDArray[np.bool_]:
+        return self.speech if listening.silence_db is None else self.levels > listening.silence_db
+
+    def windows(self, listening: Listening) -> list[list[int]]:
+        return windows(self.activity(listening).tolist(), listening)
+
+    def read(self, rate: int) -> Floats:
+        """`[hops, samples]`"""
+        samples, own_rate = decode(self.path)
+        return _in_hops(samples, own_rate, rate)[self._span]
+
+    def read_as_recorded(self) -> tuple[Floats, int]:
+        samples, rate = decode(self.path)
+        return samples[self.first_hop * rate // HOPS_PER_SECOND : self._span.stop * rate // HOPS_PER_SECOND], rate
+
+    def pieces(self, count: int) -> list[Self]:
+        """Each with a like share of the sound."""
+        loud = np.flatnonzero(self.levels > self.levels.max() - 30)
+        edges = [0, *(int(loud[len(loud) * n // count]) for n in range(1, count)), self.hops]
+        spans = zip(edges, np.diff(edges).tolist(), strict=False)
+        return [replace(self, first_hop=self.first_hop + start, hops=hops) for start, hops in spans if hops]
+
+    @property
+    def _span(self) -> slice:
+        return slice(self.first_hop, self.first_hop + self.hops)
+
+
+def survey(entries: Sequence[Entry], workshop: Workshop) -> tuple[list[Take], list[Unusable]]:
+    model = VoiceModel(VOICE_MODEL)
+
+    def one(entry: Entry) -> Take | Unusable:
+        try:
+            status = entry.path.stat()
+        except OSError as error:
+            return Unusable(entry.path, str(error.strerror).lower())
+        stamp = str(entry.path.resolve()), status.st_size, status.st_mtime_ns
+        try:
+            found = workshop.cached("surveys", stamp, lambda: _survey(entry.path, model))
+        except AudioError as error:
+            return Unusable(entry.path, str(error).removeprefix(f"{entry.path}: "))
+        return Take(**vars(entry), stamp=stamp, hops=len(found.levels), survey=found)
+
+    found = workshop.each(one, entries, "Reading")
+    return [take for take in found if isinstance(take, Take)], [bad for bad in found if isinstance(bad, Unusable)]
+
+
+def decode(path: Path) -> tuple[Floats, int]:
+    with Recording(path) as recording:
+        return np.concatenate(list(recording)), recording.rate
+
+
+def _in_hops(samples: Floats, own_rate: int, rate: int) -> Floats:
+    """As the engine deals them: without an offset, and with silence to complete the last."""
+    hops = -(-len(samples) * HOPS_PER_SECOND // own_rate)
+    converted = resample(samples - samples.mean(), own_rate, rate)
+    return np.pad(converted, (0, hops * rate // HOPS_PER_SECOND - len(converted))).reshape(hops, -1)
+
+
+def _survey(path: Path, model: VoiceModel) -> Survey:
+    samples, rate = decode(path)
+    if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+        raise AudioError(f"has a sample rate of {rate} Hz, outside {LOWEST_RATE} to {HIGHEST_RATE}")
+    if not np.isfinite(samples).all():
+        raise AudioError("holds samples that are not numbers")
+    hops, own_hops = _in_hops(samples, rate, RATE), _in_hops(samples, rate, rate - rate % HOPS_PER_SECOND)
+    if (levels := level_db(own_hops)).max() < SILENT_DB:
+        raise AudioError("is silent")
+    return Survey(len(samples) / rate, levels, _speech(hops, model), _top_hertz(samples, rate), _sketch(hops))
+
+
+def _speech(hops: Floats, model: VoiceModel) -> NDArray[np.bool_]:
+    state, gate = model.new_state(), SpeechGate()
+    chunks = np.split(hops, range(_CHUNK_HOPS, len(hops), _CHUNK_HOPS))
+    heard = [model.hear(chunk.reshape(1, -1), [state])[0].reshape(len(chunk), -1).mean(axis=1) for chunk in chunks]
+    return np.array([gate.hear(hop, float(p)) for hop, p in zip(hops, np.concatenate(heard), strict=True)])
+
+
+def _top_hertz(samples: Floats, rate: int) -> float:
+    size, start = spectra.frame_samples(rate), samples[: _SAMPLED_SECONDS * rate]
+    frames = np.pad(start - start.mean(), (0, -len(start) % size)).reshape(-1, size)
+    below = spectra.power(frames).sum(axis=0, dtype=float).cumsum()
+    return float(np.searchsorted(below, _TOP_SHARE * below[-1]) * rate / size)
+
+
+def _sketch(hops: Floats) -> Floats:
+    """How the loud part of the spectrum changes over the first seconds, whatever its level and colour."""
+    picture = np.maximum(mel(hops.ravel()[: _CHUNK_HOPS * HOP_SAMPLES], RATE, _SKETCH_BANDS), _SKETCH_RANGE)
+    stretches = np.array_split(picture.repeat(-(-_SKETCH_FRAMES // len(picture)), axis=0), _SKETCH_FRAMES)
+    coarse = np.array([stretch.mean(axis=0) for stretch in stretches])
+    changes = (coarse - coarse.mean(axis=0)).ravel()
+    return changes / (np.linalg.norm(changes) + np.float32(1e-9))

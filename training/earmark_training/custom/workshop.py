@@ -1,0 +1,49 @@
+"""What long work needs: a cache, so that it resumes; threads; and a progress bar."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from earmark.wording import printable
+from earmark_training.sources import cached, digest
+
+Item = TypeVar("Item")
+Product = TypeVar("Product")
+
+_RELEASE = version("earmark")
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+
+
+@dataclass(frozen=True)
+class Workshop:
+    folder: Path
+    threads: int
+
+    def place(self, kind: str, key: object) -> Path:
+        """`key` must hold all that the product depends on."""
+        return self.folder / kind / digest((_RELEASE, key))
+
+    def cached(self, kind: str, key: object, make: Callable[[], Product]) -> Product:
+        return cached(self.place(kind, key), make)
+
+    def each(self, work: Callable[[Item], Product], items: Sequence[Item], title: str) -> list[Product]:
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            return list(progress(pool.map(work, items), title, len(items)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def progress(items: Iterable[Item], title: str, total: int, done: int = 0) -> Iterable[Item]:
+    """Shown on a terminal only."""
+    return tqdm(items, title, total, initial=done, bar_format=_BAR, disable=None, leave=False)
+
+
+def say(line: str) -> None:
+    with tqdm.external_write_mode():
+        print(printable(line), flush=True)
