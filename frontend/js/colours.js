@@ -1,5 +1,7 @@
 // A label's colour depends on the label alone, so it is the same in every stream, view and browser.
 
+import { customLabels } from "./labels.js";
+
 const HUES = 8;
 /** The first eight have a hue each. Any other shares one, and its line is dashed. */
 const COMMON_LANGUAGES = "en es fr de it ar ur ko zh hi ja pt ru tr".split(" ");
@@ -17,6 +19,8 @@ function hash(text) {
  */
 function rank(question, label) {
   if (question === "language" && COMMON_LANGUAGES.includes(label)) return COMMON_LANGUAGES.indexOf(label);
+  const place = customLabels.get(question)?.indexOf(label) ?? -1;
+  if (place >= 0) return place;
   const voice = question === "speaker" && /^unknown-(\d+)$/.exec(label);
   // Voices take the hues from the far end, away from the commonest languages.
   return voice ? HUES - 1 - ((Number(voice[1]) - 1) % HUES) : HUES + hash(label);
@@ -40,7 +44,7 @@ export function colourOf(question, label) {
  * @param {string} label
  */
 export function isDashed(question, label) {
-  return question === "language" && label !== "other" && rank(question, label) >= HUES;
+  return (question === "language" || customLabels.has(question)) && label !== "other" && rank(question, label) >= HUES;
 }
 
 /** @type {Map<string, string>} */

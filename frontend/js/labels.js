@@ -3,6 +3,12 @@
 /** @type {Map<string, string>} By code. The connection fills it. */
 export const languageNames = new Map();
 
+/** The results that every daemon gives. Any other is from a model that the user trained. */
+export const QUESTIONS = ["language", "gender", "age", "speaker"];
+
+/** @type {Map<string, string[]>} The labels of each of the user's models. The streams fill it. */
+export const customLabels = new Map();
+
 /** @param {string} text */
 export function capitalised(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);

@@ -1,7 +1,7 @@
 // How each of the timeline's lanes is painted.
 
 import { colourOf, isDashed, resolve } from "./colours.js";
-import { nameOf } from "./labels.js";
+import { capitalised, nameOf, QUESTIONS } from "./labels.js";
 import { FREQUENCY_TICKS } from "./spectrogram.js";
 import { HOP_SECONDS } from "./stream.js";
 import { SURE } from "./verdict.js";
@@ -31,7 +31,7 @@ const NOTABLE = 0.1;
 const INSET = 2;
 
 /** @type {Lane[]} */
-export const LANES = [
+const LANES = [
   {
     title: "Spectrogram",
     weight: 9,
@@ -60,6 +60,23 @@ export const LANES = [
   { title: "Gender", weight: 2.6, ticks: [], paint: (scene, height) => paintProbabilities(scene, height, "gender") },
   { title: "Speaker turns", weight: 1.8, ticks: [], paint: paintTurns },
 ];
+
+/**
+ * Each of the user's models has a lane, above the turns.
+ * @param {Results} results
+ * @returns {Lane[]}
+ */
+export function lanesFor(results) {
+  const custom = Object.keys(results).filter((question) => !QUESTIONS.includes(question));
+  /** @type {(question: string) => Lane} */
+  const lane = (question) => ({
+    title: capitalised(question),
+    weight: 5,
+    ticks: [],
+    paint: (scene, height) => paintProbabilities(scene, height, question),
+  });
+  return [...LANES.slice(0, -1), ...custom.map(lane), ...LANES.slice(-1)];
+}
 
 /**
  * @param {Scene} scene
@@ -97,7 +114,7 @@ function paintCurve({ pen, x, runs }, height, value, colour, opacity) {
 /**
  * @param {Scene} scene
  * @param {number} height
- * @param {"language" | "gender"} question
+ * @param {string} question
  */
 function paintProbabilities(scene, height, question) {
   const { pen, x, runs, marks } = scene;
@@ -106,8 +123,12 @@ function paintProbabilities(scene, height, question) {
   const leads = [];
   for (const run of runs) {
     let lead = { label: "", start: 0, end: 0 };
-    for (const { time, [question]: result } of run) {
-      if (!result) continue;
+    for (const { time, curves } of run) {
+      const result = curves[question];
+      if (!result) {
+        lead = { label: "", start: time, end: time };
+        continue;
+      }
       for (const label in result.probs) if (result.probs[label] >= NOTABLE) notable.add(label);
       if (result.probs[result.top] < SURE) lead = { label: "", start: time, end: time };
       else if (lead.label === result.top) lead.end = time;
@@ -116,7 +137,7 @@ function paintProbabilities(scene, height, question) {
   }
   for (const label of [...notable].sort()) {
     pen.setLineDash(isDashed(question, label) ? [5, 3] : []);
-    paintCurve(scene, height, (moment) => moment[question]?.probs[label] ?? 0, colourOf(question, label), 0.2);
+    paintCurve(scene, height, (moment) => moment.curves[question]?.probs[label] ?? 0, colourOf(question, label), 0.2);
   }
   const middle = height > 60 ? 0.62 * height : height / 2 + 1;
   for (const { label, start, end } of leads) {

@@ -2,15 +2,15 @@
 
 import { colourOf } from "./colours.js";
 import { clone, fill, find, syncChildren } from "./dom.js";
-import { brief, capitalised, clock, nameOf, percent } from "./labels.js";
+import { brief, capitalised, clock, nameOf, percent, QUESTIONS } from "./labels.js";
 import { AGES, showVerdict, verdictOn } from "./verdict.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
 
-const QUESTIONS = ["language", "gender", "age", "speaker"];
 /** While a stream is open its cards keep their height, so that nothing jumps. */
 const LIVE_ROWS = new Map([["language", 5]]);
 const USUAL_LIVE_ROWS = 3;
+const MOST_CUSTOM_ROWS = 7;
 
 /**
  * @param {HTMLElement} root
@@ -35,7 +35,8 @@ export function showReadout(root, stream, hasLanguageModel = true) {
       });
       const isNameable = question === "speaker" && stream.isOpen && stream.unnamedVoices.includes(result?.top ?? "");
       find(card, "[data-action=voices]").hidden = !isNameable;
-      const most = stream.isOpen ? (LIVE_ROWS.get(question) ?? USUAL_LIVE_ROWS) : Infinity;
+      const atEnd = QUESTIONS.includes(question) ? Infinity : MOST_CUSTOM_ROWS;
+      const most = stream.isOpen ? (LIVE_ROWS.get(question) ?? USUAL_LIVE_ROWS) : atEnd;
       showBars(find(card, ".bars"), question, rows(question, result?.probs ?? {}, most));
     },
   );

@@ -1,10 +1,10 @@
 // What the page remembers of one stream.
 
-import { capitalised } from "./labels.js";
+import { capitalised, customLabels, QUESTIONS } from "./labels.js";
 
 /**
  * What the timeline needs of an update.
- * @typedef {{time: number, speech: number, language: Result | null, gender: Result | null, speaker?: string}} Moment
+ * @typedef {{time: number, speech: number, curves: Results, speaker?: string}} Moment
  */
 
 export const HOP_SECONDS = 0.1;
@@ -14,6 +14,14 @@ const NO_FAULTS = ["language-ready", "source-restored", "forgotten"];
 /** @param {Status} status */
 export function isFault({ code }) {
   return !NO_FAULTS.includes(code);
+}
+
+/** @param {Results} results */
+function noteCustomLabels(results) {
+  for (const question in results) {
+    const probs = results[question]?.probs;
+    if (probs && !QUESTIONS.includes(question)) customLabels.set(question, Object.keys(probs));
+  }
 }
 
 export class Stream {
@@ -106,9 +114,10 @@ export class Stream {
     if (event.seq <= (this.#latestSeq.get(event.type) ?? -1)) return false;
     this.#latestSeq.set(event.type, event.seq);
     this.time = Math.max(this.time, event.time);
+    if ("results" in event) noteCustomLabels(event.results);
     if (event.type === "update") {
-      const { language, gender, speaker } = event.results;
-      this.moments.push({ time: event.time, speech: event.speech, language, gender, speaker: speaker?.top });
+      const { age, speaker, ...curves } = event.results;
+      this.moments.push({ time: event.time, speech: event.speech, curves, speaker: speaker?.top });
       this.update = event;
       this.heardAt = performance.now();
       this.#forgetBefore(this.time - this.#keptSeconds);

@@ -2,7 +2,7 @@
 
 import { colourOf, resolve } from "./colours.js";
 import { brief, clock, nameOf, percent } from "./labels.js";
-import { LANES } from "./lanes.js";
+import { lanesFor } from "./lanes.js";
 import { HOP_SECONDS } from "./stream.js";
 import { labelVerdict } from "./verdict.js";
 
@@ -34,7 +34,7 @@ export class Timeline {
    */
   constructor(root, seek) {
     this.#canvas.setAttribute("role", "img");
-    this.#canvas.ariaLabel = `Timeline: ${LANES.map(({ title }) => title).join(", ")} and decisions`;
+    this.#describe(lanesFor({}));
     root.append(this.#canvas, this.#cursor, this.#pointer);
     root.style.setProperty("--scale-width", `${SCALE_WIDTH}px`);
     new ResizeObserver(() => this.#paint()).observe(root);
@@ -60,6 +60,11 @@ export class Timeline {
     const { from = 0, to = 1 } = this.#shown ?? {};
     this.#cursor.hidden = !seconds;
     this.#cursor.style.setProperty("--share", String(Math.min(1, (seconds - from) / (to - from))));
+  }
+
+  /** @param {import("./lanes.js").Lane[]} lanes */
+  #describe(lanes) {
+    this.#canvas.ariaLabel = `Timeline: ${lanes.map(({ title }) => title).join(", ")} and decisions`;
   }
 
   /** @param {number} x */
@@ -101,11 +106,13 @@ export class Timeline {
     const ticks = [];
     for (let tick = Math.ceil(from / step) * step; tick <= to; tick += step) ticks.push(tick);
 
-    const room = clientHeight - AXIS_HEIGHT - FLAGS_HEIGHT - LANES.length * TITLE_HEIGHT;
-    const weights = LANES.reduce((sum, { weight }) => sum + weight, 0);
+    const lanes = lanesFor(stream.results);
+    this.#describe(lanes);
+    const room = clientHeight - AXIS_HEIGHT - FLAGS_HEIGHT - lanes.length * TITLE_HEIGHT;
+    const weights = lanes.reduce((sum, { weight }) => sum + weight, 0);
     const bands = [];
     let top = 0;
-    for (const lane of LANES) {
+    for (const lane of lanes) {
       const height = Math.round((room * lane.weight) / weights);
       top += TITLE_HEIGHT;
       paintLane(scene, lane, top, height, ticks);
@@ -193,8 +200,8 @@ function paintDecisions({ pen, x, width }, decisions, bands, top) {
 }
 
 /** @param {Moment} moment */
-function describe({ time, speech, language, gender, speaker }) {
-  const leaders = Object.entries({ language, gender }).flatMap(([question, result]) =>
+function describe({ time, speech, curves, speaker }) {
+  const leaders = Object.entries(curves).flatMap(([question, result]) =>
     Object.entries(result?.probs ?? {})
       .filter(([, share]) => share >= 0.05)
       .sort((one, other) => other[1] - one[1])

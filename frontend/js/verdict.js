@@ -2,7 +2,7 @@
 
 import { colourOf } from "./colours.js";
 import { fill, find } from "./dom.js";
-import { nameOf, percent } from "./labels.js";
+import { nameOf, percent, QUESTIONS } from "./labels.js";
 
 /**
  * @typedef {object} Verdict
@@ -50,7 +50,7 @@ export function verdictOn(stream, question) {
   const share = result.probs[result.top];
   const leader = `${nameOf(question, result.top)} ${percent(share)}`;
   // Over a whole stream, a divided result can mean several voices or languages, and not doubt.
-  if (share < SURE && stream.end && (question === "language" ? stream.end.mixed : hasSeveralVoices(stream.end))) {
+  if (share < SURE && stream.end && isDivided(stream.end, question)) {
     return { kind: "answer", text: question === "speaker" ? "Several" : "Mixed", detail: leader };
   }
   const isDecided = question === "language" && stream.decision?.language === result.top && share >= 0.5;
@@ -67,9 +67,13 @@ function absence({ isOpen, end }) {
   return { kind: "none", text: end?.speech_seconds === 0 ? "No speech" : "No result" };
 }
 
-/** @param {End} end */
-function hasSeveralVoices({ results }) {
-  return Object.keys(results.speaker?.probs ?? {}).length > 1;
+/**
+ * @param {End} end
+ * @param {string} question
+ */
+function isDivided({ mixed, results }, question) {
+  if (question === "language") return mixed;
+  return QUESTIONS.includes(question) && Object.keys(results.speaker?.probs ?? {}).length > 1;
 }
 
 /**

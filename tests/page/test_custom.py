@@ -1,0 +1,17 @@
+import json
+
+from playwright.sync_api import expect
+
+from tests.custom.support import FORMAT_1, whistle
+from tests.page.support import call, card, timeline_pixels, verdict, visit
+from tests.support.daemon import Daemon, wait_for
+
+
+def test_a_users_model_has_a_card_and_a_lane(page):
+    with Daemon(config=f"models = [{json.dumps(str(FORMAT_1))}]", ready=False) as daemon:
+        visit(page, daemon.url, stream="garden")
+        with call(daemon, "garden", rate=48_000) as send:
+            send(whistle(10_800, 99, 3, 48_000))
+            expect(verdict(page, "whistle")).to_have_text("higher")
+            expect(card(page, "whistle").locator("li")).to_have_count(3)
+            wait_for(lambda: timeline_pixels(page, "[data-key=whistle] .verdict") > 20, "the model's curve")
