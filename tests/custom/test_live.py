@@ -12,6 +12,7 @@ from earmark import Classifier, Settings
 from earmark.custom.card import Listening
 from earmark.custom.cutter import windows
 from earmark.custom.features import FEATURES
+from earmark.custom.follower import Follower
 from earmark.custom.model import CustomModel, load_models
 from earmark.errors import ModelError, SettingsError
 from earmark.speakers.enrolment import catch_up
@@ -93,6 +94,17 @@ def test_a_model_for_speech_ignores_other_sound_forgets_and_keeps_no_audio():
     stream.close()
     assert catch_up(engine)[-1].results["mood"].top == "angry"
     assert not any(hop() is not None for hop in hops)
+
+
+def test_a_new_voice_drops_the_earlier_windows_but_cuts_no_word_in_two():
+    model = CustomModel.read(FORMAT_1)
+    listening = model.card.listening.model_copy(update={"window": 10, "memory": 99})
+    follower = Follower(CustomModel(model.card.model_copy(update={"listening": listening}), model.network))
+    for hop in np.concatenate([whistle(700, 99, 3), whistle(9000, 99, 0.9)]).reshape(-1, 2400):
+        follower.hear(hop, (hop, 24_000), is_speech=False)
+    assert follower.result.top == "low"
+    follower.begin_turn()
+    assert follower.result.top == "high"
 
 
 def test_models_replace_the_built_in_results_and_choose_the_route(tmp_path):

@@ -54,12 +54,16 @@ class Follower:
             self._ask()
         self._collect(until=self._time - self._window.delay)
         if floor is not None and self._cutter.quiet == _SOUND_LINGERS:
-            self.restart()
+            self.forget()
 
-    def restart(self) -> None:
-        """Someone else talks now, or what was heard is to be set aside."""
+    def begin_turn(self) -> None:
+        """Someone else talks now. That is noticed late, so the window under way is theirs."""
+        self._first_of_turn = self._window_number
+        self._pool()
+
+    def forget(self) -> None:
         self._take(self._cutter.cut())
-        self._first_of_turn, self.result = self._window_number, None
+        self.begin_turn()
 
     def conclude(self) -> Result | None:
         """For the whole stream: each window counts by its length."""
@@ -97,10 +101,14 @@ class Follower:
             recent.append(opinion)
             while recent[0].time <= opinion.time - self._listening.memory:
                 recent.popleft()
-            if pooled := [one for one in recent if one.window >= self._first_of_turn]:
-                lengths = [one.length for one in pooled]
-                mean = np.average([one.logits.result() for one in pooled], axis=0, weights=lengths)
-                self.result = self._model.result(mean, sum(lengths))
+            self._pool()
+
+    def _pool(self) -> None:
+        self.result = None
+        if pooled := [opinion for opinion in self._recent if opinion.window >= self._first_of_turn]:
+            lengths = [opinion.length for opinion in pooled]
+            mean = np.average([opinion.logits.result() for opinion in pooled], axis=0, weights=lengths)
+            self.result = self._model.result(mean, sum(lengths))
 
     def _count(self, opinion: _Opinion, sign: int) -> None:
         self._sum += sign * opinion.length * opinion.logits.result().astype(np.float64)

@@ -19,13 +19,13 @@ class Panel:
     def hear(self, hop: Floats, original: Original, is_speech: bool, *, is_new_voice: bool) -> None:
         for name, follower in self._followers.items():
             if is_new_voice and name in self._for_speech:
-                follower.restart()
+                follower.begin_turn()
             follower.hear(hop, original, is_speech)
         self.results = {name: follower.result for name, follower in self._followers.items()}
 
     def forget(self) -> None:
         for follower in self._followers.values():
-            follower.restart()
+            follower.forget()
         self.results = dict.fromkeys(self._followers)
 
     def conclude(self) -> Results:
