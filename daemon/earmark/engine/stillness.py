@@ -25,8 +25,9 @@ class Stillness:
         )
 
     def _is_steady(self, hops: int, ratio: float) -> bool:
-        recent = list(self._levels)[-hops:]
-        return len(recent) == hops and all(max(level) < ratio * min(level) for level in zip(*recent, strict=True))
+        if len(self._levels) < hops or not 1 / ratio < self._levels[-1][0] / self._levels[-2][0] < ratio:
+            return False
+        return all(max(level) < ratio * min(level) for level in zip(*list(self._levels)[-hops:], strict=True))
 
 
 def _power(samples: Floats) -> float:

@@ -21,8 +21,10 @@ from earmark.voice.turns import Suspicion, TurnDetector
 
 _NO_RESULTS: Results = {"gender": None, "age": None, "speaker": None}
 _ENOUGH_SECONDS = 0.25
-_REVIEW_HOPS, _SETTLED_REVIEW_HOPS = 2, 10
-_SETTLED_SECONDS = 4
+_ALERT_HOPS, _CALM_HOPS, _SETTLED_HOPS = 2, 4, 12
+"""Between reviews. A change is looked for as often, but in a settled turn at the calm pace."""
+_CALM_SECONDS, _SETTLED_SECONDS = 1.5, 4
+_ALERTING = 0.01
 _SEARCH_HOPS = 10
 """A large gallery is searched this seldom. In between, only the nearest voiceprints are scored."""
 _RECENT_VOICES = 2
@@ -80,11 +82,11 @@ class VoiceTracker:
         self._turns.advance(self._pause)
         self._pause = 0
         self._unnamed_hops += self._label == self._cast.next_label
-        if self._label and self._turns.position % _REVIEW_HOPS:
+        pace = self._pace
+        if self._turns.position % min(pace, _CALM_HOPS):
             return None
-        was_settled = self._is_settled
         change, self._suspicion = None, self._turns.suspicion()
-        if was_settled and self._is_settled and self._turns.position % _SETTLED_REVIEW_HOPS:
+        if self._turns.position % min(pace, self._pace):
             return None
         if self._suspicion.is_certain:
             hops = self._suspicion.hops
@@ -126,10 +128,14 @@ class VoiceTracker:
         return [voice.heard[self._roster.model.id] for voice in chosen]
 
     @property
-    def _is_settled(self) -> bool:
-        """Another hop would hardly move the results."""
-        is_long = self._ears[TRAITS].turn[SECONDS] >= _SETTLED_SECONDS
-        return is_long and self._suspicion.probability < _WORTH_SHOWING and self._gallery is self._roster.gallery
+    def _pace(self) -> int:
+        """The longer a turn has gone on undoubted, the less another hop can move the results."""
+        seconds = self._ears[TRAITS].turn[SECONDS]
+        if not self._label or self._gallery is not self._roster.gallery:
+            return 1
+        if seconds < _CALM_SECONDS or self._suspicion.probability >= _ALERTING:
+            return _ALERT_HOPS
+        return _CALM_HOPS if seconds < _SETTLED_SECONDS else _SETTLED_HOPS
 
     def _grow_ears(self) -> None:
         """A voice that another model enrolled brings that model with it."""
