@@ -119,7 +119,7 @@ class Judge:
         start, now = window.start, checkpoint.speech.spoken
         if scores := (yield Excerpt(checkpoint.speech.samples_since(start), window.is_glance)):
             if scores.traits:
-                self._portrait.saw(scores.traits, now - start)
+                self._portrait.saw(scores.traits, start, now)
             if change := self.tracker.saw(start, now, scores.languages):
                 self._turn(checkpoint, change, checkpoint.speaker)
             answer = self.tracker.result

@@ -27,10 +27,10 @@ class Portrait:
         self._refined: tuple[Results, Mapping[str, Floats], Results] = ({}, {}, {})
         """The last call's arguments and answer, which most updates repeat."""
 
-    def saw(self, traits: Mapping[str, Floats], hops: int) -> None:
-        """Looks overlap, so a long one outweighs the shorter ones inside it."""
-        self._weight = _FADING * self._weight + hops**2
-        share = hops**2 / self._weight
+    def saw(self, traits: Mapping[str, Floats], start: int, now: int) -> None:
+        """A look at the whole turn replaces the shorter ones inside it."""
+        self._weight = now - start + (_FADING * self._weight if start > self._start else 0)
+        share = (now - start) / self._weight
         self._now = {name: (1 - share) * self._now.get(name, 0) + share * _log(p) for name, p in traits.items()}
 
     def restart(self, position: int) -> None:

@@ -16,6 +16,8 @@ _SHORTEST_LOOK = 3
 _FIRST_LOOK = 10
 _GLANCE, _SLIDING_LOOK = 24, 30
 _LONGEST_LOOK = 60
+_GLANCES_AFTER = 50
+"""Until then, gender and age still gain from whole looks."""
 _EAGER_WAIT, _UNSURE_WAIT, _SETTLED_WAIT = 5, 10, 20
 _SETTLED_WAIT_SHARE = 1 / 6
 """Of the run so far: the longer someone has kept to a language, the less likely a change is."""
@@ -98,7 +100,7 @@ class LanguageTracker:
             wait = _EAGER_WAIT if length <= _SLIDING_LOOK else _UNSURE_WAIT
         if length < (_SHORTEST_LOOK if urgent else _FIRST_LOOK) or unheard < (1 if urgent else wait):
             return None
-        if is_sure and self._run.heard >= _SLIDING_LOOK and not self._is_wavering:
+        if is_sure and self._run.heard >= _GLANCES_AFTER and not self._is_wavering:
             return Window(now - _GLANCE, is_glance=True)
         growing = length <= _LONGEST_LOOK and not is_sure and not self._rival
         return Window(max(self._run.start, now - (_LONGEST_LOOK if growing else _SLIDING_LOOK)))
