@@ -139,6 +139,7 @@ def test_exploring_with_labels_and_without(tmp_path):
         ("--name x --classes low", "at least two classes"),
         ("--name x --classes low,lower", "nothing is labelled lower"),
         ("--name x --kind speech", "no speech was found in high, higher.*--kind sound"),
+        ("--name x --model whisper --rate 192000 --window 3", "more than Whisper can hear"),
         ("--name x --model resnet --resnet data", "is not the weights of a ResNet-18"),
     ],
 )
@@ -147,6 +148,13 @@ def test_faults_are_named_and_nothing_is_written(tmp_path, options, message):
     with pytest.raises(EarmarkError, match=message):
         earmark("train", "data", "--out", "model", *options.split())
     assert not Path("model").exists()
+
+
+def test_auto_does_without_the_models_that_it_cannot_get(tmp_path, monkeypatch):
+    whistles(tmp_path / "data", 3)
+    monkeypatch.setenv("EARMARK_LANGUAGE__MODEL", "./nowhere")
+    assert train("model", "--resnet", "nowhere", "--copies", 0).family == "svm"
+    assert Path("model/report.html").read_text().count("was left out") == 2
 
 
 def test_without_the_extra_the_command_says_how_to_get_it(tmp_path):

@@ -96,7 +96,7 @@ def spelt_alike(entries: Sequence[Entry]) -> list[Entry]:
 
 def _speller(words: Iterable[str]) -> Callable[[str], str]:
     def tidy(word: str) -> str:
-        return " ".join(unicodedata.normalize("NFC", word).split())
+        return " ".join(unicodedata.normalize("NFC", word.encode(errors="replace").decode()).split())
 
     commonest = {word.casefold(): word for word, _ in reversed(Counter(map(tidy, words)).most_common())}
     return lambda word: commonest[tidy(word).casefold()]
@@ -118,11 +118,11 @@ def _from_folder(folder: Path, layout: Layout, needs_labels: bool, unusable: lis
     else:
         read = _by_folders
         label, group = layout.fields(("label", "speaker"), "a folder without --pattern", needs_labels=needs_labels)
-    is_split = all(len(parts) > 1 and parts[0].lower() in _PARTS for parts in names)
+    is_split = all(parts[0].lower() in _PARTS for parts in names if parts[1:])
     entries = []
     for path, parts in zip(paths, names, strict=True):
         try:
-            fields = {"split": parts[0]} | read(parts[1:]) if is_split else read(parts)
+            fields = {"split": parts[0]} | read(parts[1:]) if is_split and parts[1:] else read(parts)
             entries.append(_entry(path, fields, label, group))
         except ValueError as error:
             unusable.append(Unusable(path, str(error)))

@@ -11,8 +11,9 @@ import numpy as np
 
 from earmark.custom.features import FEATURES
 from earmark.custom.model import Network
+from earmark.errors import ModelError
 from earmark.probability import Head
-from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.units import HOPS_PER_SECOND, RATE, Floats
 from earmark_training.custom.catalogue import Part
 from earmark_training.custom.examples import Encoder, Examples, Hearing, Mask
 from earmark_training.custom.families.choice import Family
@@ -24,6 +25,7 @@ from earmark_training.custom.study import Study
 from earmark_training.custom.workshop import Workshop
 
 _TIMED_WINDOWS = 5
+_WHISPER_SAMPLES = 20 * RATE
 
 
 class Growth(NamedTuple):
@@ -58,6 +60,8 @@ class Outcome:
 
 class Contender:
     def __init__(self, family: Family, study: Study, hearing: Hearing, steps: int, workshop: Workshop) -> None:
+        if family.features == "whisper" and study.listening.window * study.listening.hop_samples > _WHISPER_SAMPLES:
+            raise ModelError("at this --rate, a --window holds more than Whisper can hear")
         self.family = family
         self._study, self._hearing, self._steps, self._workshop = study, hearing, steps, workshop
         self._frozen = family.pretrained.load() if family.pretrained else None

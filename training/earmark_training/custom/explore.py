@@ -36,10 +36,10 @@ def explore(selection: Selection, out: Path, workshop: Workshop, seed: int, *, o
     takes, unreadable = survey([replace(entry, label=entry.label or UNLABELLED) for entry in entries], workshop)
     takes, duplicates = without_duplicates(takes)
     announce(unusable := unusable + unreadable + duplicates)
-    if len(takes) < _FEWEST:
-        raise EarmarkError(f"{selection.data}: needs at least {_FEWEST} usable recordings, and has {len(takes)}")
-    listening = choose_listening(takes, Wishes())
+    listening = choose_listening(takes, Wishes()) if takes else Listening()
     heard = [take for take in takes if take.activity(listening).any()]
+    if len(heard) < _FEWEST:
+        raise EarmarkError(f"{selection.data}: needs at least {_FEWEST} usable recordings, and has {len(heard)}")
     why = "has no speech" if listening.is_for_speech else "is too quiet"
     unusable += [Unusable(take.path, why) for take in takes if not take.activity(listening).any()]
     analysed = [heard[row] for row in sorted(np.random.default_rng(seed).permutation(len(heard))[:_MOST_ANALYSED])]
