@@ -39,7 +39,7 @@ def fuzz(*target: str, seconds: int = 60) -> None:
         target: By default, all of them.
         seconds: For each.
     """
-    with atheris.instrument_imports(include=["earmark"]):
+    with atheris.instrument_imports(include=["earmark", "earmark_training"]):
         from fuzzing.targets import TARGETS
 
     if len(target) != 1:

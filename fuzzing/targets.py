@@ -35,6 +35,7 @@ from earmark.telephony.freeswitch import FreeSwitch, Jambonz
 from earmark.telephony.parser import Audio, Mended, Message, Open, Parameters, Parser, Signal, json_object
 from earmark.telephony.rtp import Rtp, parse_codec
 from earmark.telephony.twilio import Twilio
+from earmark_training.custom.catalogue import Layout, catalogue, spelt_alike
 from tests.telephony import wire
 
 _CUT = b"\n--\n"
@@ -215,6 +216,18 @@ def manifest(data: bytes) -> None:
         for clip in read_manifest(path):
             assert clip.age_class is None or clip.age_class >= 0
         clips_to_measure(path, None)
+
+
+@target(["", "Path,label,speaker,split\na.wav,Dog,ann,dev\nb.wav,dog ,bo,test\n"], ["{label}/*_{speaker}_{take}.wav"])
+def training_data(data: bytes) -> None:
+    """A pattern for the names in a folder, or else a table."""
+    pattern, _, table = data.partition(_CUT)
+    (path := Path(_SCRATCH.name, "labels.csv")).write_bytes(table)
+    (folder := Path(_SCRATCH.name, "data", "dog")).mkdir(parents=True, exist_ok=True)
+    (folder / "a_ann_1.wav").touch()
+    with suppress(EarmarkError):
+        entries, _ = catalogue(folder.parent if pattern else path, Layout(_text(pattern)))
+        assert len(spelt_alike(entries)) == len(entries) > 0
 
 
 @target(["rtsp://user:password@[::1]:554/live/?key=1"], ["Zoë unknown-1"])
