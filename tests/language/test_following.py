@@ -110,3 +110,9 @@ def test_sound_that_barely_passes_for_speech_gets_no_look():
     call = Call().say("es", 5, probability=0.8)
     call.checkpoint(Cause.END)
     assert (call.looked_hops, call.decisions) == (0, [(None, "ended")])
+
+
+def test_a_moment_of_clarity_in_such_sound_decides_nothing():
+    call = Call().say("es", 1).say("es", 5, probability=0.8)
+    call.checkpoint(Cause.END)
+    assert call.decisions == [(None, "ended")]

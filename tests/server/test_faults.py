@@ -29,6 +29,7 @@ def sabotage(owner, name):
     setattr(owner, name, perhaps)
 
 sabotage(earmark.language.whisper.Whisper, "look")
+sabotage(earmark.engine.Engine, "sense")
 sabotage(earmark.engine.Engine, "take_skipped_looks")
 sabotage(earmark.sources.demo, "play")
 sabotage(earmark.server.routes.classify, "check_length")
@@ -141,6 +142,13 @@ def test_a_crashed_language_worker(victim):
         sabotage(victim, "look")
         events = listen(victim, [SPEECH])
     assert (outline(events)[0], events[-1]["results"]["language"]["top"]) == ("look-failed", "en")
+
+
+def test_a_crashed_voice_worker(victim):
+    sabotage(victim, "sense")
+    events = listen(victim, [SPEECH])
+    assert (outline(events)[0], events[-1]["results"]["language"]["top"]) == ("hearing-failed", "en")
+    assert sum(event["type"] == "update" for event in events) == 30
 
 
 def test_a_crashed_upload_worker(victim, recording):

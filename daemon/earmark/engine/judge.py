@@ -139,7 +139,8 @@ class Judge:
         if checkpoint.speech.spoken - self._forgotten < _NOTABLE_SPEECH_HOPS:
             reason = "no-speech" if checkpoint.has_audio else "no-audio"
         answer = self.tracker.result
-        self._announce(checkpoint, self.decider.force(answer, reason), answer)
+        is_clear = checkpoint.speech.is_clear_since(self._forgotten)
+        self._announce(checkpoint, self.decider.force(answer if is_clear else None, reason), answer)
 
     def _announce(self, checkpoint: Checkpoint, verdict: Verdict | None, answer: Result | None) -> None:
         if verdict:

@@ -100,7 +100,7 @@ class Runner:
                     await self._work.wait()
                     self._work.clear()
                     if self._sensers.idle and (batch := self._engine.next_batch(_MOST_HOPS, ahead=_MOST_HOPS)):
-                        self._tasks.create_task(self._sense(self._sensers.start(self._engine.sense, batch)))
+                        self._tasks.create_task(self._sense(batch, self._sensers.start(self._engine.sense, batch)))
                     self._catch_up()
                     if (live := sum(not feed.stream.waits_for_looks for feed in self._feeds.values())) > 1:
                         # A moment's wait puts more calls' hops into one batch.
@@ -137,8 +137,16 @@ class Runner:
         for feed in self._feeds.values():
             feed.notice_progress()
 
-    async def _sense(self, sensing: "asyncio.Future[Batch]") -> None:
-        self._engine.deliver(await sensing)
+    async def _sense(self, batch: Batch, sensing: "asyncio.Future[Batch]") -> None:
+        try:
+            await sensing
+        except Exception as error:
+            log.exception("the voice models failed")
+            for stream, hops in batch.items():
+                stream.report_once("hearing-failed", f"a fault made some audio count as silence: {error}")
+                for sensed in hops:
+                    sensed.speech, sensed.digests = 0, {}
+        self._engine.deliver(batch)
         self._catch_up()
         self._work.set()
 
