@@ -113,6 +113,6 @@ def test_sound_that_barely_passes_for_speech_gets_no_look():
 
 
 def test_a_moment_of_clarity_in_such_sound_decides_nothing():
-    call = Call().say("es", 1).say("es", 5, probability=0.8)
+    call = Call().say("es", 0.4).say("es", 5, probability=0.8)
     call.checkpoint(Cause.END)
     assert call.decisions == [(None, "ended")]
