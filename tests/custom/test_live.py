@@ -141,3 +141,10 @@ def test_unusable_folders_and_routes_are_named(tmp_path):
             load_models(Settings(models=models))
     with pytest.raises(SettingsError, match="`whistle` has no label 'Low'"):
         load_models(Settings(models=[FORMAT_1], routes=[{"name": "r", "models": {"whistle": "Low"}}]))
+
+
+def test_a_model_that_fails_says_so_once_and_the_stream_goes_on(monkeypatch):
+    monkeypatch.setattr(Follower, "_pool", lambda _: 1 / 0)
+    events = hear(CustomModel.read(FORMAT_1), [three_whistles(22_050)], 22_050)
+    assert [event.code for event in events if event.type == "status"] == ["model-failed"]
+    assert (events[-1].type, events[-1].results["whistle"]) == ("end", None)

@@ -45,6 +45,8 @@ def test_one_stall_is_no_overload_but_lasting_delay_is_until_it_ends(clock):
     assert delay.is_too_long
     clock.now += 3
     assert not delay.is_too_long
+    delay.note(0)
+    assert not delay.is_too_long
 
 
 @pytest.mark.parametrize(("stall", "is_recording"), [(0, True), (0.9, False)])

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from websockets.exceptions import ConnectionClosedOK
 
-from tests.support.daemon import EARMARK, PATIENCE, Daemon, environment, listen, read_until, refusal, wait_for
+from tests.support.daemon import EARMARK, PATIENCE, Daemon, environment, listen, patched, read_until, refusal, wait_for
 from tests.support.sounds import encode, s16le, synthetic_english
 from tests.telephony import wire
 from tests.telephony.callers import calling, decision, new_id, open_rtp, read_to_the_end, send_rtp, watching
@@ -43,6 +43,9 @@ def test_sigterm_stops_our_sources_at_once_and_lets_calls_finish(classifier):
         wait_for(lambda: (daemon.http.get(f"/v1/streams/{udp}").json()["update"] or {}).get("time") == 1, "the RTP")
         daemon.http.delete(f"/v1/streams/{udp}")
         assert read()[-1]["stream"] == udp
+        with pytest.raises(subprocess.TimeoutExpired):
+            daemon.process.wait(1)
+        assert "<Enqueue>en" in daemon.http.post("/v1/twilio/route", data={"CallSid": tcp}).text
         assert daemon.process.wait(PATIENCE) == 0
 
 
@@ -134,3 +137,12 @@ def test_closing_its_terminal_stops_it(classifier, tmp_path):
             assert daemon.wait(PATIENCE) == 0
         finally:
             daemon.kill()
+
+
+def test_closing_the_terminal_stops_a_daemon_whose_log_goes_elsewhere(classifier):
+    window, terminal = os.openpty()
+    attach = f"import os; os.setsid(); os.open({os.ttyname(terminal)!r}, os.O_RDWR)"
+    with Daemon(command=patched(f"{attach}; import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)")) as daemon:
+        os.close(terminal)
+        os.close(window)
+        assert daemon.process.wait(PATIENCE) == 0

@@ -11,9 +11,9 @@ from tests.support.daemon import Daemon, listen, run
 from tests.support.needs import need_program
 
 
-def certify(folder, *options):
+def certify(folder, *options, key="ec -pkeyopt ec_paramgen_curve:P-256"):
     """A new self-signed certificate for loopback. Returns a context that trusts it alone."""
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key.pem -out chain.pem -subj /CN=earmark"
+    request = f"req -x509 -newkey {key} -keyout key.pem -out chain.pem -subj /CN=earmark"
     command = [need_program("openssl", "openssl"), *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run([*command, *(options or ["-nodes"])], cwd=folder, check=True, capture_output=True)
     return ssl.create_default_context(cafile=folder / "chain.pem")
@@ -41,9 +41,10 @@ def test_every_client_speaks_tls_and_sighup_takes_a_renewed_certificate(classifi
         name = ("speakers", "name", "nobody", "unknown-1", "Ada", "--config", daemon.config, "--port", daemon.port)
         assert "no open stream" in run(*name, cwd=tmp_path)[2]
 
-        old_key = (tmp_path / "key.pem").read_bytes()
-        second, new_key = certify(tmp_path), (tmp_path / "key.pem").read_bytes()
-        (tmp_path / "key.pem").write_bytes(old_key)
+        certify(tmp_path, key="rsa:2048")
+        other_key = (tmp_path / "key.pem").read_bytes()
+        second, new_key = certify(tmp_path, key="rsa:2048"), (tmp_path / "key.pem").read_bytes()
+        (tmp_path / "key.pem").write_bytes(other_key)
         assert "do not belong together" in daemon.reload(table(tmp_path))
         assert (answers(first), answers(second)) == (True, False)
         (tmp_path / "key.pem").write_bytes(new_key)

@@ -6,13 +6,13 @@ import numpy as np
 
 from earmark.custom.card import CustomCard
 from earmark.custom.model import CustomModel
+from earmark.language.candidates import NEVER_TAUGHT
 from earmark.language.codes import CODES
 from earmark.language.whisper import Scores, Whisper
 from earmark.settings import Settings
 from earmark.units import HOP_SAMPLES, RATE, Floats
 
-_NEVER_TAUGHT = -20
-"""The log-likelihood of the languages that the model does not know."""
+_LEAST_LOG_LIKELIHOOD = -10
 
 
 class CustomLanguage(Whisper):
@@ -29,7 +29,7 @@ class CustomLanguage(Whisper):
         card, hops = self._model.card, samples.reshape(-1, HOP_SAMPLES)
         windows = np.array_split(hops, -(-len(hops) // card.listening.window))
         logits = np.mean([self._model.logits(window.ravel()) for window in windows], axis=0)
-        scores = np.full(len(CODES), _NEVER_TAUGHT, np.float32)
+        scores = np.full(len(CODES), NEVER_TAUGHT, np.float32)
         known = (logits - logits.max()) * card.head.trust.after(len(samples) / RATE)
-        scores[self._places] = np.maximum(known, _NEVER_TAUGHT / 2)
+        scores[self._places] = np.maximum(known, _LEAST_LOG_LIKELIHOOD)
         return Scores(scores)

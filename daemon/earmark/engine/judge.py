@@ -143,7 +143,8 @@ class Judge:
         self._announce(checkpoint, self.decider.force(answer if is_clear else None, reason), answer)
 
     def _announce(self, checkpoint: Checkpoint, verdict: Verdict | None, answer: Result | None) -> None:
-        if verdict:
+        is_set_aside = any(later.cause is Cause.FORGET for later in self._checkpoints)
+        if verdict and not is_set_aside:
             seconds = checkpoint.speech.spoken / HOPS_PER_SECOND
             results = {"language": answer} | self._traits(checkpoint)
             self._emit(Decision(**verdict._asdict(), mixed=self.tracker.mixed, speech_seconds=seconds, results=results))

@@ -70,8 +70,6 @@ class Stream:
         self.settings = settings
         self._seq, self._time = 0, 0.0
         self._reported: set[str] = set()
-        self._forgotten_seconds = -1.0
-        """Of speech."""
         self._emit(Start(source=spec.source, metadata=dict(spec.metadata), candidates=list(languages)))
 
     def feed(self, samples: Floats, rate: int | None = None) -> None:
@@ -93,7 +91,6 @@ class Stream:
     def forget(self) -> None:
         """Decide afresh, with a new deadline, on the audio that has not been heard yet."""
         if not self.is_closing:
-            self._forgotten_seconds = self._gate.spoken / HOPS_PER_SECOND
             self._checkpoint(Cause.FORGET)
             self.voices.end_turn()
             self._panel.forget()
@@ -103,6 +100,7 @@ class Stream:
     def release(self) -> None:
         """Drop the last seconds of speech now. A stream is in a cycle, which an idle daemon may never collect."""
         self.judge.release()
+        self.voices.end_turn()
         self._gate = SpeechGate()
 
     def report(self, code: str, message: str) -> None:
@@ -135,6 +133,8 @@ class Stream:
         change = self.voices.hear(sensed.digests)
         if not self._panel.is_empty:
             self._panel.hear(hop.samples, hop.original, is_speech, is_new_voice=bool(change))
+            while self._panel.failures:
+                self.report("model-failed", self._panel.failures.pop())
         self._report_bad_audio(hop)
         if hop.is_whole:
             self._update(hop.samples, sensed.speech)
@@ -181,8 +181,6 @@ class Stream:
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, Decision):
-            if event.speech_seconds <= self._forgotten_seconds and event.reason not in ("no-speech", "no-audio"):
-                return  # Its look was under way when the stream was told to forget.
             event.route = choose_route(event, self.settings)
         event.stream, event.seq, event.time = self.id, self._seq, self._time
         self._seq += 1

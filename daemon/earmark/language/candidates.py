@@ -13,6 +13,8 @@ _OTHER_PRIOR = 0.2
 _LEAST_OF_PRIOR = 0.02
 """However unexpected a language is, enough speech must be able to prove it."""
 _LEADING = 5
+NEVER_TAUGHT = -1e4
+"""The score of a language that the model does not know."""
 
 
 class Candidates:
@@ -28,7 +30,7 @@ class Candidates:
             if len(chosen := set(group) & set(languages)) == 1:
                 label_of |= dict.fromkeys(group, *chosen)
         self._label_index = np.array([self.labels.index(label_of.get(code, OTHER)) for code in CODES])
-        self._others = max(1, len(CODES) - len(label_of))
+        self._others = np.flatnonzero([code not in label_of for code in CODES])
 
         self.prior: Floats = np.full(len(self.labels), 1 / len(self.labels))
         if not self._is_open:
@@ -45,7 +47,7 @@ class Candidates:
         likelihoods = np.exp(log_likelihoods - log_likelihoods.max())
         by_label = np.bincount(self._label_index, likelihoods, len(self.labels))
         if not self._is_open:
-            by_label[-1] /= self._others
+            by_label[-1] /= max(1, np.count_nonzero(log_likelihoods[self._others] > NEVER_TAUGHT / 2))
         return by_label * prior / (by_label @ prior)
 
     def result(self, probabilities: Floats) -> Result:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
@@ -32,6 +33,7 @@ from earmark.voice.model import VoiceModel
 log = logging.getLogger(__name__)
 
 _CACHED_LOAD_SECONDS = 2
+_ASKING_SECONDS = 3
 _LAST_LOOKS_SECONDS = 30
 _CLOSING_SECONDS = 50
 """More than all the waits after the drain come to."""
@@ -97,6 +99,7 @@ async def _run(
         await signals.stop.wait()
         await _drain(services, signals.hurry)
         await _end_streams(services)
+        await _let_routers_ask(runner, signals.hurry)
         web.should_exit = True
         await serving
         await cluster.leave(services)
@@ -126,3 +129,9 @@ async def _end_streams(services: Services) -> None:
         log.error("stopping without some streams' `end`: their last looks took over %d s", _LAST_LOOKS_SECONDS)
     await services.switchboard.until_hung_up(patience=2)
     await services.hub.close(patience=1)
+
+
+async def _let_routers_ask(runner: Runner, hurry: asyncio.Event) -> None:
+    """Twilio and jambonz ask for a call's route only after its media has closed."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(hurry.wait(), runner.call_ended_at + _ASKING_SECONDS - time.monotonic())

@@ -15,6 +15,8 @@ class Lag:
 
     def note(self, seconds: float) -> None:
         now = time.monotonic()
+        if now - self._noted_at > _MEMORY_SECONDS:
+            self._seconds = 0
         kept = math.exp(-min(now - self._noted_at, _MEMORY_SECONDS / 10) / _MEMORY_SECONDS)
         self._seconds = kept * self._seconds + (1 - kept) * min(seconds, 2 * self._limit)
         self._noted_at = now

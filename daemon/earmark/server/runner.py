@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from functools import partial
 
@@ -46,6 +47,7 @@ class Runner:
         self._work = asyncio.Event()
         self._all_ended = asyncio.Event()
         self._is_draining = False
+        self.call_ended_at = -math.inf
         streams = self._engine.streams.values()
         metrics.WAITING_HOPS.set_function(lambda: sum(stream.backlog for stream in streams))
         metrics.WAITING_LOOKS.set_function(lambda: sum(stream.judge.wanted is not None for stream in streams))
@@ -83,6 +85,7 @@ class Runner:
         feed.asked_at = time.monotonic()
         self._deadlines[feed.stream.id].cancel()
         self._watch_deadline(feed, self._settings.decision.deadline_seconds + _DEADLINE_GRACE_SECONDS)
+        self._publish()  # Other replicas must know before the router asks them.
 
     def stream(self, name: str) -> Stream | None:
         """The open stream with that id."""
@@ -178,7 +181,8 @@ class Runner:
             self._hub.publish(event)
             self._measure(event, self._feeds[event.stream])
             if isinstance(event, End):
-                del self._feeds[event.stream]
+                if self._feeds.pop(event.stream).is_call:
+                    self.call_ended_at = time.monotonic()
                 self._deadlines.pop(event.stream).cancel()
         metrics.STREAMS.set(len(self._feeds))
         metrics.LOOKS_SKIPPED.inc(self._engine.take_skipped_looks())

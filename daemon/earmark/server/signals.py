@@ -5,8 +5,6 @@ import os
 import signal
 from collections.abc import Callable
 
-_STDERR = 2
-
 
 class Signals:
     """SIGTERM asks for a stop, SIGINT or a second SIGTERM for a hurried one, and SIGHUP for a reload."""
@@ -14,10 +12,11 @@ class Signals:
     def __init__(self, on_reload: Callable[[], None]) -> None:
         self.stop, self.hurry = asyncio.Event(), asyncio.Event()
         self._on_reload = on_reload
-        self._had_terminal = os.isatty(_STDERR)
         self._handle(signal.SIGTERM, self._terminate)
         self._handle(signal.SIGINT, self._interrupt)
         if hasattr(signal, "SIGHUP"):
+            is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+            self._needs_terminal = _has_terminal() and not is_under_nohup
             self._handle(signal.SIGHUP, self._hang_up)
 
     @staticmethod
@@ -36,7 +35,16 @@ class Signals:
 
     def _hang_up(self) -> None:
         # Closing a terminal sends SIGHUP too, and must not leave a microphone on.
-        if self._had_terminal and not os.isatty(_STDERR):
+        if self._needs_terminal and not _has_terminal():
             self.stop.set()
         elif not self.stop.is_set():
             self._on_reload()
+
+
+def _has_terminal() -> bool:
+    """Wherever the output goes."""
+    try:
+        os.close(os.open(os.ctermid(), os.O_RDONLY))
+    except OSError:
+        return False
+    return True

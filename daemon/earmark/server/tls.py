@@ -11,7 +11,8 @@ from earmark.settings import TlsSettings
 class Certificate:
     def __init__(self, chain: Path, key: Path | None) -> None:
         self._chain, self._key = chain, key or chain
-        self.context = self._load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+        self.context = self._latest = self._load()
+        self.context.sni_callback = self._use_latest
 
     @classmethod
     def of(cls, settings: TlsSettings) -> Self | None:
@@ -21,10 +22,13 @@ class Certificate:
 
     def renew(self) -> None:
         """Read the files again, for the connections to come."""
-        self._load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))  # A load that fails halfway ruins its context.
-        self._load_into(self.context)
+        self._latest = self._load()  # An old context would keep its certificate beside one of another key type.
 
-    def _load_into(self, context: ssl.SSLContext) -> ssl.SSLContext:
+    def _use_latest(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
+        connection.context = self._latest
+
+    def _load(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
             context.load_cert_chain(self._chain, self._key, password=self._refuse_passphrase)
         except ssl.SSLError as error:
