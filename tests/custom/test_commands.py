@@ -21,7 +21,7 @@ MARKUP = "=<img src=x> $a_$ اردو"
 
 
 def train(out, *options, data="data"):
-    earmark("train", data, "--name", "whistle", "--out", out, "--threads", 1, *options)
+    earmark("train", data, "--name", "whistle", "--out", out, "--threads", 1, "--copies", 1, *options)
     return CustomCard.read(Path(out))
 
 
@@ -58,6 +58,9 @@ def test_the_test_part_changes_nothing_but_its_figure(tmp_path):
         save(tmp_path / "false" / label / "a.wav", whistle(700, hertz, 4, 8000) / 10, 8000)
     fair, false = (train(f"{test}-model", "--model", "svm,knn", "--test", test) for test in ("fair", "false"))
     assert (fair.measured["test_accuracy"], false.measured["test_accuracy"]) == (1, 0.3333)
+    page = Path("fair-model/report.html").read_text()
+    assert "single speaker or source of high, higher, low" in page
+    assert "100.0% to 100.0%" not in page
     assert fair.model_dump(exclude={"measured"}) == false.model_dump(exclude={"measured"})
     assert Path("fair-model/model.onnx").read_bytes() == Path("false-model/model.onnx").read_bytes()
 
@@ -100,12 +103,12 @@ def test_a_network_resumes_where_it_was_interrupted_and_goes_to_tflite(tmp_path,
 
 @pytest.mark.parametrize(
     ("family", "collection", "classes", "most"),
-    [("whisper", "digits", "1,5,9", 12), ("resnet", "esc10", "rain,rooster", 5)],
+    [("whisper", "digits", "1,5,9", 8), ("resnet", "esc10", "rain,rooster", 5)],
 )
 def test_a_pretrained_encoder_learns_real_recordings(corpus, family, collection, classes, most):
     clips = [clip for clip in read_manifest(CORPUS / "manifest.csv") if clip.set == collection]
     Path("list.csv").write_text("path,label,split\n" + "".join(f"{c.path},{c.label},{c.split}\n" for c in clips))
-    card = train("model", "--model", family, "--classes", classes, "--most", most, "--copies", 0, data="list.csv")
+    card = train("model", "--model", family, "--classes", classes, "--most", most, "--augment", "none", data="list.csv")
     assert card.measured["test_accuracy"] >= 0.9
     assert card.listening.is_for_speech == (collection == "digits")
     assert family in card.credits[0].lower()
@@ -153,7 +156,7 @@ def test_faults_are_named_and_nothing_is_written(tmp_path, options, message):
 def test_auto_does_without_the_models_that_it_cannot_get(tmp_path, monkeypatch):
     whistles(tmp_path / "data", 3)
     monkeypatch.setenv("EARMARK_LANGUAGE__MODEL", "./nowhere")
-    assert train("model", "--resnet", "nowhere", "--copies", 0).family == "svm"
+    assert train("model", "--resnet", "nowhere").family == "svm"
     assert Path("model/report.html").read_text().count("was left out") == 2
 
 

@@ -53,6 +53,11 @@ class Findings:
         return share(right, [take.source for take in self.tested], self.answers.truth.tolist())
 
     @property
+    def thinly_tested(self) -> list[str]:
+        sources = Counter(label for label, _ in {(take.label, take.source) for take in self.tested})
+        return [label for label, count in sources.items() if count == 1]
+
+    @property
     def summary(self) -> str:
         return (
             f"Test accuracy {self.accuracy.value:.1%} on {len(self.tested)} recordings, macro F1 "
