@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_curve
 
 from earmark.custom.card import CustomCard
@@ -49,8 +50,11 @@ class Findings:
 
     @cached_property
     def accuracy(self) -> Figure:
+        """Resampling cannot imagine mistakes that a few recordings happen to lack, so Wilson's interval widens it."""
         right = self.answers.said == self.answers.truth
-        return share(right, [take.source for take in self.tested], self.answers.truth.tolist())
+        figure = share(right, [take.source for take in self.tested], self.answers.truth.tolist())
+        wilson = binomtest(round(figure.value * len(right)), len(right)).proportion_ci(method="wilson")
+        return figure.model_copy(update={"low": min(figure.low, wilson.low), "high": max(figure.high, wilson.high)})
 
     @property
     def thinly_tested(self) -> list[str]:
