@@ -9,3 +9,4 @@ FRONTEND = _ROOT / "frontend"
 ADAPTERS = sorted((_ROOT / "models").glob("whisper-*"))
 VOICE_MODEL = _ROOT / "models" / "voice"
 SPEAKER_MODEL = _ROOT / "models" / "speaker"
+LIGHT_MODEL = _ROOT / "models" / "light"

@@ -156,7 +156,7 @@ class Section(BaseModel, frozen=True, extra="forbid"):
 
 
 def _model_name(name: str) -> str:
-    return "openai/whisper-small" if name.lower() == "best" else name
+    return {"best": "openai/whisper-small", "light": "light"}.get(name.lower(), name)
 
 
 class LanguageSettings(Section, frozen=True):

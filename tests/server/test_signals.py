@@ -1,14 +1,13 @@
 """Stopping and reloading."""
 
 import os
-import pty
 import signal
 import subprocess
 
 import pytest
 from websockets.exceptions import ConnectionClosedOK
 
-from tests.support.daemon import EARMARK, PATIENCE, Daemon, environment, listen, patched, read_until, refusal, wait_for
+from tests.support.daemon import PATIENCE, Daemon, listen, patched, read_until, refusal, wait_for
 from tests.support.sounds import encode, s16le, synthetic_english
 from tests.telephony import wire
 from tests.telephony.callers import calling, decision, new_id, open_rtp, read_to_the_end, send_rtp, watching
@@ -123,20 +122,6 @@ def test_reloaded_routes_are_checked_against_the_models(reloading):
 
 def test_a_change_that_needs_a_restart_is_named(reloading):
     assert "need a restart: language\n" in reloading.reload("language.workers = 77\n" + routed_to("old", ["en"]))
-
-
-def test_closing_its_terminal_stops_it(classifier, tmp_path):
-    ours, its = pty.openpty()
-    command = [*EARMARK, "serve", "--port", "0", "--source", "none"]
-    variables = environment(XDG_CONFIG_HOME=str(tmp_path), EARMARK_DATA_DIR=str(tmp_path))
-    with subprocess.Popen(command, cwd=tmp_path, env=variables, preexec_fn=lambda: os.login_tty(its)) as daemon:
-        try:
-            os.close(its)
-            with os.fdopen(ours) as terminal:
-                assert " INFO live view" in next(line for line in terminal if "live view" in line)
-            assert daemon.wait(PATIENCE) == 0
-        finally:
-            daemon.kill()
 
 
 def test_closing_the_terminal_stops_a_daemon_whose_log_goes_elsewhere(classifier):

@@ -1,4 +1,4 @@
-"""Both training commands, for a few steps, from a manifest to a model that the engine runs."""
+"""The training commands, for a few steps, from a manifest to a model that the engine runs."""
 
 import sys
 
@@ -7,6 +7,7 @@ import pytest
 
 from earmark import Classifier, Settings
 from earmark.language.adapter import Adapter
+from earmark.language.cache import load_whisper
 from earmark.manifest import read_manifest
 from tests.support.daemon import run
 from tests.support.needs import CORPUS
@@ -53,3 +54,12 @@ def test_a_language_adapter(folder):
     settings = Settings(cache_dir=folder / "cache", language={"model": str(model), "adapter": folder / "language"})
     *_, end = Classifier(settings).stream_events([synthetic_english(2)], rate=16000)
     assert end.results["language"] is not None
+
+
+def test_the_light_model(folder, classifier):
+    status, _, errors = train(folder, "light", "--steps 2")
+    assert status == 0, errors
+    own, shipped = (Settings(language={"model": "light", "adapter": model}) for model in (folder / "light", None))
+    scores = [load_whisper(settings).look(synthetic_english(2)).languages for settings in (own, shipped)]
+    assert np.isfinite(scores).all()
+    assert not np.allclose(*scores)

@@ -9,6 +9,7 @@ from earmark.language.whisper import Whisper, spectrogram
 from earmark.language.whisper_graph import build
 from earmark.runtime import load_graph
 from earmark_training.language.network import Look
+from earmark_training.light import network as light
 from earmark_training.voice import network
 from earmark_training.voice.export import export
 from tests.support.sounds import synthetic_english
@@ -49,3 +50,13 @@ def test_an_adapters_corrections_act_on_the_graph_as_they_did_in_training(tmp_pa
     (tmp_path / "graph").write_bytes(build(adapter.applied_to(weights), quantise=False))
     assert np.abs(after - before).max() > 0.3
     assert Whisper(tmp_path / "graph", adapter).raw(samples)[0] == pytest.approx(after, abs=0.01)
+
+
+def test_the_light_graph_equals_keras():
+    rng = np.random.default_rng(0)
+    keras.utils.set_random_seed(0)
+    model = light.build(rng.uniform(1, 2, 12).astype(np.float32))
+    model.set_weights([w + rng.uniform(0, 0.3, w.shape) if w.ndim == 1 else w for w in model.get_weights()])
+    features = rng.standard_normal((70, 12), np.float32) + 3
+    (logits,) = load_graph(light.export(model)).run(None, {"features": features})
+    assert logits == pytest.approx(np.asarray(model(features[None])[1][0]), abs=1e-4)

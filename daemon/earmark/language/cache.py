@@ -16,6 +16,7 @@ from earmark.custom.language import CustomLanguage
 from earmark.errors import ModelError
 from earmark.language.adapter import Adapter, fingerprint
 from earmark.language.codes import CODES
+from earmark.language.light import LightModel
 from earmark.language.weights import load_weights, origin
 from earmark.language.whisper import Whisper
 from earmark.runtime import check_provider
@@ -35,7 +36,7 @@ class WhisperCard(Card, frozen=True):
 
 def load_whisper(settings: Settings, report: Callable[[str], None] = log.info) -> Whisper:
     """From the cache, or downloaded and converted first. `report` hears what is taking the time."""
-    if replacement := CustomLanguage.chosen_in(settings):
+    if replacement := CustomLanguage.chosen_in(settings) or LightModel.chosen_in(settings.language):
         return replacement
     language = settings.language
     check_provider(language.provider)

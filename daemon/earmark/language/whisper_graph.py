@@ -43,12 +43,15 @@ class _Affine(NamedTuple):
         return _Affine(self.matrix * factor, self.bias * factor)
 
 
-def build(weights: Mapping[str, Floats], *, quantise: bool = True, voice_layers: int = _VOICE_LAYERS) -> bytes:
+def build(
+    weights: Mapping[str, Floats], *, quantise: bool = True, voice_layers: int = _VOICE_LAYERS, shown_layer: int = 0
+) -> bytes:
     """A graph from `mel`, as `whisper.spectrogram` makes it, to the languages' `logits` and the `voice`.
 
-    With the input `merge`, most layers take each so many tokens (1 or 2) as one.
+    With the input `merge`, most layers take each so many tokens (1 or 2) as one. With a `shown_layer`, the output
+    `tokens` is what that encoder layer attends to.
     """
-    return _Builder(weights, quantise).build(voice_layers)
+    return _Builder(weights, quantise).build(voice_layers, shown_layer)
 
 
 def layers(weights: Mapping[str, object], part: str) -> list[str]:
@@ -65,9 +68,13 @@ class _Builder:
         self._heads = self._width // HEAD_SIZE
         self._tokens, self._log_weights = self._embed(self._graph.input("mel", ["frames", BANDS]))
 
-    def build(self, voice_layers: int) -> bytes:
+    def build(self, voice_layers: int, shown_layer: int) -> bytes:
         hidden, early = self._tokens, []
         for index, layer in enumerate(layers(self._weights, "encoder")):
+            if index == shown_layer > 0:
+                self._graph.output(
+                    "tokens", self._norm(hidden, f"{layer}.self_attn_layer_norm"), ["tokens", self._width]
+                )
             hidden = self._self_attention(hidden, layer)
             hidden = self._feed_forward(self._merge(hidden) if index == _MERGING_LAYER else hidden, layer)
             early.append(hidden)

@@ -128,6 +128,8 @@ def _language(settings: Settings) -> str:
         raise _Doubt(f"{settings.language.model} is not in the cache, or is damaged there; `earmark fetch` prepares it")
 
     load_whisper(settings, refuse_to_prepare)
+    if settings.language.model == "light":
+        return "the light model loads"
     speech = read(RECORDING)[: _ENGLISH_SECONDS * RATE]
     *_, end = Classifier(settings).stream_events([speech], rate=RATE, languages=())
     if not isinstance(end, End) or not (heard := end.results["language"]) or heard.top != "en":

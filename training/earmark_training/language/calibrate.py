@@ -31,7 +31,7 @@ def calibrate(adapter: Adapter, survey: Survey, held_out: Collection[str]) -> Ad
     bias[CODES.index("en")] += _ENGLISH_ALLOWANCE
 
     unseen = np.array([clip.speaker in held_out for clip in survey.clips]) & is_right.any(axis=1)
-    trust = _trust(survey.logits[unseen] + bias, survey.seconds[unseen], is_right[unseen], weights[unseen])
+    trust = fit_trust(survey.logits[unseen] + bias, survey.seconds[unseen], is_right[unseen], weights[unseen])
     tensors, heads = fit_traits(survey)
     card = adapter.card.model_copy(update={"trust": trust or adapter.card.trust, "traits": heads})
     return Adapter(card, adapter.tensors | tensors | {LANGUAGE_BIAS: bias})
@@ -46,7 +46,7 @@ def _flattening(logits: Floats, is_right: np.ndarray, weights: Floats) -> Floats
     return bias - bias.mean()
 
 
-def _trust(logits: Floats, seconds: Floats, is_right: Floats, weights: Floats) -> Trust | None:
+def fit_trust(logits: Floats, seconds: Floats, is_right: Floats, weights: Floats) -> Trust | None:
     def trust(parameters: Floats) -> Trust:
         limit, half_seconds = np.exp(parameters)
         return Trust(limit=limit, half_seconds=half_seconds)

@@ -8,6 +8,7 @@ from earmark.evaluation.trials import Trials
 
 MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
     "language": language.among_candidates,
+    "sentence": language.after_a_sentence,
     "all-languages": language.among_all,
     "accents": language.accented_english,
     "lines": language.on_bad_lines,

@@ -42,6 +42,15 @@ def among_candidates(trials: Trials) -> Finding:
     )
 
 
+def after_a_sentence(trials: Trials) -> Finding:
+    answers = _answers(trials, candidate_clips(trials), lines.telephone, OPEN_SECONDS)
+    return Finding(
+        title=f"{len(trials.candidates)} languages, given time",
+        method="By telephone. A shorter clip is heard whole.",
+        figures={f"at {OPEN_SECONDS} s": accuracy(answers), "calibration error": calibration_error(answers)},
+    )
+
+
 def among_all(trials: Trials) -> Finding:
     clips = known_language_clips(trials)
     ends = trials.ends(clips, lines.wideband, OPEN_SECONDS, candidates=())

@@ -1,0 +1,1 @@
+"""Distils Whisper into a small recurrent model of language."""

@@ -1,0 +1,55 @@
+"""What Whisper makes of clean crops, beside the MFCCs of the same crops on bad lines."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from rich.progress import track
+
+from earmark.features.extractor import Extractor, Recipe
+from earmark.language.adapter import LANGUAGE_BIAS, Adapter
+from earmark.language.whisper import spectrogram
+from earmark.language.whisper_graph import build
+from earmark.manifest import Clip
+from earmark.runtime import load_graph
+from earmark.units import HOP_FRAMES, HOP_SAMPLES, Floats
+from earmark_training.augment import augment
+from earmark_training.language.crops import Cropper, Utterance
+
+RECIPE = Recipe(mfccs=24)
+_HOPS, _HEARINGS = 40, 2
+_TAUGHT_LAYER = 4
+"""By here, the encoder knows the sounds of speech and has dropped most of the voice."""
+
+
+class Lessons(NamedTuple):
+    """A row for each crop."""
+
+    features: Floats
+    """`[crops, hearings, frames, size]`"""
+    encodings: Floats
+    """`[crops, hops, width]`"""
+    logits: Floats
+    clips: list[Clip]
+
+
+def teach(
+    weights: Mapping[str, Floats], adapter: Adapter, spoken: Sequence[Utterance], noises: Sequence[Floats], seed: int
+) -> Lessons:
+    teacher = load_graph(build(adapter.applied_to(weights), shown_layer=_TAUGHT_LAYER))
+    rng, cropper, extractor, length = (
+        np.random.default_rng(seed),
+        Cropper(spoken),
+        Extractor(RECIPE),
+        _HOPS * HOP_SAMPLES,
+    )
+    rows = []
+    for row in track(range(len(spoken)), "Teaching"):
+        crop = np.resize(cropper.crop(rng, row, _HOPS / 10), length)
+        logits, tokens = teacher.run(("logits", "tokens"), {"mel": spectrogram(crop)})
+        by_hop = tokens[: _HOPS * HOP_FRAMES // 2].reshape(_HOPS, HOP_FRAMES // 2, -1).mean(axis=1)
+        heard = (augment(rng, crop, noises, telephone_share=0.85, harshness=0.4) for _ in range(_HEARINGS))
+        features = [extractor.whole(np.pad(one, (0, length))[:length].astype(np.float32)) for one in heard]
+        rows.append((np.array(features, np.float16), by_hop.astype(np.float16), logits[0]))
+    all_features, encodings, all_logits = map(np.array, zip(*rows, strict=True))
+    return Lessons(all_features, encodings, all_logits + adapter.tensors[LANGUAGE_BIAS], [clip for clip, _ in spoken])
