@@ -30,7 +30,7 @@ from earmark.units import RATE, Floats
 from earmark_training.silero import Silero
 
 _LOOK_SECONDS, _CALL_SECONDS, _FILE_SECONDS, _TALK_SECONDS = 3, 120, 1200, 20
-_CALLS, _TALKS = 4, 25
+_CALLS, _TALKS = 3, 25
 _ROUNDS = 5
 _LOOK_TOKENS, _ENCODER_WEIGHTS = 176, 6 * 12 * 512**2 + 3 * 512**2
 """Of whisper-base at 3 s: what goes through its int8 products."""
