@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from earmark import Settings
 from earmark.engine import Engine, StreamSpec
 from earmark.server import feed, lag
+from earmark.server.workers import Workers
 from earmark.voice.model import VoiceModel
 from tests.support.daemon import Daemon, listen, patched, read_until, refusal, wait_for
 from tests.support.sounds import s16le, synthetic_english
@@ -58,6 +59,18 @@ def test_a_call_that_catches_up_after_a_stall_is_still_live(clock, stall, is_rec
     clock.now += stall
     asyncio.run(call.write(np.zeros(7200, np.float32)))
     assert stream.waits_for_looks is is_recording
+
+
+def test_a_worker_is_idle_as_soon_as_its_result_can_be_had():
+    async def idle_before_and_after():
+        with Workers("test", 1) as workers:
+            running = workers.start(time.sleep, 0.05)
+            before = workers.idle
+            while not running.done():  # noqa: ASYNC110 (an await of it would let its callbacks run first)
+                await asyncio.sleep(0)
+            return before, workers.idle
+
+    assert asyncio.run(idle_before_and_after()) == (0, 1)
 
 
 def test_with_slow_looks_open_calls_keep_their_updates_and_new_ones_are_refused(classifier, tmp_path):

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from earmark.server import metrics
 
@@ -18,12 +18,18 @@ class Workers(ThreadPoolExecutor):
     def __init__(self, path: str, count: int, niceness: int = 0) -> None:
         super().__init__(count, path, _be_nice, (niceness,))
         self._cpu = metrics.MODEL_CPU.labels(path)
-        self.idle = count
+        self._count = count
+        self._running: set[asyncio.Future[Any]] = set()
+
+    @property
+    def idle(self) -> int:
+        """Whoever awaits a result may go on before its callbacks have run, and must find the worker free."""
+        return self._count - sum(not running.done() for running in self._running)
 
     def start(self, work: Callable[[T], R], given: T) -> "asyncio.Future[R]":
-        self.idle -= 1
         running = asyncio.get_running_loop().run_in_executor(self, self._counted, work, given)
-        running.add_done_callback(self._rest)
+        self._running.add(running)
+        running.add_done_callback(self._running.discard)
         return running
 
     def _counted(self, work: Callable[[T], R], given: T) -> R:
@@ -32,9 +38,6 @@ class Workers(ThreadPoolExecutor):
             return work(given)
         finally:
             self._cpu.inc(time.thread_time() - began)
-
-    def _rest(self, _: object) -> None:
-        self.idle += 1
 
 
 def _be_nice(niceness: int) -> None:
