@@ -46,6 +46,20 @@ def load_weights(settings: LanguageSettings, report: Callable[[str], None] = log
     return weights
 
 
+def download_weights(repository: str, revision: str, how_to_name: str, progress: Any = None) -> Path:
+    """`how_to_name` ends the advice on a failure: how the user names a folder instead."""
+    from huggingface_hub import hf_hub_download  # Most starts download nothing.
+
+    try:
+        return Path(hf_hub_download(repository, WEIGHTS_FILE, revision=revision, tqdm_class=progress))
+    except Exception as error:  # The hub's client passes on its HTTP library's errors.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ModelError(
+            f"cannot download {repository} from huggingface.co ({cause}). Check the connection, "
+            f"or put its {WEIGHTS_FILE} in a folder and name that folder {how_to_name}"
+        ) from error
+
+
 def _local_file(model: str) -> Path | None:
     """None for a name on huggingface.co."""
     folder = Path(model).expanduser()
@@ -62,7 +76,6 @@ def _revision(settings: LanguageSettings) -> str:
 
 def _download(settings: LanguageSettings, report: Callable[[str], None]) -> Path:
     # Imported here because most starts download nothing.
-    from huggingface_hub import hf_hub_download
     from tqdm import tqdm
 
     model = settings.model
@@ -81,11 +94,4 @@ def _download(settings: LanguageSettings, report: Callable[[str], None]) -> Path
                 report(f"downloading {model}: {self._done / self.total:.0%} of {self.total / 1e6:.0f} MB")
 
     report(f"downloading {model} from huggingface.co")
-    try:
-        return Path(hf_hub_download(model, WEIGHTS_FILE, revision=_revision(settings), tqdm_class=Progress))
-    except Exception as error:  # The hub's client passes on its HTTP library's errors.
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise ModelError(
-            f"cannot download {model} from huggingface.co ({cause}). Check the connection, "
-            f"or put its {WEIGHTS_FILE} in a folder and name that folder as language.model"
-        ) from error
+    return download_weights(model, _revision(settings), "as language.model", Progress)

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from earmark.custom.features import PICTURE_BANDS
 from earmark.errors import ModelError
 from earmark.graph import Graph, Value
-from earmark.language.weights import WEIGHTS_FILE
+from earmark.language.weights import WEIGHTS_FILE, download_weights
 from earmark.units import Floats
 
 REPOSITORY, REVISION = "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"
@@ -24,7 +23,7 @@ _STAGES = 3
 
 def encoder(folder: Path | None) -> bytes:
     """From the weights in a folder, or else from huggingface.co."""
-    path = folder / WEIGHTS_FILE if folder else _download()
+    path = folder / WEIGHTS_FILE if folder else download_weights(REPOSITORY, REVISION, "with --resnet")
     try:
         return build(load_file(path))
     except (OSError, SafetensorError, KeyError) as error:
@@ -59,14 +58,3 @@ def build(weights: Mapping[str, Floats]) -> bytes:
         pooled += [op("Flatten", op(kind, hidden, [3]), axis=0) for kind in ("ReduceMean", "ReduceMax")]
     graph.output("embedding", op("Concat", *pooled, axis=1), [1, "size"])
     return graph.serialise()
-
-
-def _download() -> Path:
-    try:
-        return Path(hf_hub_download(REPOSITORY, WEIGHTS_FILE, revision=REVISION))
-    except Exception as error:  # The hub's client passes on its HTTP library's errors.
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise ModelError(
-            f"cannot download {REPOSITORY} from huggingface.co ({cause}). Check the connection, "
-            f"or put its {WEIGHTS_FILE} in a folder and name that folder with --resnet"
-        ) from error
