@@ -18,8 +18,8 @@ class Stillness:
 
     def hear(self, samples: Floats) -> bool:
         """Whether this hop continues a drone of any strength, or a faint sound that hardly varies."""
-        power = _power(samples)
-        self._levels.append((power, _power(samples[1:] - samples[:-1])))
+        power = mean_power(samples)
+        self._levels.append((power, mean_power(samples[1:] - samples[:-1])))
         return self._is_steady(_DRONE_HOPS, _DRONE_RATIO) or (
             power < _QUIET_POWER and self._is_steady(_HUSH_HOPS, _HUSH_RATIO)
         )
@@ -30,5 +30,5 @@ class Stillness:
         return all(max(level) < ratio * min(level) for level in zip(*list(self._levels)[-hops:], strict=True))
 
 
-def _power(samples: Floats) -> float:
+def mean_power(samples: Floats) -> float:
     return float(samples @ samples) / len(samples) + _SILENT_POWER

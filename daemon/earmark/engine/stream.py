@@ -10,6 +10,7 @@ from earmark.engine.intake import Hop, Intake
 from earmark.engine.judge import Cause, Checkpoint, Judge
 from earmark.engine.senses import Sensed, Senses
 from earmark.engine.speech import SpeechGate
+from earmark.engine.stillness import mean_power
 from earmark.events import Decision, End, Event, Start, Status, Update
 from earmark.language.candidates import Candidates
 from earmark.routing import choose_route
@@ -22,7 +23,6 @@ from earmark.voice.tracker import SpeakerChange, VoiceTracker
 
 _CHECKPOINT_HOPS = 5
 """Of speech, or of silence after it."""
-_SILENT_POWER = 1e-10
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class Stream:
             Update(
                 speech=round(speech, 3),
                 speech_seconds=self._gate.spoken / HOPS_PER_SECOND,
-                level=round(10 * math.log10(float(samples @ samples) / len(samples) + _SILENT_POWER), 1),
+                level=round(10 * math.log10(mean_power(samples)), 1),
                 results=self.judge.complete(self.voices.results) | self._panel.results,
                 mixed=self.judge.tracker.mixed,
             )
