@@ -1,6 +1,7 @@
 """Audio whose right answers are known."""
 
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from earmark.audio.files import read
 from earmark.sources.demo import RECORDING
 from earmark.units import RATE
 from tests.support.needs import CORPUS, need, need_program
+
+HOLD_MUSIC = Path("/usr/share/asterisk/moh")
 
 
 class Voice(NamedTuple):

@@ -1,0 +1,104 @@
+"""Tells the caller from fainter voices, such as an echo or a television, by their levels.
+
+Positions are in hops of speech, and times in the hops that the stream has listened to.
+"""
+
+import math
+from collections import deque
+from collections.abc import Collection
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+_REMEMBERED_HOPS = 100
+_SHORTEST_HOPS, _LONGEST_RISE_HOPS = 4, 15
+_LOUDER = 10 ** (10 / 10)
+"""One talker's level seldom rises so far and stays there. A voice that is 15 dB above another soon does."""
+_BACKGROUND_HOPS, _BACKGROUND = 8, 10 ** (-12 / 10)
+"""The end of a sentence fades as far, but not for so long."""
+_RETURN = 10 ** (-6 / 10)
+"""Above the peaks of a background that is 15 dB down."""
+_GONE_HOPS = 300
+"""After this long without the caller, whoever talks takes their place."""
+
+
+class _Spoken(NamedTuple):
+    position: int
+    time: int
+    power: float
+
+
+class Foreground:
+    """The caller is the loudest voice so far."""
+
+    def __init__(self) -> None:
+        self._hops: deque[_Spoken] = deque(maxlen=_REMEMBERED_HOPS)
+        """The caller's latest."""
+        self._is_in_background = False
+        self.count = 0
+        """Of all the caller's hops."""
+        self.began = 0
+        self._power = 0.0
+
+    @property
+    def ended(self) -> int:
+        """The time of the caller's latest hop."""
+        return self._hops[-1].time if self._hops else 0
+
+    @property
+    def level(self) -> float:
+        """Of the caller's speech, in dBFS. The upper quartile is near the mean, and one loud word leaves it be."""
+        powers = sorted(hop.power for hop in self._hops)
+        return 10 * math.log10(powers[3 * (len(powers) - 1) // 4]) if powers else -math.inf
+
+    def positions(self) -> tuple[int, ...]:
+        return tuple(hop.position for hop in self._hops)
+
+    def hear(self, position: int, time: int, power: float) -> int | None:
+        """Take in a hop of speech. Returns where a much louder voice began, if one has: that is the caller now."""
+        if time - self.ended > _GONE_HOPS:
+            self._hops.clear()
+            self._is_in_background, self.count = False, 0
+        if self._is_in_background and power < _RETURN * self._power:
+            return None
+        self._is_in_background = False
+        self._hops.append(_Spoken(position, time, power))
+        self.count += 1
+        if self.count == 1:
+            self.began = time
+        powers = np.array([hop.power for hop in self._hops])
+        if louder := _louder_hops(powers):
+            self._hops = deque(islice(self._hops, len(powers) - louder, None), _REMEMBERED_HOPS)
+            self.count, self.began, self._power = louder, self._hops[0].time, powers[-louder:].mean()
+            return self._hops[0].position
+        self._power = powers.mean()
+        latest, earlier = powers[-_BACKGROUND_HOPS:], powers[:-_BACKGROUND_HOPS]
+        if len(earlier) >= _SHORTEST_HOPS and latest.mean() < _BACKGROUND * earlier.mean():
+            self._is_in_background = True
+            self.disown(self.positions()[-_BACKGROUND_HOPS:])
+        return None
+
+    def disown(self, positions: Collection[int]) -> None:
+        """That speech has turned out not to be the caller's."""
+        kept = [hop for hop in self._hops if hop.position not in positions]
+        self.count -= len(self._hops) - len(kept)
+        if kept and self._hops[0].time == self.began:
+            self.began = kept[0].time
+        self._hops = deque(kept, _REMEMBERED_HOPS)
+        self._power = sum(hop.power for hop in kept) / max(1, len(kept))
+
+
+def _louder_hops(powers: np.ndarray) -> int:
+    """How many of the last hops are a much louder voice's: the likeliest change in the mean of exponential powers."""
+    counts = np.arange(1, min(_LONGEST_RISE_HOPS, len(powers) - _SHORTEST_HOPS) + 1)
+    if len(counts) < _SHORTEST_HOPS:
+        return 0
+    sums = powers[::-1][: len(counts)].cumsum()
+    after, before = sums / counts, (powers.sum() - sums) / (len(powers) - counts)
+    if not (after > _LOUDER * before).any():
+        return 0
+    best = (counts * np.log(after) + (len(powers) - counts) * np.log(before)).argmin()
+    # The median, because one click or cough would raise the mean.
+    is_louder = after[best] > _LOUDER * before[best] and np.median(powers[-counts[best] :]) > _LOUDER / 2 * before[best]
+    return int(counts[best]) if is_louder and counts[best] >= _SHORTEST_HOPS else 0
