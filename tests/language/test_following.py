@@ -10,6 +10,7 @@ from earmark.engine.speech import SpeechGate
 from earmark.events import Decision, Result, Turn
 from earmark.language.candidates import Candidates
 from earmark.language.codes import CODES
+from earmark.language.hmm import HmmParameters, LanguageFilter
 from earmark.language.whisper import Scores
 from earmark.settings import Settings
 from earmark.voice.tracker import SpeakerChange
@@ -35,11 +36,14 @@ class Call:
         return self
 
     def checkpoint(self, cause, change=None):
-        self.judge.add(Checkpoint(cause, self._gate.snapshot(), "unknown-1", UNDECIDED, True, change))
+        speech = self._gate.snapshot()
+        caller = range(max(0, speech.spoken - 100), speech.spoken)
+        self.judge.add(Checkpoint(cause, speech, caller, True, "unknown-1", UNDECIDED, True, change))
         while self.judge.wanted:
-            hops, is_glance = self.judge.wanted
+            hops, is_glance, is_second_opinion = self.judge.wanted
+            strength = 14 if is_second_opinion else self._strength
             self.looked_hops += len(hops)
-            languages = np.mean([sounds_like(CODES[number], self._strength) for number in hops], axis=0)
+            languages = np.mean([sounds_like(CODES[number], strength) for number in hops], axis=0)
             self.judge.resume(Scores(languages, {} if is_glance else {"gender": np.array([1 - self.male, self.male])}))
         return self.events[-1] if self.events else None
 
@@ -116,3 +120,33 @@ def test_a_moment_of_clarity_in_such_sound_decides_nothing():
     call = Call().say("es", 0.4).say("es", 5, probability=0.8)
     call.checkpoint(Cause.END)
     assert call.decisions == [(None, "ended")]
+
+
+def test_a_segment_whose_language_is_a_guess_has_none():
+    end = Call(strength=1).say("es", 3).checkpoint(Cause.END)
+    assert end.results["language"].top == "es"
+    assert ([segment.language for segment in end.segments], end.languages) == ([None], {})
+
+
+def test_a_stranger_is_other_and_has_a_guess():
+    (decision,) = Call().say("sw", 3).events
+    assert (decision.language, decision.guess.language) == ("other", "sw")
+
+
+@pytest.mark.parametrize(("second_opinion", "decisions"), [(None, []), ("best", [("es", "pause")])])
+def test_an_unsure_first_decision_gets_the_second_opinion(second_opinion, decisions):
+    call = Call(strength=1, second_opinion=second_opinion).say("es", 1.2)
+    call.checkpoint(Cause.PAUSE)
+    assert call.decisions == decisions
+
+
+def test_overlapping_looks_count_their_evidence_once():
+    states, model, scores = (
+        LanguageFilter(Candidates(["en", "es"])),
+        HmmParameters(run_seconds=1e9),
+        sounds_like("es", 1),
+    )
+    growing = [states.observe(0, end, scores, model) for end in (10, 20, 30)]
+    assert growing[0] == pytest.approx(growing[2])
+    english, spanish, _ = states.observe(30, 60, scores, model)
+    assert np.log(spanish / english) == pytest.approx(2)

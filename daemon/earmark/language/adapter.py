@@ -12,13 +12,20 @@ from safetensors.numpy import load_file, save
 
 from earmark.card import Card
 from earmark.errors import ModelError
+from earmark.language.candidates import with_cantonese
+from earmark.language.hmm import HmmParameters
 from earmark.probability import Head, Trust
 from earmark.units import Floats
 
 TENSORS_FILE = "adapter.safetensors"
 STAND_INS, STAND_IN_LOG_WEIGHTS = "encoder.stand_ins", "encoder.stand_in_log_weights"
 """Two tensors beside Whisper's own: the stand-ins' position embeddings, and how much silence each is worth."""
-LANGUAGE_BIAS = "language.bias"
+LOW_RANK = ".down", ".up"
+"""After the name of a matrix: two factors of its correction, as `[inputs, rank]` and `[rank, outputs]`."""
+LANGUAGE_BIAS, LENGTH_BIAS = "language.bias", "language.length_bias"
+"""Added to the logits; the second times the log of the look's seconds."""
+CANTONESE = "language.cantonese"
+"""Weights on the logits, then an intercept: the log-odds of Cantonese against Mandarin."""
 TRAITS_CENTRE, TRAITS_MATRIX, TRAITS_BIAS = "traits.centre", "traits.matrix", "traits.bias"
 """A linear head from the statistics of the early layers to the logits of the genders, then of the ages."""
 
@@ -33,6 +40,7 @@ class AdapterCard(Card, frozen=True):
     """Encoder positions, and how many positions of silence each stands for."""
     trust: Trust = Trust(limit=1, half_seconds=0.6)
     """In the language scores."""
+    hmm: HmmParameters = HmmParameters()
     traits: dict[Literal["gender", "age"], Head] = {}
     """Empty if there is no head for them."""
 
@@ -64,6 +72,13 @@ class Adapter:
         (folder / TENSORS_FILE).write_bytes(save(halves))  # `save_file` would keep it from a service's user.
         self.card.write(folder)
 
+    def calibrated(self, logits: Floats, seconds: float) -> Floats:
+        """From Whisper's logits to a log-likelihood for each of `CODES`."""
+        tensors = self.tensors
+        biased = logits + tensors.get(LANGUAGE_BIAS, 0) + tensors.get(LENGTH_BIAS, 0) * np.log(seconds)
+        cantonese = float(np.append(logits - logits.mean(), 1) @ tensors[CANTONESE]) if CANTONESE in tensors else None
+        return with_cantonese(biased * self.card.trust.after(seconds), cantonese)
+
     def applied_to(self, weights: Mapping[str, Floats]) -> dict[str, Floats]:
         positions, spans = zip(*self.card.stand_ins.items(), strict=True)
         whole = {
@@ -71,7 +86,13 @@ class Adapter:
             STAND_INS: weights["encoder.embed_positions.weight"][list(positions)],
             STAND_IN_LOG_WEIGHTS: np.log(spans, dtype=np.float32),
         }
-        return {name: array + self.tensors[name] if name in self.tensors else array for name, array in whole.items()}
+        return {name: self._corrected(name, array) for name, array in whole.items()}
+
+    def _corrected(self, name: str, array: Floats) -> Floats:
+        down, up = (self.tensors.get(name + suffix) for suffix in LOW_RANK)
+        if down is not None and up is not None:
+            return array + (down @ up).T
+        return array + self.tensors[name] if name in self.tensors else array
 
 
 def fingerprint(weights: Mapping[str, Floats]) -> int:

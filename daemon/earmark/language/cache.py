@@ -15,7 +15,7 @@ from earmark.card import GRAPH_FILE, Card
 from earmark.custom.language import CustomLanguage
 from earmark.errors import ModelError
 from earmark.language.adapter import Adapter, fingerprint
-from earmark.language.codes import CODES
+from earmark.language.codes import TOKEN_CODES
 from earmark.language.light import LightModel
 from earmark.language.weights import load_weights, origin
 from earmark.language.whisper import Whisper
@@ -29,20 +29,28 @@ _GRAPH_VERSION = 4
 
 
 class WhisperCard(Card, frozen=True):
-    labels: tuple[str, ...] = CODES
+    labels: tuple[str, ...] = TOKEN_CODES
     fingerprint: int
     graph_crc32: int
 
 
 def load_whisper(settings: Settings, report: Callable[[str], None] = log.info) -> Whisper:
     """From the cache, or downloaded and converted first. `report` hears what is taking the time."""
-    if replacement := CustomLanguage.chosen_in(settings) or LightModel.chosen_in(settings.language):
-        return replacement
     language = settings.language
+    model = CustomLanguage.chosen_in(settings) or _load(language, settings.cache_dir, report)
+    if name := language.second_opinion:
+        other = LanguageSettings(model=name, provider=language.provider)
+        model.second_opinion = _load(other, settings.cache_dir, report)
+    return model
+
+
+def _load(language: LanguageSettings, cache_dir: Path | None, report: Callable[[str], None]) -> Whisper:
+    if light := LightModel.chosen_in(language):
+        return light
     check_provider(language.provider)
     adapters = [Adapter.read(folder) for folder in ([language.adapter] if language.adapter else ADAPTERS)]
     try:
-        cache = settings.cache_dir or platformdirs.user_cache_path("earmark")
+        cache = cache_dir or platformdirs.user_cache_path("earmark")
         folder = cache / f"{Path(language.model).name}-{_key(language, adapters)}"
         try:
             return _open(folder, adapters, language.provider)

@@ -22,8 +22,8 @@ class Candidates:
 
     def __init__(self, languages: Sequence[str], priors: Mapping[str, float] = {}) -> None:
         """`priors` are the expected shares of some labels. The other labels divide what is left."""
-        self._is_open = not languages
-        self.labels = CODES if self._is_open else (*languages, OTHER)
+        self.is_open = not languages
+        self.labels = CODES if self.is_open else (*languages, OTHER)
         label_of = {code: code for code in languages or CODES}
         for group in CLOSE_GROUPS:
             # The only candidate in a group gets the evidence for all of it.
@@ -33,7 +33,7 @@ class Candidates:
         self._others = np.flatnonzero([code not in label_of for code in CODES])
 
         self.prior: Floats = np.full(len(self.labels), 1 / len(self.labels))
-        if not self._is_open:
+        if not self.is_open:
             self.prior = np.append(np.full(len(languages), (1 - _OTHER_PRIOR) / len(languages)), _OTHER_PRIOR)
         given = np.array([priors.get(label, np.nan) for label in self.labels])
         free = np.isnan(given)
@@ -46,12 +46,12 @@ class Candidates:
         """From a score for each of `CODES`."""
         likelihoods = np.exp(log_likelihoods - log_likelihoods.max())
         by_label = np.bincount(self._label_index, likelihoods, len(self.labels))
-        if not self._is_open:
+        if not self.is_open:
             by_label[-1] /= max(1, np.count_nonzero(log_likelihoods[self._others] > NEVER_TAUGHT / 2))
         return by_label * prior / (by_label @ prior)
 
     def result(self, probabilities: Floats) -> Result:
-        if not self._is_open:
+        if not self.is_open:
             return result(self.labels, probabilities)
         order = np.argsort(-probabilities, kind="stable")
         remainders = np.maximum(1 - np.cumsum(probabilities[order]), 0)
@@ -59,6 +59,19 @@ class Candidates:
         count = max(_LEADING, int(np.argmax(remainders < probabilities[order[0]])) + 1)
         labels = [*(self.labels[index] for index in order[:count]), OTHER]
         return result(labels, np.append(probabilities[order[:count]], remainders[count - 1]))
+
+
+ALL_LANGUAGES = Candidates(())
+
+
+def with_cantonese(scores: Floats, log_odds: float | None = None) -> Floats:
+    """From a score for each of `TOKEN_CODES` to one for each of `CODES`, given Cantonese's odds against Mandarin."""
+    if log_odds is None:
+        return np.append(scores, np.float32(NEVER_TAUGHT))
+    chinese = CODES.index("zh")
+    whole = np.append(scores, scores[chinese])
+    whole[[chinese, -1]] -= np.logaddexp(0, [log_odds, -log_odds])
+    return whole
 
 
 def are_close(one: str, other: str) -> bool:

@@ -1,4 +1,4 @@
-"""The languages that Whisper knows, in the order of its tokens."""
+"""The languages that Earmark names, in the order of Whisper's tokens."""
 
 import difflib
 from collections.abc import Iterable
@@ -15,13 +15,15 @@ mr Marathi, pa Punjabi, si Sinhala, km Khmer, sn Shona, yo Yoruba, so Somali, af
 ka Georgian, be Belarusian, tg Tajik, sd Sindhi, gu Gujarati, am Amharic, yi Yiddish, lo Lao, uz Uzbek,
 fo Faroese, ht Haitian, ps Pashto, tk Turkmen, nn Nynorsk, mt Maltese, sa Sanskrit, lb Luxembourgish,
 my Burmese, bo Tibetan, tl Tagalog, mg Malagasy, as Assamese, tt Tatar, haw Hawaiian, ln Lingala, ha Hausa,
-ba Bashkir, jv Javanese, su Sundanese
+ba Bashkir, jv Javanese, su Sundanese, yue Cantonese
 """
 NAMES = dict(entry.split() for entry in _TABLE.split(","))
 CODES = tuple(NAMES)
+TOKEN_CODES = CODES[:-1]
+"""Those that have a token. Before large-v3, Whisper calls Cantonese `zh`."""
 
-CLOSE_GROUPS = (("hi", "ur"), ("id", "ms"), ("no", "nn"), ("bs", "hr", "sr"))
-"""Languages that a few seconds of speech cannot tell apart."""
+CLOSE_GROUPS = (("hi", "ur"), ("id", "ms"), ("no", "nn"), ("bs", "hr", "sr"), ("zh", "yue"))
+"""Languages that a few seconds of speech cannot reliably tell apart."""
 
 _BY_WORD = {word.lower(): code for code, name in NAMES.items() for word in (code, name)} | {"nb": "no"}
 
@@ -32,6 +34,8 @@ def parse(languages: str | Iterable[str]) -> tuple[str, ...]:
     codes = []
     for word in text.replace(",", " ").replace(";", " ").split():
         key, _, tail = word.lower().replace("_", "-").partition("-")
+        if key == "zh" and tail.partition("-")[0] == "yue":  # As BCP 47 allows.
+            key = "yue"
         # A tail of two letters is a region, as in `ca-ES`.
         if len(tail) > 3 and tail in _BY_WORD:
             raise ValueError(f"{word!r} names two languages; put a comma between them")

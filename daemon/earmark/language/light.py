@@ -6,7 +6,8 @@ from typing import Literal, Self
 from earmark.assets import LIGHT_MODEL
 from earmark.card import GRAPH_FILE, Card
 from earmark.features.extractor import Extractor, Recipe
-from earmark.language.codes import CODES
+from earmark.language.candidates import with_cantonese
+from earmark.language.codes import TOKEN_CODES
 from earmark.language.whisper import Scores, Whisper
 from earmark.probability import Trust
 from earmark.runtime import load_graph
@@ -16,7 +17,7 @@ from earmark.units import RATE, Floats
 
 class LightCard(Card, frozen=True):
     kind: Literal["light"] = "light"
-    labels: tuple[str, ...] = CODES
+    labels: tuple[str, ...] = TOKEN_CODES
     features: Recipe
     trust: Trust
 
@@ -33,4 +34,4 @@ class LightModel(Whisper):
 
     def look(self, samples: Floats, is_glance: bool = False) -> Scores:
         (logits,) = self._session.run(None, {"features": self._extractor.whole(samples)})
-        return Scores(logits * self._trust.after(len(samples) / RATE))
+        return Scores(with_cantonese(logits * self._trust.after(len(samples) / RATE)))

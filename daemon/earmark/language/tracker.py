@@ -1,142 +1,105 @@
-"""Decides when a stream needs a look, and joins its looks into one rolling answer.
+"""Joins a stream's looks into one rolling answer, and into runs of one speaker in one language.
 
 Positions and lengths are in hops of speech.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from earmark.events import Result
-from earmark.language.candidates import Candidates, are_close
-from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.events import Guess, Result
+from earmark.language.candidates import ALL_LANGUAGES, Candidates, are_close
+from earmark.language.hmm import HmmParameters, LanguageFilter
+from earmark.language.schedule import Window
+from earmark.language.whisper import Scores
+from earmark.units import Floats
 
-_SHORTEST_LOOK = 3
-_FIRST_LOOK = 10
-_GLANCE, _SLIDING_LOOK = 24, 30
-_LONGEST_LOOK = 60
-_GLANCES_AFTER = 50
-"""Until then, gender and age still gain from whole looks."""
-_EAGER_WAIT, _UNSURE_WAIT, _SETTLED_WAIT = 5, 10, 20
-_SETTLED_WAIT_SHARE = 1 / 6
-"""Of the run so far: the longer someone has kept to a language, the less likely a change is."""
-_MEMORY = 150
-_SURE = 0.95
-
-_WAVER_BELOW, _DOUBT_BELOW, _CHANGE_BELOW = 0.75, 0.25, 0.05
-"""How much a look's probabilities may overlap the run's."""
-_RIVAL_NEEDS = 0.9
-_RIVAL_SHARE = 0.3
-_CARRY_OVER = 0.5
-"""How much the next speaker is expected to keep to the language."""
+SURE = 0.95
+"""The posterior at which a run has its language, and another language ends it."""
+_KNOWN = 0.8
+"""A run that never got further has only a guess, which is not reported."""
 _MIXED_FOR = 300
 
 
-class Window(NamedTuple):
-    """It ends now."""
-
-    start: int
-    is_glance: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class LanguageChange:
+class LanguageChange(NamedTuple):
     position: int
     finished: str | None
-    """The language until then; None if it was never looked at."""
+    """The language until then, if it is known."""
 
 
 @dataclass(slots=True)
 class _Run:
-    """Speech that is taken to be one speaker's, in one language."""
-
     start: int
-    prior: Floats
-    logits: Floats | None = None
-    """The mean of its looks."""
     belief: Floats | None = None
-    heard: int = 0
-    """The length that `logits` stands for."""
+    sure_of: str | None = None
+    agreed: int = 0
+    """The middle of the last window that sounded like that."""
+    disagreed: int | None = None
+    """The middle of the first one since."""
 
 
 class LanguageTracker:
-    """Looks cover the whole run until it is sure, and then glances check it. A change takes two looks that agree."""
-
-    def __init__(self, candidates: Candidates, refresh_seconds: float) -> None:
-        self._candidates = candidates
-        self._longest_wait = refresh_seconds * HOPS_PER_SECOND
-        self._run = _Run(0, candidates.prior)
-        self._rival: _Run | None = None
-        self._looked_at = 0
-        self._is_wavering = False
-        """The last window was the first to sound a little unlike the run."""
+    def __init__(self, candidates: Candidates) -> None:
+        self._candidates, self._model = candidates, HmmParameters()
+        self._caller, self._background = LanguageFilter(candidates), LanguageFilter(candidates)
+        self._among_all = LanguageFilter(ALL_LANGUAGES)
+        self._run = _Run(0)
         self._changed_at: int | None = None
         self._finished = np.zeros_like(candidates.prior)
         """The finished runs' beliefs, each times its length."""
         self.result: Result | None = None
+        self.guess: Guess | None = None
+        """For the caller."""
         self.mixed = False
 
     @property
     def language(self) -> str | None:
+        """The run's, unless it is a guess."""
         belief = self._run.belief
-        return None if belief is None else self._candidates.labels[belief.argmax()]
+        return self._run.sure_of or (self._top(belief) if belief is not None and belief.max() >= _KNOWN else None)
 
     @property
-    def heard_seconds(self) -> float:
-        """The speech behind `result`."""
-        return self._run.heard / HOPS_PER_SECOND
+    def is_sure(self) -> bool:
+        """Of the run's language, which the last look bore out."""
+        return bool(self.result and self.result.probs[self.result.top] >= SURE and self._run.disagreed is None)
 
-    def next_look(self, now: int, *, urgent: bool, awaited: bool) -> Window | None:
-        """The look to take now, if one is worth its cost. `awaited` is by a decision."""
-        length, unheard, belief = now - self._run.start, now - self._looked_at, self._run.belief
-        is_sure = belief is not None and belief.max() >= _SURE and not (self._rival or awaited)
-        # After long in one language, a rival's confirmation must rest on more new speech.
-        if self._is_wavering and not (self._rival and length > _MEMORY):
-            wait: float = _EAGER_WAIT
-        elif is_sure or (length > _LONGEST_LOOK and belief is not None and not self._rival):
-            wait = min(max(_SETTLED_WAIT, _SETTLED_WAIT_SHARE * length), self._longest_wait)
-        else:
-            wait = _EAGER_WAIT if length <= _SLIDING_LOOK else _UNSURE_WAIT
-        if length < (_SHORTEST_LOOK if urgent else _FIRST_LOOK) or unheard < (1 if urgent else wait):
-            return None
-        if is_sure and self._run.heard >= _GLANCES_AFTER and not self._is_wavering:
-            return Window(now - _GLANCE, is_glance=True)
-        growing = length <= _LONGEST_LOOK and not is_sure and not self._rival
-        return Window(max(self._run.start, now - (_LONGEST_LOOK if growing else _SLIDING_LOOK)))
+    def saw(
+        self, window: Window, scores: Scores, phrases: Sequence[int], *, is_callers: bool = True
+    ) -> LanguageChange | None:
+        """Take in a look. A change is placed where one of the `phrases` starts, if one can be meant."""
+        self._model, run, change = scores.hmm, self._run, None
+        evidence = window.start, window.end, scores.languages, scores.hmm
+        belief = (self._caller if is_callers else self._background).observe(*evidence)
+        if is_callers:
+            among_all = self._among_all.observe(*evidence)
+            self.guess = Guess(language=ALL_LANGUAGES.labels[among_all.argmax()], probability=_rounded(among_all.max()))
 
-    def saw(self, start: int, now: int, logits: Floats) -> LanguageChange | None:
-        """Take in the look that `next_look` asked for."""
-        run, change = self._run, None
-        look = self._believe(_Run(start, self._candidates.prior), logits, now - start)
-        is_unlike = run.belief is not None and start > run.start and self._overlap(look) < _WAVER_BELOW
-        self._is_wavering = is_unlike and not self._is_wavering
-        if run.logits is None or start == run.start:
-            self._believe(run, logits, now - start)
-        elif self._confirms_rival(look):
-            assert self._rival
-            change = self._begin(self._rival.start, look.prior)
-            self._believe(self._run, logits, now - self._run.start)
-            self._changed_at = now
-        elif self._overlap(look) < _DOUBT_BELOW and (not self._rival or now - self._rival.start < _LONGEST_LOOK):
-            # The change lies between the middles of this window and the last.
-            look.start = self._rival.start if self._rival else (start + self._looked_at) // 2
-            self._rival = look
-        else:
-            self._rival = None
-            heard = now - run.start
-            share = (heard - run.heard) / min(heard, _MEMORY)
-            self._believe(run, run.logits + min(share, 0.5) * (logits - run.logits), heard)
-        self._looked_at = now
-        self._publish(now)
+        top, alone = self._top(belief), self._top(self._candidates.posterior(scores.languages, self._candidates.prior))
+        if window.start <= run.start:  # It has heard the whole run again.
+            run.sure_of = None
+        if run.sure_of and not are_close(alone, run.sure_of) and run.disagreed is None:
+            run.disagreed = window.middle
+        if run.sure_of and not are_close(top, run.sure_of) and belief.max() >= SURE:
+            change = self._begin(_place(run.agreed, run.disagreed or window.middle, phrases))
+            run, self._changed_at = self._run, window.end if is_callers else self._changed_at
+        if are_close(top, run.sure_of or top):
+            run.belief, run.sure_of = belief, top if belief.max() >= SURE else run.sure_of
+        if are_close(alone, run.sure_of or alone):
+            run.agreed, run.disagreed = window.middle, None
+
+        self.result = self._candidates.result(belief)
+        self.mixed = self._changed_at is not None and window.end - self._changed_at < _MIXED_FOR
         return change
 
     def restart(self, position: int, *, keep_expecting: bool) -> LanguageChange:
         """Begin again from a position, as for a new speaker."""
-        prior, belief = self._candidates.prior, self._run.belief if keep_expecting else None
-        change = self._begin(position, prior if belief is None else prior + _CARRY_OVER * (belief - prior))
-        self._looked_at, self._changed_at = change.position, None
-        self._publish(position)
+        change = self._begin(position)
+        for states in (self._caller, self._background, self._among_all):
+            states.restart(change.position, self._model.turn_stay * keep_expecting)
+        self.result = self.guess = self._changed_at = None
+        self.mixed = False
         return change
 
     def overall(self, now: int) -> Result | None:
@@ -144,35 +107,24 @@ class LanguageTracker:
         total = self._finished + self._weighted_belief(now)
         return self._candidates.result(total / total.sum()) if total.any() else None
 
-    def _believe(self, run: _Run, logits: Floats, heard: int) -> _Run:
-        run.logits, run.heard, run.belief = logits, heard, self._candidates.posterior(logits, run.prior)
-        return run
-
-    def _overlap(self, look: _Run) -> float:
-        assert look.belief is not None
-        assert self._run.belief is not None
-        assert self.language
-        if are_close(self._candidates.labels[look.belief.argmax()], self.language):
-            return 1
-        return float(np.minimum(look.belief, self._run.belief).sum())
-
-    def _confirms_rival(self, look: _Run) -> bool:
-        if self._rival is None or self._rival.belief is None or look.belief is None:
-            return False
-        return look.belief[self._rival.belief.argmax()] >= _RIVAL_NEEDS and self._overlap(look) < _CHANGE_BELOW
-
-    def _begin(self, position: int, prior: Floats) -> LanguageChange:
+    def _begin(self, position: int) -> LanguageChange:
         change = LanguageChange(max(position, self._run.start), self.language)
         self._finished = self._finished + self._weighted_belief(change.position)
-        self._run, self._rival, self._is_wavering = _Run(change.position, prior), None, False
+        self._run = _Run(change.position)
         return change
 
     def _weighted_belief(self, end: int) -> Floats | float:
         return 0 if self._run.belief is None else self._run.belief * (end - self._run.start)
 
-    def _publish(self, now: int) -> None:
-        belief = self._run.belief
-        if belief is not None and self._rival and self._rival.belief is not None:
-            belief = belief + _RIVAL_SHARE * (self._rival.belief - belief)
-        self.result = None if belief is None else self._candidates.result(belief)
-        self.mixed = self._changed_at is not None and now - self._changed_at < _MIXED_FOR
+    def _top(self, belief: Floats) -> str:
+        return self._candidates.labels[belief.argmax()]
+
+
+def _place(earliest: int, latest: int, phrases: Sequence[int]) -> int:
+    """People change language between phrases."""
+    middle = (earliest + latest) // 2
+    return min((p for p in phrases if earliest <= p <= latest), key=lambda p: abs(p - middle), default=middle)
+
+
+def _rounded(probability: float) -> float:
+    return round(float(probability), 4)

@@ -8,7 +8,8 @@ import numpy as np
 
 from earmark.events import GENDERS
 from earmark.features import mel
-from earmark.language.adapter import LANGUAGE_BIAS, TRAITS_BIAS, TRAITS_CENTRE, TRAITS_MATRIX, Adapter
+from earmark.language.adapter import TRAITS_BIAS, TRAITS_CENTRE, TRAITS_MATRIX, Adapter
+from earmark.language.hmm import HmmParameters
 from earmark.runtime import CPU, load_graph
 from earmark.units import FRAME_SAMPLES, RATE, Floats
 
@@ -18,10 +19,11 @@ _RMS = 0.05
 
 
 class Excerpt(NamedTuple):
-    """The arguments of a look."""
+    """Speech to look at."""
 
     samples: Floats
-    is_glance: bool
+    is_glance: bool = False
+    is_second_opinion: bool = False
 
 
 class Scores(NamedTuple):
@@ -31,24 +33,33 @@ class Scores(NamedTuple):
     """A calibrated log-likelihood for each of `CODES`."""
     traits: Mapping[str, Floats] = {}
     """The probabilities of `gender` and `age`, if the adapter has a head for them."""
+    hmm: HmmParameters = HmmParameters()
+    """How the model's looks are to be joined."""
 
 
 class Whisper:
     """Safe to call from several threads at once."""
 
+    second_opinion: "Whisper | None" = None
+
     def __init__(self, graph: Path, adapter: Adapter, provider: str = CPU) -> None:
         self._session = load_graph(graph, provider=provider)
-        self._card, self._tensors = adapter.card, adapter.tensors
+        self._adapter = adapter
+
+    def score(self, excerpt: Excerpt) -> Scores:
+        model = self.second_opinion if excerpt.is_second_opinion and self.second_opinion else self
+        return model.look(excerpt.samples, excerpt.is_glance)
 
     def look(self, samples: Floats, is_glance: bool = False) -> Scores:
         """A glance costs two thirds as much, is wrong a little more often, and says nothing about the voice."""
-        (logits, voice), tensors, seconds = self.raw(samples, is_glance), self._tensors, len(samples) / RATE
-        languages = (logits + tensors.get(LANGUAGE_BIAS, 0)) * self._card.trust.after(seconds)
-        if is_glance or not (heads := self._card.traits):
-            return Scores(languages)
+        (logits, voice), seconds = self.raw(samples, is_glance), len(samples) / RATE
+        languages, card, tensors = self._adapter.calibrated(logits, seconds), self._adapter.card, self._adapter.tensors
+        if is_glance or not card.traits:
+            return Scores(languages, hmm=card.hmm)
         traits = (voice - tensors[TRAITS_CENTRE]) @ tensors[TRAITS_MATRIX] + tensors[TRAITS_BIAS]
         sums = dict(zip(("gender", "age"), np.split(seconds * traits, [len(GENDERS)]), strict=True))
-        return Scores(languages, {name: head.probabilities(sums[name], seconds) for name, head in heads.items()})
+        heard: dict[str, Floats] = {name: head.probabilities(sums[name], seconds) for name, head in card.traits.items()}
+        return Scores(languages, heard, card.hmm)
 
     def raw(self, samples: Floats, is_glance: bool = False) -> tuple[Floats, Floats]:
         """Whisper's own logits, and statistics of its early layers."""

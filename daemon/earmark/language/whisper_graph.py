@@ -12,11 +12,11 @@ import numpy as np
 from earmark.features.mel import BANDS
 from earmark.graph import RUNTIME_DOMAIN, Graph, Value
 from earmark.language.adapter import STAND_IN_LOG_WEIGHTS, STAND_INS
-from earmark.language.codes import CODES
+from earmark.language.codes import TOKEN_CODES
 from earmark.units import Floats
 
 START_TOKEN = 50258
-LANGUAGE_TOKENS = slice(START_TOKEN + 1, START_TOKEN + 1 + len(CODES))
+LANGUAGE_TOKENS = slice(START_TOKEN + 1, START_TOKEN + 1 + len(TOKEN_CODES))
 
 _VOICE_LAYERS = 3
 """Later layers keep the words and lose the voice."""
@@ -87,7 +87,7 @@ class _Builder:
             hidden = self._cross_attention(self._lone_attention(hidden, layer), memory, layer)
             hidden = self._feed_forward(hidden, layer)
         hidden = self._norm(hidden, "decoder.layer_norm")
-        self._graph.output("logits", self._op("MatMul", hidden, vocabulary[LANGUAGE_TOKENS].T), [1, len(CODES)])
+        self._graph.output("logits", self._op("MatMul", hidden, vocabulary[LANGUAGE_TOKENS].T), [1, len(TOKEN_CODES)])
         return self._graph.serialise()
 
     def _embed(self, hidden: Value) -> tuple[Value, Value]:

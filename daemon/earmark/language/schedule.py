@@ -1,0 +1,64 @@
+"""When a stream gets a look, and at what. This sets the cost of an answer and its delay, and not its meaning.
+
+Positions and lengths are in hops of speech.
+"""
+
+from typing import NamedTuple
+
+from earmark.units import HOPS_PER_SECOND
+
+_SHORTEST, _FIRST, _GLANCE, _SLIDING, LONGEST = 3, 10, 24, 30, 60
+"""Whisper is right for 70% after 1 s and 90% after 3 s, and gains little after 6 s."""
+_GLANCES_AFTER = 50
+"""Until then, gender and age still gain from whole looks."""
+_EAGER_WAIT, _UNSURE_WAIT, _SETTLED_WAIT = 5, 10, 20
+_SETTLED_WAIT_SHARE = 1 / 6
+"""Of the run so far: the longer someone has kept to a language, the less likely a change is."""
+
+
+class Window(NamedTuple):
+    start: int
+    end: int
+    is_glance: bool = False
+
+    @property
+    def middle(self) -> int:
+        return (self.start + self.end) // 2
+
+
+class Schedule:
+    """Looks cover the whole run until its language is known. Then short ones check it, often only while in doubt."""
+
+    def __init__(self, refresh_seconds: float) -> None:
+        self._longest_wait = refresh_seconds * HOPS_PER_SECOND
+        self.start = self.looked_at = 0
+        self._doubted_since: int | None = 0
+        self._is_growing = True
+
+    def restart(self, position: int) -> None:
+        self.start = self.looked_at = self._doubted_since = position
+        self._is_growing = True
+
+    def note(self, window: Window, *, is_settled: bool) -> None:
+        """After a look."""
+        if is_settled:
+            self._doubted_since, self._is_growing = None, False
+        elif self._doubted_since is None:
+            self._doubted_since = window.end
+        self.looked_at = window.end
+
+    def next_window(self, now: int, *, urgent: bool) -> Window | None:
+        """The look to take now, if one is worth its cost. If `urgent`, any new speech is."""
+        length, unheard = now - self.start, now - self.looked_at
+        if length < (_SHORTEST if urgent else _FIRST) or unheard < (1 if urgent else self._wait(now)):
+            return None
+        if self._is_growing and length <= LONGEST:
+            return Window(self.start, now)
+        if self._doubted_since is None and self.looked_at - self.start >= _GLANCES_AFTER:
+            return Window(now - _GLANCE, now, is_glance=True)
+        return Window(max(self.start, now - _SLIDING), now)
+
+    def _wait(self, now: int) -> float:
+        if self._doubted_since is None or now - self._doubted_since > LONGEST:
+            return min(max(_SETTLED_WAIT, _SETTLED_WAIT_SHARE * (now - self.start)), self._longest_wait)
+        return _EAGER_WAIT if now - self._doubted_since <= _SLIDING else _UNSURE_WAIT
