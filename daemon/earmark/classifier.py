@@ -22,6 +22,7 @@ from earmark.listener import Listener
 from earmark.settings import Settings
 from earmark.speakers.roster import Roster
 from earmark.units import Floats
+from earmark.vad.prompts import Prompts
 from earmark.voice.model import VoiceModel
 
 Samples = NDArray[np.number]
@@ -50,6 +51,7 @@ class Classifier:
         self._voice_model = VoiceModel(self._settings.voice_model)
         self._roster = roster or Roster(self._settings)
         self._models = load_models(self._settings)
+        self._prompts = Prompts.load(self._settings.decision.prompts)
         self._whisper = load_whisper(self._settings)
 
     def classify(self, file: Source, *, languages: Languages = None) -> End:
@@ -69,14 +71,28 @@ class Classifier:
             yield from (event for _, event in self.recording_events(recording, languages=languages))
 
     def stream_events(
-        self, chunks: Iterable[Samples], *, rate: float, languages: Languages = None, stream: str = "stream"
+        self,
+        chunks: Iterable[Samples],
+        *,
+        rate: float,
+        languages: Languages = None,
+        stream: str = "stream",
+        outbound: Samples | None = None,
     ) -> Iterator[Event]:
-        """Events as the chunks arrive: floats in -1..1 or integers, as `[samples]` or `[samples, channels]`."""
-        listener = self._listener(StreamSpec(stream, round(rate), "samples", _candidates(languages)))
+        """Events as the chunks arrive: floats in -1..1 or integers, as `[samples]` or `[samples, channels]`.
+
+        `outbound` is all that was played to the caller, from the same moment and at that rate. Its echo is left out.
+        """
+        spec = StreamSpec(stream, round(rate), "samples", _candidates(languages), has_outbound=outbound is not None)
+        listener, played = self._listener(spec), None if outbound is None else _as_mono(np.asarray(outbound))
         # Iterating over a whole stereo recording would pass each frame off as two mono samples.
         is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= _MOST_CHANNELS)
         for chunk in [chunks] if is_whole else chunks:
-            yield from listener.hear(_as_mono(np.asarray(chunk)))
+            samples = _as_mono(np.asarray(chunk))
+            if played is not None:
+                meanwhile, played = np.split(played, [len(samples)])
+                listener.stream.intake.add_outbound(np.pad(meanwhile, (0, len(samples) - len(meanwhile))), spec.rate)
+            yield from listener.hear(samples)
         yield from listener.finish()
 
     def recording_events(
@@ -107,7 +123,8 @@ class Classifier:
 
     def _listener(self, spec: StreamSpec) -> Listener:
         self._roster.refresh()
-        return Listener(Engine(self._voice_model, self._settings, self._roster, self._models), self._whisper, spec)
+        engine = Engine(self._voice_model, self._settings, self._roster, self._models, self._prompts)
+        return Listener(engine, self._whisper, spec)
 
 
 def _candidates(languages: Languages) -> tuple[str, ...] | None:

@@ -9,7 +9,7 @@ GENDERS = ("female", "male")
 AGES = ("child", "teens", "twenties", "thirties", "forties", "fifties", "sixties+")
 OTHER = "other"
 
-Reason: TypeAlias = Literal["confident", "deadline", "ended", "no-speech", "no-audio", "changed"]
+Reason: TypeAlias = Literal["confident", "pause", "deadline", "ended", "no-speech", "no-audio", "changed"]
 REASONS: tuple[str, ...] = get_args(Reason)
 
 
@@ -36,7 +36,15 @@ class Segment(BaseModel):
     start: float
     end: float
     language: str | None
+    """Null unless it is known well enough."""
     speaker: str
+
+
+class Guess(BaseModel):
+    """The likeliest of all languages, whether it is a candidate or not."""
+
+    language: str
+    probability: float
 
 
 class BaseEvent(BaseModel, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True):
@@ -79,6 +87,8 @@ class Decision(BaseEvent):
     language: str | None
     confidence: float
     reason: Reason
+    guess: Guess | None = None
+    """Null if no speech was judged."""
     route: str | None = None
     """The name that the rules in the settings give it."""
     mixed: bool

@@ -43,6 +43,6 @@ class Listener:
         while True:
             yield from self._engine.take_events()
             if look := self._engine.next_look():
-                self._engine.finish(look, self._whisper.look(*look.excerpt))
+                self._engine.finish(look, self._whisper.score(look.excerpt))
             elif not go_on():
                 return

@@ -32,7 +32,7 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
-from earmark.assets import VOICE_MODEL
+from earmark.assets import VAD_MODEL, VOICE_MODEL
 from earmark.errors import SettingsError, explain
 from earmark.events import AGES, EVENT_TYPES, GENDERS, OTHER, REASONS
 from earmark.language import codes
@@ -40,6 +40,7 @@ from earmark.language import codes
 _PREFIX = "EARMARK_"
 _HOST = r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d+)?"
 _SHORTEST_TOKEN = 16
+_LONGEST_WAIT_SECONDS = 10**9
 _MISSPELT_ABOVE = 0.88
 """How like a setting's variable another must be. A deployment may have `EARMARK_` variables of its own."""
 
@@ -145,6 +146,8 @@ Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
 Languages = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_language_codes)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Folder = Annotated[Path, AfterValidator(_folder)]
+Paths = Annotated[tuple[Folder, ...], NoDecode, BeforeValidator(_comma_separated)]
+Seconds = Annotated[float, Field(gt=0, le=_LONGEST_WAIT_SECONDS)]
 Labels = Annotated[Words, Field(min_length=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names), Field(min_length=1)]
 Tokens = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_comma_separated), AfterValidator(_tokens)]
@@ -161,6 +164,7 @@ def _model_name(name: str) -> str:
 
 class LanguageSettings(Section, frozen=True):
     model: Annotated[str, AfterValidator(_model_name)] = Field("openai/whisper-base", min_length=1)
+    second_opinion: Annotated[str, AfterValidator(_model_name), Field(min_length=1)] | None = None
     revision: str | None = None
     adapter: Folder | None = None
     workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
@@ -176,9 +180,13 @@ class SpeakerSettings(Section, frozen=True):
 
 class DecisionSettings(Section, frozen=True):
     confidence: float = Field(0.99, gt=0.5, le=1)
-    deadline_seconds: float = Field(10, gt=0, allow_inf_nan=False)
+    pause_seconds: Seconds = 2
+    undecided_seconds: Seconds = 6
+    no_speech_seconds: Seconds = 10
+    deadline_seconds: Seconds = 30
     deadline_confidence: float = Field(0.85, ge=0, le=1)
     default_route: RouteName = "default"
+    prompts: Paths = ()
 
 
 class Route(Section, frozen=True):
@@ -277,7 +285,8 @@ class Settings(BaseSettings):
     languages: Languages = ()
     max_streams: int = Field(200, ge=1)
     drain_seconds: float = Field(15, ge=0, allow_inf_nan=False)
-    models: Annotated[tuple[Folder, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
+    models: Paths = ()
+    vad_model: Folder = VAD_MODEL
     voice_model: Folder = VOICE_MODEL
     cache_dir: Folder | None = None
     data_dir: Folder | None = None

@@ -87,12 +87,14 @@ function decade(age) {
 /** @param {Stream} stream */
 function decisionNote({ decision, update, isOpen }) {
   if (!decision) return isOpen ? "No decision yet" : "";
-  const { language, reason, route, time } = decision;
+  const { language, reason, guess, route, time } = decision;
   const when = time < 60 ? brief(time) : clock(time);
   const outcome = language
     ? `${reason === "changed" ? "Changed to" : "Decided on"} ${nameOf("language", language)} at ${when}`
     : `Undecided at ${when}${reason.startsWith("no-") ? `: ${reason.replace("-", " ")}` : ""}`;
-  return [outcome, route && `route ${route}`, isOpen && update?.mixed && "mixing languages"]
+  const isUnnamed = !language || language === "other";
+  const perhaps = isUnnamed && guess && `perhaps ${nameOf("language", guess.language)} (${percent(guess.probability)})`;
+  return [outcome, perhaps, route && `route ${route}`, isOpen && update?.mixed && "mixing languages"]
     .filter(Boolean)
     .join(" · ");
 }

@@ -10,7 +10,8 @@ type Update = Envelope<"update"> & { speech: number; level: number; results: Res
 type Decision = Envelope<"decision"> & {
   language: string | null;
   confidence: number;
-  reason: "confident" | "deadline" | "ended" | "no-speech" | "no-audio" | "changed";
+  reason: "confident" | "pause" | "deadline" | "ended" | "no-speech" | "no-audio" | "changed";
+  guess: { language: string; probability: number } | null;
   route: string | null;
 };
 type Turn = Envelope<"turn"> & Segment;

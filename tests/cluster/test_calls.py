@@ -66,7 +66,8 @@ def test_requests_about_a_call_reach_the_replica_that_hears_it(cluster, phrase):
         assert there.http.get(about(stream, "/decision?wait=100&format=text")).text == "fr"
         wait_for(lambda: there.http.get(about(stream)).json()["update"]["time"] > 3.5, "the latest update")
 
-        assert there.http.post(about(stream, "/forget")).status_code == 204
+        for action in ("/pause", "/resume", "/forget"):
+            assert there.http.post(about(stream, action)).status_code == 204
         wait_for(lambda: yonder.http.get(about(stream, "/decision")).status_code == 404, "it to be forgotten")
         switch.send(wire.pcm(phrase["it"]))
         assert yonder.http.get(about(stream, "/decision?wait=100&format=text")).text == "it"
@@ -77,6 +78,10 @@ def test_requests_about_a_call_reach_the_replica_that_hears_it(cluster, phrase):
         assert local_streams(here) == 1
         assert there.http.delete(about(stream)).status_code == 204
         wait_for(lambda: local_streams(here) == 0, "the call to end")
+    for replica in cluster.replicas:
+        wait_for(lambda replica=replica: replica.http.get(about(stream)).json()["end"], "the end to be known")
+    assert there.http.post(about(stream, "/forget")).status_code == 204
+    assert [replica.http.get(about(stream, "/decision")).status_code for replica in cluster.replicas] == [404] * 3
 
 
 def test_a_spectrogram_is_carried_to_another_replica(cluster, phrase):

@@ -47,7 +47,7 @@ def interleaved(recordings, whisper, seed, *, live):
         looks.extend(iter(engine.next_look, None))
         if looks and random.random() < 0.3:
             look = looks.pop(random.integers(len(looks)))
-            engine.finish(look, whisper.look(*look.excerpt))
+            engine.finish(look, whisper.score(look.excerpt))
         for event in engine.take_events():
             events[int(event.stream)].append(event)
     assert engine.take_skipped_looks() == 0

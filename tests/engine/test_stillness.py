@@ -6,7 +6,7 @@ import pytest
 from earmark.engine.stillness import Stillness
 from earmark.events import Update
 from earmark.units import HOP_SAMPLES, RATE
-from earmark.voice.model import VoiceModel
+from earmark.vad.model import VadModel
 from tests.support.sounds import synthetic_english, tone
 
 
@@ -16,8 +16,8 @@ def hiss(seconds, decibels):
 
 @pytest.mark.parametrize(("decibels", "wobble", "heard"), [(-200, 0, 5), (-55, 0.1, 19), (-30, 0.1, 100)])
 def test_a_still_line_goes_unheard_and_every_hop_has_its_update(classifier, monkeypatch, decibels, wobble, heard):
-    sizes, hear = [], VoiceModel.hear
-    monkeypatch.setattr(VoiceModel, "hear", lambda self, x, states: (sizes.append(x.size), hear(self, x, states))[1])
+    sizes, hear = [], VadModel.classify
+    monkeypatch.setattr(VadModel, "classify", lambda self, x, states: (sizes.append(x.size), hear(self, x, states))[1])
     line = hiss(10, decibels) * np.tile([1 - wobble, 1 + wobble], 50).repeat(HOP_SAMPLES)
     events = list(classifier.stream_events([line], rate=RATE))
     assert sum(sizes) == heard * HOP_SAMPLES

@@ -54,7 +54,7 @@ def test_one_stall_is_no_overload_but_lasting_delay_is_until_it_ends(clock):
 def test_a_call_that_catches_up_after_a_stall_is_still_live(clock, stall, is_recording):
     settings = Settings()
     stream = Engine(VoiceModel(settings.voice_model), settings).open(StreamSpec("call", 8000, "test"))
-    call = feed.Feed(stream, 8000, lambda: None)
+    call = feed.Feed(stream, 8000, lambda: None, lambda: None)
     asyncio.run(call.write(np.zeros(160, np.float32)))
     clock.now += stall
     asyncio.run(call.write(np.zeros(7200, np.float32)))

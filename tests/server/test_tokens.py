@@ -26,6 +26,7 @@ OPENED_BY = {
         *("WS /v1/listen", "WS /v1/twilio", "WS /v1/asterisk", "WS /v1/freeswitch", "WS /v1/jambonz", "POST /v1/rtp"),
         *("POST /v1/classify", "POST /v1/spectrogram", "POST /v1/demo", "POST /v1/twilio/route"),
         *("POST /v1/jambonz/route", "POST /v1/streams/x/expect", "POST /v1/streams/x/forget", "DELETE /v1/streams/x"),
+        *("POST /v1/streams/x/pause", "POST /v1/streams/x/resume"),
         *("GET /v1/streams/x/decision", "GET /v1/languages", "GET /v1/events/schema", "GET /openapi.json"),
     },
     "voices": {

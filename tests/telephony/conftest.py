@@ -34,6 +34,9 @@ def routed_config():
 [decision]
 default_route = "operator"
 deadline_seconds = 200
+no_speech_seconds = 200
+undecided_seconds = 200
+pause_seconds = 200
 [calls]
 idle_seconds = 200
 """

@@ -72,5 +72,5 @@ def test_looks_under_way_at_a_forget_decide_nothing(classifier, prompts):
             pass
         then()
     while look := engine.next_look():
-        engine.finish(look, whisper.look(*look.excerpt))
+        engine.finish(look, whisper.score(look.excerpt))
     assert [event.language for event in engine.take_events() if event.type == "decision"] == ["fr"]

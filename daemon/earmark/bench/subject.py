@@ -18,7 +18,7 @@ from earmark.language.cache import load_whisper
 from earmark.server.daemon import serve
 from earmark.settings import LogSettings, Settings, ZeroMQSettings
 
-_COSTLY_SETTINGS = ("languages", "models", "voice_model", "cache_dir", "language", "speakers", "decision")
+_COSTLY_SETTINGS = ("languages", "models", "vad_model", "voice_model", "cache_dir", "language", "speakers", "decision")
 """The others stay behind, so that no made-up call reaches a webhook or a cluster."""
 _NO_LIMIT = 100_000
 _START_SECONDS = 120

@@ -1,14 +1,33 @@
-"""When to tell a router which language it is."""
+"""When to tell a router which language it is.
+
+This is the sequential probability ratio test for several hypotheses (Baum and Veeravalli 1994): it stops when one
+posterior passes a threshold, and is truncated by the stream's clocks.
+"""
 
 from typing import NamedTuple
 
-from earmark.events import Reason, Result
+from earmark.events import Guess, Reason, Result
 from earmark.language.candidates import are_close
+from earmark.language.tracker import SURE
 from earmark.settings import DecisionSettings
 
-_FIRST_NEEDS_SECONDS = 1.5
-_CHANGE_NEEDS_SECONDS = 3.0
-_CHANGE_NEEDS_CONFIDENCE = 0.95
+LEAST_SPEECH_HOPS = 9
+"""Less is one word. "Hello" and "OK" are said in every language, however English they sound."""
+_FIRST_NEEDS_HOPS, _CHANGE_NEEDS_HOPS = 15, 25
+"""While the caller goes on talking, there is no need to stop on less."""
+
+
+class Opinion(NamedTuple):
+    """About the caller, after their latest look."""
+
+    result: Result | None = None
+    guess: Guess | None = None
+    hops: int = 0
+    """Of their speech in this turn."""
+
+    @property
+    def confidence(self) -> float:
+        return self.result.probs[self.result.top] if self.result else 0
 
 
 class Verdict(NamedTuple):
@@ -28,36 +47,36 @@ class Decider:
     def has_decided(self) -> bool:
         return self._last is not None
 
-    def awaits(self, language: str | None) -> bool:
-        """Whether more certainty about this language would bring a verdict."""
-        return not (language and self._last and self._last.language and are_close(language, self._last.language))
+    @property
+    def language(self) -> str | None:
+        return self._last and self._last.language
+
+    def is_content(self, opinion: Opinion) -> bool:
+        """Whether more speech could not bring a verdict that this opinion does not."""
+        if self.language is None:
+            return opinion.confidence >= self._settings.confidence and opinion.hops >= _FIRST_NEEDS_HOPS
+        return bool(opinion.result and are_close(opinion.result.top, self.language))
 
     def forget(self) -> None:
         self._last = None
 
-    def consider(self, answer: Result | None, heard_seconds: float) -> Verdict | None:
-        """After a look."""
-        if answer is None or (confidence := answer.probs[answer.top]) < self._settings.confidence:
+    def consider(self, opinion: Opinion) -> Verdict | None:
+        if opinion.result is None:
             return None
-        if self._last is None or self._last.language is None:
-            if heard_seconds >= _FIRST_NEEDS_SECONDS:
-                return self._give(Verdict(answer.top, confidence, "confident"))
-        elif (
-            not are_close(answer.top, self._last.language)
-            and heard_seconds >= _CHANGE_NEEDS_SECONDS
-            and confidence >= _CHANGE_NEEDS_CONFIDENCE
-        ):
-            return self._give(Verdict(answer.top, confidence, "changed"))
-        return None
+        if self.language is None:
+            return self._give(opinion, "confident") if self.is_content(opinion) else None
+        is_sure = opinion.confidence >= max(SURE, self._settings.confidence) and opinion.hops >= _CHANGE_NEEDS_HOPS
+        return self._give(opinion, "changed") if is_sure and not self.is_content(opinion) else None
 
-    def force(self, answer: Result | None, reason: Reason) -> Verdict | None:
-        """Out of time, or of audio."""
+    def stop(self, opinion: Opinion, reason: Reason, spoken_hops: int) -> Verdict | None:
+        """A clock has run out, or the audio has. After a pause the caller may yet say more."""
         if self.has_decided:
             return None
-        if answer is None or (confidence := answer.probs[answer.top]) < self._settings.deadline_confidence:
-            return self._give(Verdict(None, 0, reason))
-        return self._give(Verdict(answer.top, confidence, reason))
+        is_likely = opinion.result and opinion.confidence >= self._settings.deadline_confidence
+        if is_likely and spoken_hops >= LEAST_SPEECH_HOPS:
+            return self._give(opinion, reason)
+        return None if reason == "pause" else self._give(Opinion(), reason)
 
-    def _give(self, verdict: Verdict) -> Verdict:
-        self._last = verdict
-        return verdict
+    def _give(self, opinion: Opinion, reason: Reason) -> Verdict:
+        self._last = Verdict(opinion.result.top if opinion.result else None, opinion.confidence, reason)
+        return self._last

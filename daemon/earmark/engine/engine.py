@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from earmark.custom.model import CustomModel, load_models
 from earmark.custom.panel import Panel
-from earmark.engine.senses import Sensed, sense
+from earmark.engine.senses import Sensed, Senses, sense
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.errors import StreamRefusedError
 from earmark.events import End, Event
@@ -13,7 +14,11 @@ from earmark.language.whisper import Excerpt, Scores
 from earmark.settings import Settings
 from earmark.speakers.roster import Roster
 from earmark.units import HOPS_PER_SECOND
+from earmark.vad.echo import EchoFilter
+from earmark.vad.model import load_vad
+from earmark.vad.prompts import Prompts
 from earmark.voice.model import VoiceModel
+from earmark.voice.tracker import VoiceTracker
 
 RECORDING_BATCH_HOPS = 400
 
@@ -44,10 +49,12 @@ class Engine:
         settings: Settings,
         roster: Roster | None = None,
         models: Sequence[CustomModel] | None = None,
+        prompts: Prompts | None = None,
     ) -> None:
         """Without a roster, nobody is enrolled. Without `models`, it loads the user's that the settings name."""
         self._custom = load_models(settings) if models is None else models
-        self._model, self._settings = voice_model, settings
+        self._vad, self._model = load_vad(settings.vad_model), voice_model
+        self._settings, self._prompts = settings, prompts
         self.roster = roster or Roster(settings)
         self.streams: dict[str, Stream] = {}
         self._events: list[Event] = []
@@ -61,7 +68,9 @@ class Engine:
         if spec.id in self.streams:
             raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
         self.check_room()
-        stream = Stream(spec, self._model, self.roster, self._settings, Panel(self._custom), self._events.append)
+        senses = Senses(EchoFilter(self._prompts), self._vad.new_state(), self._model.new_state())
+        voices = partial(VoiceTracker, self._model.card, self.roster)
+        stream = Stream(spec, senses, voices, self._settings, Panel(self._custom), self._events.append)
         self.streams[spec.id] = stream
         return stream
 
@@ -71,11 +80,11 @@ class Engine:
                 f"the limit of {self._settings.max_streams} streams (max_streams) is reached", "full"
             )
 
-    def reconfigure(self, settings: Settings) -> None:
+    def reconfigure(self, settings: Settings, prompts: Prompts | None) -> None:
         """New streams take all of them; open streams take the routes."""
-        self._settings = settings
+        self._settings, self._prompts = settings, prompts
         for stream in self.streams.values():
-            stream.settings = settings
+            stream.reconfigure(settings)
 
     def step(self) -> int:
         """Advance every stream that has a hop by that hop. Returns how many did."""
@@ -97,7 +106,7 @@ class Engine:
 
     def sense(self, batch: Batch) -> Batch:
         models = self.roster.models(self.roster.gallery)
-        sense({stream.senses: hops for stream, hops in batch.items()}, self._model, models)
+        sense({stream.senses: hops for stream, hops in batch.items()}, self._vad, self._model, models)
         return batch
 
     def deliver(self, batch: Batch) -> None:

@@ -16,6 +16,9 @@ LOWEST_RATE, HIGHEST_RATE = 4000, 384_000
 _LOUDEST = 8.0
 """Decoders overshoot 1 a little. Far more means that the samples are not what they claim to be."""
 _OFFSET_MEMORY_HOPS = 20
+_OUTBOUND_WAIT_HOPS = 3
+"""A leg that is later than this has stopped, as it may between prompts, and is not waited for."""
+_MOST_OUTBOUND_HOPS = 600
 
 
 class Hop(NamedTuple):
@@ -29,6 +32,9 @@ class Hop(NamedTuple):
     """What the audio has been found to be, if not what it claims."""
     original: tuple[Floats, int]
     """Its samples at the stream's own rate, and that rate."""
+    is_paused: bool
+    outbound: Floats | None = None
+    """The outbound leg since the hop before, if the stream has one."""
 
 
 class Intake:
@@ -41,6 +47,11 @@ class Intake:
         self._offset = 0.0
         self.hops_taken = 0
         self._mislabel, self._stillness = MislabelCheck(), Stillness()
+        self._switches: deque[tuple[int, bool]] = deque([(0, False)])
+        """From which hop on the stream is paused, or is not."""
+        self._outbound: Intake | None = None
+        self._outbound_start = 0
+        """The hop at which that leg's audio begins."""
 
     def add(self, samples: Floats, rate: int | None = None) -> None:
         """A call may learn its rate only from its first audio, and may change it later."""
@@ -54,18 +65,50 @@ class Intake:
             self._chunks.append(np.array(samples, np.float32))
             self._received += len(samples)
 
+    def begin_outbound(self) -> None:
+        self._outbound, self._outbound_start = Intake(self._rate), self.hops_received
+
+    def add_outbound(self, samples: Floats, rate: int) -> None:
+        """What is played to the caller. Unless it has begun, it is set against the audio that is arriving now."""
+        if self._received and (self._outbound is None or self._outbound.whole_hops > _MOST_OUTBOUND_HOPS):
+            self.begin_outbound()
+        if self._outbound and self._outbound.whole_hops <= _MOST_OUTBOUND_HOPS:
+            self._outbound.add(samples, rate)
+
+    @property
+    def is_paused(self) -> bool:
+        return self._switches[-1][1]
+
+    def pause(self, is_paused: bool) -> None:
+        """For the audio that comes from now on."""
+        if len(self._switches) > 1 and self._switches[-1][0] == self.hops_received:
+            self._switches.pop()
+        self._switches.append((self.hops_received, is_paused))
+
+    @property
+    def hops_received(self) -> int:
+        return self._received * HOPS_PER_SECOND // self._rate
+
     @property
     def whole_hops(self) -> int:
         """How many are waiting."""
-        return self._received * HOPS_PER_SECOND // self._rate - self.hops_taken
+        return self.hops_received - self.hops_taken
 
     @property
     def is_empty(self) -> bool:
         return self._taken == self._received
 
+    @property
+    def awaiting_outbound(self) -> int:
+        """How many of the waiting hops cannot be told from echo yet."""
+        late = self.hops_received - self._outbound_start - self._outbound.hops_received if self._outbound else 0
+        return min(late, self.whole_hops) if 0 < late <= _OUTBOUND_WAIT_HOPS else 0
+
     def take(self, most: int, *, to_the_end: bool = False) -> list[Hop]:
         """The waiting hops. At the end, silence completes the last."""
         hops: list[Hop] = []
+        if not to_the_end:
+            most = min(most, self.whole_hops - self.awaiting_outbound)
         while len(hops) < most and (self.whole_hops > 0 or (to_the_end and not self.is_empty)):
             hops.append(self._next_hop())
         if not hops:
@@ -78,6 +121,8 @@ class Intake:
 
     def _next_hop(self) -> Hop:
         """Still at the stream's own rate."""
+        while len(self._switches) > 1 and self._switches[1][0] <= self.hops_taken:
+            self._switches.popleft()
         self.hops_taken += 1
         wanted = -(-self.hops_taken * self._rate // HOPS_PER_SECOND) - self._taken
         samples = self._pop(wanted)
@@ -89,7 +134,14 @@ class Intake:
             samples = np.pad(samples, (0, wanted - len(samples)))
         time = self.hops_taken / HOPS_PER_SECOND if is_whole else round(self._taken / self._rate, 3)
         is_still = self._stillness.hear(samples)
-        return Hop(samples, time, is_whole, is_still, had_bad_samples, self._mislabel.finding, (samples, self._rate))
+        original, is_paused, finding = (samples, self._rate), self._switches[0][1], self._mislabel.finding
+        return Hop(samples, time, is_whole, is_still, had_bad_samples, finding, original, is_paused, self._played())
+
+    def _played(self) -> Floats | None:
+        if self._outbound is None:
+            return None
+        hops = self._outbound.take(self.hops_taken - self._outbound_start - self._outbound.hops_taken)
+        return np.concatenate([self._resampled[:0], *(hop.samples for hop in hops)])
 
     def _use_rate(self, rate: int) -> None:
         if not LOWEST_RATE <= rate <= HIGHEST_RATE:

@@ -5,33 +5,48 @@ wants. So what it concludes depends on the audio alone, and not on how long the 
 """
 
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import TypeAlias
 
-from earmark.engine.decider import Decider, Verdict
+from earmark.engine.clocks import NOTABLE_SPEECH_HOPS
+from earmark.engine.decider import LEAST_SPEECH_HOPS, Decider, Opinion, Verdict
 from earmark.engine.portrait import Portrait
 from earmark.engine.speech import RecentSpeech
 from earmark.engine.timeline import Timeline
-from earmark.events import Decision, End, Event, Reason, Result, Results, Turn
+from earmark.events import Decision, End, Event, Reason, Results, Turn
 from earmark.language.candidates import Candidates
-from earmark.language.tracker import LanguageChange, LanguageTracker, Window
+from earmark.language.schedule import LONGEST, Schedule, Window
+from earmark.language.tracker import LanguageChange, LanguageTracker
 from earmark.language.whisper import Excerpt, Scores
 from earmark.settings import Settings
 from earmark.units import HOPS_PER_SECOND
 from earmark.voice.tracker import SpeakerChange
 
 _MOST_CHECKPOINTS = 12
-_NOTABLE_SPEECH_HOPS = 3
+_BACKGROUND_HOPS = 15
+"""A fainter voice that talks this long gets looks of its own, for the segments and not for decisions."""
+
+_Looking: TypeAlias = Generator[Excerpt, Scores | None, None]
 
 
 class Cause(Enum):
     SPEECH = auto()
-    PAUSE = auto()
+    BREAK = auto()
+    """The speech has just stopped."""
     TURN = auto()
+    NEW_CALLER = auto()
+    """What was heard before was somebody else."""
+    FALSE_START = auto()
+    """The little that was heard was no speech, and positions begin again."""
     FORGET = auto()
+    PAUSE = auto()
     DEADLINE = auto()
     END = auto()
+
+
+_STOPS: dict[Cause, Reason] = {Cause.PAUSE: "pause", Cause.DEADLINE: "deadline", Cause.END: "ended"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +55,9 @@ class Checkpoint:
 
     cause: Cause
     speech: RecentSpeech
+    caller: Sequence[int]
+    """The positions of the caller's latest speech."""
+    may_decide_early: bool
     speaker: str
     results: Results
     has_audio: bool
@@ -49,15 +67,17 @@ class Checkpoint:
     custom: Results = field(default_factory=dict)
     """From the user's own models."""
 
+    @property
+    def caller_end(self) -> int:
+        return self.caller[-1] + 1 if self.caller else 0
+
 
 class Judge:
     def __init__(self, candidates: Candidates, settings: Settings, emit: Callable[[Event], None]) -> None:
-        self.tracker = LanguageTracker(candidates, settings.language.refresh_seconds)
+        self._candidates, self._settings = candidates, settings.language
         self.decider = Decider(settings.decision)
-        self._portrait = Portrait()
-        self._timeline = Timeline()
+        self._begin()
         self._emit = emit
-        self._forgotten = 0
         self._checkpoints: deque[Checkpoint] = deque()
         self._work = self._judge_checkpoints()
         self.wanted: Excerpt | None = next(self._work)
@@ -77,7 +97,7 @@ class Judge:
 
     def complete(self, heard: Results) -> Results:
         """The fast path's results, with what the finished looks add."""
-        is_outdated = any(checkpoint.cause in (Cause.TURN, Cause.FORGET) for checkpoint in self._checkpoints)
+        is_outdated = any(checkpoint.change or checkpoint.cause is Cause.FORGET for checkpoint in self._checkpoints)
         return {"language": self.tracker.result} | (heard if is_outdated else self._portrait.refine(heard))
 
     def shed_backlog(self) -> int:
@@ -85,49 +105,80 @@ class Judge:
         count = len(self._checkpoints)
         if count > _MOST_CHECKPOINTS:
             *older, latest = self._checkpoints
-            self._checkpoints = deque([*(c for c in older if c.cause not in (Cause.SPEECH, Cause.PAUSE)), latest])
+            self._checkpoints = deque([*(c for c in older if c.cause not in (Cause.SPEECH, Cause.BREAK)), latest])
         return count - len(self._checkpoints)
+
+    def _begin(self) -> None:
+        self.tracker = LanguageTracker(self._candidates)
+        self._schedule = Schedule(self._settings.refresh_seconds)
+        self._opinion = Opinion()
+        self._callers_traits: Results = {}
+        self._portrait = Portrait()
+        self._timeline = Timeline()
 
     def _judge_checkpoints(self) -> Generator[Excerpt | None, Scores | None, None]:
         while True:
             while not self._checkpoints:
                 yield None
             checkpoint = self._checkpoints.popleft()
-            speech, now = checkpoint.speech, checkpoint.speech.spoken
-            self._timeline.notice(speech)
-            if change := checkpoint.change:
-                self._turn(checkpoint, self.tracker.restart(change.position, keep_expecting=True), change.finished)
-                self._portrait.restart(change.position)
-            elif checkpoint.cause is Cause.FORGET:
-                self._turn(checkpoint, self.tracker.restart(now, keep_expecting=False), checkpoint.speaker)
-                self._portrait.restart(now)
-                self.decider.forget()
-                self._forgotten = now
-
-            awaited = self.decider.awaits(self.tracker.language)
-            window = self.tracker.next_look(now, urgent=self._is_urgent(checkpoint.cause), awaited=awaited)
-            if window and speech.is_clear_since(window.start):
-                yield from self._look(checkpoint, window)
-
-            if checkpoint.cause is Cause.DEADLINE:
-                self._force(checkpoint, "deadline")
-            elif checkpoint.cause is Cause.END:
-                self._force(checkpoint, "ended")
+            if checkpoint.cause is Cause.FALSE_START:
+                self._begin()
+            self._timeline.notice(checkpoint.speech)
+            self._follow_speaker(checkpoint)
+            yield from self._look_if_due(checkpoint)
+            if reason := _STOPS.get(checkpoint.cause):
+                yield from self._stop(checkpoint, reason)
+            if checkpoint.cause is Cause.END:
                 self._end(checkpoint)
 
-    def _look(self, checkpoint: Checkpoint, window: Window) -> Generator[Excerpt, Scores | None, None]:
-        start, now = window.start, checkpoint.speech.spoken
-        if scores := (yield Excerpt(checkpoint.speech.samples_since(start), window.is_glance)):
-            if scores.traits:
-                self._portrait.saw(scores.traits, start, now)
-            if change := self.tracker.saw(start, now, scores.languages):
-                self._turn(checkpoint, change, checkpoint.speaker)
-            answer = self.tracker.result
-            self._announce(checkpoint, self.decider.consider(answer, self.tracker.heard_seconds), answer)
+    def _follow_speaker(self, checkpoint: Checkpoint) -> None:
+        cause, change, now = checkpoint.cause, checkpoint.change, checkpoint.speech.spoken
+        is_afresh = cause is Cause.FORGET or (cause is Cause.NEW_CALLER and not self.decider.language)
+        if not (change or is_afresh):
+            return
+        position = change.position if change else min(checkpoint.caller, default=now)
+        finished = self.tracker.restart(position, keep_expecting=not is_afresh)
+        self._schedule.restart(finished.position)
+        self._portrait.restart(finished.position)
+        if change or finished.finished or cause is Cause.FORGET:  # A soft first word needs no segment of its own.
+            self._turn(checkpoint, finished, change.finished if change else checkpoint.speaker)
+        if is_afresh:
+            self._opinion, self._callers_traits = Opinion(), {}
+        if cause is Cause.FORGET:
+            self.decider.forget()
+
+    def _look_if_due(self, checkpoint: Checkpoint) -> _Looking:
+        now, caller_end = checkpoint.speech.spoken, checkpoint.caller_end
+        if caller_end > self._schedule.start and now - caller_end < _BACKGROUND_HOPS:
+            cause = Cause.BREAK if checkpoint.cause is Cause.SPEECH and caller_end < now else checkpoint.cause
+            if window := self._schedule.next_window(caller_end, urgent=self._is_urgent(cause)):
+                yield from self._look(checkpoint, window, [p for p in checkpoint.caller if p >= window.start])
+            if checkpoint.may_decide_early:
+                self._announce(checkpoint, self.decider.consider(self._opinion))
+        elif (window := self._schedule.next_window(now, urgent=False)) and now - caller_end >= _BACKGROUND_HOPS:
+            window = window._replace(start=max(window.start, caller_end))
+            yield from self._look(checkpoint, window, range(window.start, now))
+
+    def _look(self, checkpoint: Checkpoint, window: Window, hops: Sequence[int], *, again: bool = False) -> _Looking:
+        speech, is_callers = checkpoint.speech, window.end == checkpoint.caller_end
+        if not speech.is_clear_at(hops):
+            return
+        if not (scores := (yield Excerpt(speech.samples_at(hops), window.is_glance, is_second_opinion=again))):
+            return
+        if scores.traits:
+            self._portrait.saw(scores.traits, window.start, window.end)
+        if change := self.tracker.saw(window, scores, speech.phrase_starts(), is_callers=is_callers):
+            self._turn(checkpoint, change, checkpoint.speaker)
+        if is_callers:
+            heard = sum(position >= self._schedule.start for position in checkpoint.caller)
+            self._opinion = Opinion(self.tracker.result, self.tracker.guess, heard)
+            self._callers_traits = self._portrait.refine(checkpoint.results)
+        is_awaited = is_callers and not self.decider.is_content(self._opinion)
+        self._schedule.note(window, is_settled=self.tracker.is_sure and not is_awaited)
 
     def _is_urgent(self, cause: Cause) -> bool:
         """Whether even a little new speech deserves a look."""
-        if cause in (Cause.PAUSE, Cause.DEADLINE):
+        if cause in (Cause.BREAK, Cause.PAUSE, Cause.DEADLINE):
             return not self.decider.has_decided or self.tracker.result is None
         return cause is not Cause.SPEECH
 
@@ -135,19 +186,38 @@ class Judge:
         if segment := self._timeline.cut(checkpoint.speech, change.position, speaker, change.finished):
             self._emit(Turn(**segment.model_dump()))
 
-    def _force(self, checkpoint: Checkpoint, reason: Reason) -> None:
-        if checkpoint.speech.spoken - self._forgotten < _NOTABLE_SPEECH_HOPS:
+    def _stop(self, checkpoint: Checkpoint, reason: Reason) -> _Looking:
+        if self.decider.has_decided:
+            return
+        caller, end = checkpoint.caller, checkpoint.caller_end
+        window = Window(max(self._schedule.start, end - LONGEST), end)
+        hops = [position for position in caller if position >= window.start]
+        if (
+            self._settings.second_opinion
+            and len(hops) >= LEAST_SPEECH_HOPS
+            and not self.decider.is_content(self._opinion)
+        ):
+            yield from self._look(checkpoint, window, hops, again=True)
+        if len(caller) < NOTABLE_SPEECH_HOPS:
             reason = "no-speech" if checkpoint.has_audio else "no-audio"
-        answer = self.tracker.result
-        is_clear = checkpoint.speech.is_clear_since(self._forgotten)
-        self._announce(checkpoint, self.decider.force(answer if is_clear else None, reason), answer)
+        spoken = len(caller) if checkpoint.speech.is_clear_at(caller) else 0
+        self._announce(checkpoint, self.decider.stop(self._opinion, reason, spoken))
 
-    def _announce(self, checkpoint: Checkpoint, verdict: Verdict | None, answer: Result | None) -> None:
+    def _announce(self, checkpoint: Checkpoint, verdict: Verdict | None) -> None:
         is_set_aside = any(later.cause is Cause.FORGET for later in self._checkpoints)
-        if verdict and not is_set_aside:
-            seconds = checkpoint.speech.spoken / HOPS_PER_SECOND
-            results = {"language": answer} | self._traits(checkpoint)
-            self._emit(Decision(**verdict._asdict(), mixed=self.tracker.mixed, speech_seconds=seconds, results=results))
+        if not verdict or is_set_aside:
+            return
+        is_talking = checkpoint.caller_end == checkpoint.speech.spoken
+        traits = self._traits(checkpoint) | ({} if is_talking else self._callers_traits)
+        self._emit(
+            Decision(
+                **verdict._asdict(),
+                guess=self._opinion.guess,
+                mixed=self.tracker.mixed,
+                speech_seconds=checkpoint.speech.spoken / HOPS_PER_SECOND,
+                results={"language": self._opinion.result} | traits,
+            )
+        )
 
     def _traits(self, checkpoint: Checkpoint) -> Results:
         if checkpoint.cause is Cause.END:
@@ -156,7 +226,7 @@ class Judge:
 
     def _end(self, checkpoint: Checkpoint) -> None:
         speech = checkpoint.speech
-        if speech.spoken >= _NOTABLE_SPEECH_HOPS:
+        if speech.spoken >= NOTABLE_SPEECH_HOPS:
             self._timeline.cut(speech, speech.spoken, checkpoint.speaker, self.tracker.language)
         self._emit(
             End(

@@ -4,7 +4,7 @@ It touches nothing but the streams' `Senses`, so a driver may run it on another 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,8 @@ from earmark.engine.intake import Hop
 from earmark.engine.speech import is_speech
 from earmark.speakers.model import REST_HOPS, Phrase, SpeakerModel
 from earmark.units import Floats
+from earmark.vad.echo import Discounted, EchoFilter
+from earmark.vad.model import Sound, VadModel, VadState
 from earmark.voice.likeness import TRAITS
 from earmark.voice.model import VoiceModel, VoiceState
 
@@ -26,15 +28,23 @@ class Sensed:
     """What the models made of a hop."""
 
     hop: Hop
+    heard: Discounted = field(init=False)
     speech: float = 0
+    sound: Sound = Sound.OTHER
+    """The likeliest."""
     digests: dict[str, Floats] = field(default_factory=dict)
     """For each of the voice tracker's ears. Empty unless the hop is speech."""
+
+    def __post_init__(self) -> None:
+        self.heard = Discounted(self.hop.samples)
 
 
 @dataclass(slots=True, eq=False)
 class Senses:
     """What the models carry from one hop of a stream to the next."""
 
+    echo: EchoFilter
+    vad: VadState
     voice: VoiceState
     phrase: Phrase = field(default_factory=Phrase)
     pause: int = REST_HOPS
@@ -52,34 +62,56 @@ class Senses:
 
 
 def sense(
-    streams: Mapping[Senses, Sequence[Sensed]], voice_model: VoiceModel, speaker_models: Sequence[SpeakerModel[Any]]
+    streams: Mapping[Senses, Sequence[Sensed]],
+    vad: VadModel,
+    voice_model: VoiceModel,
+    speaker_models: Sequence[SpeakerModel[Any]],
 ) -> None:
     """Fill in each stream's hops."""
-    _hear_voices(streams, voice_model)
+    for senses, hops in streams.items():
+        for sensed in hops:
+            sensed.heard = senses.echo.discount(sensed.hop.samples, sensed.hop.outbound)
+    _detect_speech(streams, vad)
     phrases: defaultdict[Phrase, list[Sensed]] = defaultdict(list)
+    spoken: defaultdict[Senses, list[Sensed]] = defaultdict(list)
     for senses, hops in streams.items():
         for sensed in hops:
             if phrase := senses.phrase_for(sensed.speech):
                 phrases[phrase].append(sensed)
-            else:
-                sensed.digests.clear()
-    samples = {phrase: [sensed.hop.samples for sensed in hops] for phrase, hops in phrases.items()}
+                spoken[senses].append(sensed)
+    _hear_voices(spoken, voice_model)
+    samples = {phrase: [sensed.heard.samples for sensed in hops] for phrase, hops in phrases.items()}
     for model in speaker_models:
         for phrase, digests in model.digest(samples).items():
             for sensed, digest in zip(phrases[phrase], digests, strict=True):
                 sensed.digests[model.id] = digest
 
 
+def _detect_speech(streams: Mapping[Senses, Sequence[Sensed]], model: VadModel) -> None:
+    audible = {
+        senses: [sensed for sensed in hops if not (sensed.hop.is_still or sensed.hop.is_paused)]
+        for senses, hops in streams.items()
+    }
+    for group, hops, samples in _batches(audible):
+        sounds = model.classify(samples, [senses.vad for senses in group]).reshape(len(hops), -1)
+        for sensed, speech, sound in zip(hops, sounds[:, Sound.SPEECH].tolist(), sounds.argmax(axis=1), strict=True):
+            if sensed.heard.samples.any():  # The model takes a moment to notice that an echo has been cut out.
+                sensed.speech, sensed.sound = speech, Sound(sound)
+
+
 def _hear_voices(streams: Mapping[Senses, Sequence[Sensed]], model: VoiceModel) -> None:
-    by_length: defaultdict[int, dict[Senses, list[Sensed]]] = defaultdict(dict)
-    for senses, hops in streams.items():
-        if audible := [sensed for sensed in hops if not sensed.hop.is_still]:
-            by_length[len(audible)][senses] = audible
+    for group, hops, samples in _batches(streams):
+        _, evidence = model.hear(samples, [senses.voice for senses in group])
+        for sensed, digest in zip(hops, evidence.reshape(len(hops), -1, evidence.shape[-1]).sum(axis=1), strict=True):
+            sensed.digests[TRAITS] = digest
+
+
+def _batches(streams: Mapping[Senses, Sequence[Sensed]]) -> Iterator[tuple[list[Senses], list[Sensed], Floats]]:
+    """Streams with equally many hops; those hops; and a row of samples for each stream."""
+    by_length: defaultdict[int, list[Senses]] = defaultdict(list)
+    for senses, own in streams.items():
+        if own:
+            by_length[len(own)].append(senses)
     for group in by_length.values():
-        hops = [sensed for audible in group.values() for sensed in audible]
-        samples = np.array([sensed.hop.samples for sensed in hops]).reshape(len(group), -1)
-        speech, evidence = model.hear(samples, [senses.voice for senses in group])
-        probabilities = speech.reshape(len(hops), -1).mean(axis=1).tolist()
-        traits = evidence.reshape(len(hops), -1, evidence.shape[-1]).sum(axis=1)
-        for sensed, probability, digest in zip(hops, probabilities, traits, strict=True):
-            sensed.speech, sensed.digests[TRAITS] = probability, digest
+        hops = [sensed for senses in group for sensed in streams[senses]]
+        yield group, hops, np.array([sensed.heard.samples for sensed in hops]).reshape(len(group), -1)

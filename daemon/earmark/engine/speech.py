@@ -1,7 +1,9 @@
 """Finds the speech in a stream, and keeps its last few seconds with the long pauses cut out."""
 
 from collections import deque
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,10 @@ import numpy as np
 from earmark.units import HOPS_PER_SECOND, Floats
 
 _STARTS_ABOVE, _STOPS_BELOW = 0.6, 0.4
-_CLEAR_ABOVE, _CLEAR_SHARE = 0.95, 0.3
+CLEAR_ABOVE, _CLEAR_SHARE = 0.95, 0.3
 _HOPS_BEFORE, _HOPS_AFTER = 2, 2
 """Kept around speech, where soft consonants hide."""
-_KEPT_HOPS = 80
+_KEPT_HOPS = 100
 
 
 def is_speech(probability: float, *, after_speech: bool) -> bool:
@@ -35,15 +37,22 @@ class RecentSpeech:
     hops: tuple[KeptHop, ...]
     spoken: int
 
-    def samples_since(self, position: int) -> Floats:
-        start = next(i for i, hop in enumerate(self.hops) if hop.is_speech and hop.spoken >= position)
-        lead_in = [hop for hop in self.hops[max(0, start - _HOPS_BEFORE) : start] if not hop.is_speech]
-        return np.concatenate([hop.samples for hop in (*lead_in, *self.hops[start:])])
+    def samples_at(self, positions: Collection[int]) -> Floats:
+        """That speech, with the margins around it."""
+        chosen = np.array([hop.is_speech and hop.spoken in positions for hop in self.hops])
+        near = np.convolve(chosen, np.ones(_HOPS_BEFORE + 1 + _HOPS_AFTER))[_HOPS_BEFORE:]
+        kept = zip(self.hops, chosen, near, strict=False)
+        return np.concatenate([hop.samples for hop, own, margin in kept if own or (margin and not hop.is_speech)])
 
-    def is_clear_since(self, position: int) -> bool:
+    def is_clear_at(self, positions: Collection[int], share: float = _CLEAR_SHARE) -> bool:
         """Birds and crying can pass the gate, but narrowly. Whisper would name a language for them too."""
-        clear = [hop.is_clear for hop in self.hops if hop.is_speech and hop.spoken >= position]
-        return sum(clear) >= _CLEAR_SHARE * len(clear)
+        clear = [hop.is_clear for hop in self.hops if hop.is_speech and hop.spoken in positions]
+        return sum(clear) >= share * len(clear) > 0
+
+    def phrase_starts(self) -> list[int]:
+        """The positions that follow a pause."""
+        speech = [hop for hop in self.hops if hop.is_speech]
+        return [hop.spoken for before, hop in pairwise(speech) if hop.number - before.number > 1]
 
     def seconds_around(self, position: int) -> tuple[float, float]:
         """When the speech before a position ended, and when the speech after it began."""
@@ -66,7 +75,7 @@ class SpeechGate:
     def hear(self, samples: Floats, probability: float) -> bool:
         """Whether this hop is speech."""
         passes = is_speech(probability, after_speech=not self.pause)
-        hop = KeptHop(self._hops, self.spoken, passes, probability > _CLEAR_ABOVE, samples)
+        hop = KeptHop(self._hops, self.spoken, passes, probability > CLEAR_ABOVE, samples)
         self.pause = 0 if passes else self.pause + 1
         if self.pause > _HOPS_AFTER:
             self._lead_in.append(hop)
@@ -76,6 +85,15 @@ class SpeechGate:
         self._hops += 1
         self.spoken += passes
         return passes
+
+    def retract(self) -> None:
+        """None of it was speech after all."""
+        self._kept.clear()
+        self.spoken = 0
+
+    def positions(self, hops_ago: Collection[int]) -> list[int]:
+        """Of those of the latest hops that were speech."""
+        return [hop.spoken for hop in self._kept if hop.is_speech and self._hops - 1 - hop.number in hops_ago]
 
     def snapshot(self) -> RecentSpeech:
         return RecentSpeech(tuple(self._kept), self.spoken)

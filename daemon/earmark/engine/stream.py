@@ -6,23 +6,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from earmark.custom.panel import Panel
+from earmark.engine.clocks import Clocks, Timeout
 from earmark.engine.intake import Hop, Intake
 from earmark.engine.judge import Cause, Checkpoint, Judge
 from earmark.engine.senses import Sensed, Senses
-from earmark.engine.speech import SpeechGate
+from earmark.engine.speech import CLEAR_ABOVE, SpeechGate
 from earmark.engine.stillness import mean_power
 from earmark.events import Decision, End, Event, Start, Status, Update
 from earmark.language.candidates import Candidates
 from earmark.routing import choose_route
 from earmark.settings import Settings
 from earmark.speakers.model import Phrase
-from earmark.speakers.roster import Roster
 from earmark.units import HOPS_PER_SECOND, Floats
-from earmark.voice.model import VoiceModel
 from earmark.voice.tracker import SpeakerChange, VoiceTracker
 
 _CHECKPOINT_HOPS = 5
 """Of speech, or of silence after it."""
+_OWN_TURN_HOPS = 15
+"""Faint speech of this length is another voice, and not the caller's soft beginning."""
+_FALSE_START_HOPS = 15
+_CAUSES = {Timeout.PAUSE: Cause.PAUSE, Timeout.DEADLINE: Cause.DEADLINE}
 
 
 @dataclass(frozen=True)
@@ -35,26 +38,37 @@ class StreamSpec:
     priors: Mapping[str, float] = field(default_factory=dict)
     """The expected share of some of the languages, or of `other`."""
     metadata: Mapping[str, str] = field(default_factory=dict)
+    decision: Mapping[str, object] = field(default_factory=dict)
+    """Checked values, in place of some of the `decision` settings."""
+    is_paused: bool = False
+    has_outbound: bool = False
+    """Its outbound leg starts with it, on the same clock."""
 
 
 class Stream:
     def __init__(
         self,
         spec: StreamSpec,
-        model: VoiceModel,
-        roster: Roster,
+        senses: Senses,
+        new_voices: Callable[[], VoiceTracker],
         settings: Settings,
         panel: Panel,
         emit: Callable[[Event], None],
     ) -> None:
         languages = settings.languages if spec.languages is None else spec.languages
-        self.id = spec.id
+        self.id, self._own_decision = spec.id, spec.decision
+        self.reconfigure(settings)
         self.intake = Intake(spec.rate)
-        self.senses = Senses(model.new_state())
+        self.intake.pause(spec.is_paused)
+        if spec.has_outbound:
+            self.intake.begin_outbound()
+        self.senses, self._panel = senses, panel
+        self.voices, self._new_voices = new_voices(), new_voices
         self.sensed: deque[Sensed] = deque()
         """Hops that the models have heard, waiting for `advance`."""
         self.hops_heard = 0
-        self.judge = Judge(Candidates(languages, spec.priors), settings, self._emit)
+        self.judge = Judge(Candidates(languages, spec.priors), self.settings, self._emit)
+        self.clocks = Clocks(self.settings.decision)
         self.waits_for_looks = True
         """Recordings wait, so that every event repeats. Live audio does not."""
         self.taps: list[Callable[[float, Floats], None]] = []
@@ -62,15 +76,14 @@ class Stream:
         self.is_closing = False
         self.has_ended = False
         self._gate = SpeechGate()
-        self.voices = VoiceTracker(model.card, roster)
-        self._panel = panel
-        self._hops_to_decide = math.ceil(settings.decision.deadline_seconds * HOPS_PER_SECOND)
-        self._deadline_hop = self._hops_to_decide
         self._publish = emit
-        self.settings = settings
         self._seq, self._time = 0, 0.0
         self._reported: set[str] = set()
         self._emit(Start(source=spec.source, metadata=dict(spec.metadata), candidates=list(languages)))
+
+    def reconfigure(self, settings: Settings) -> None:
+        decision = settings.decision.model_copy(update=self._own_decision)
+        self.settings = settings.model_copy(update={"decision": decision})
 
     def feed(self, samples: Floats, rate: int | None = None) -> None:
         """Add mono samples, by default at the rate of those before."""
@@ -83,19 +96,25 @@ class Stream:
             self.is_closing = True
             self._end_if_drained()
 
+    def stall(self, seconds: float) -> None:
+        """No audio has come for so long, which the clocks take for silence."""
+        silent_hops = 0 if self.intake.is_paused else math.floor(seconds * HOPS_PER_SECOND)
+        if not self.is_closing and (timeout := self.clocks.timeout(silent_hops)):
+            self._checkpoint(_CAUSES[timeout])
+
     def expire(self) -> None:
         """The deadline has passed by the clock, though not in audio: decide on what there is."""
         if not self.is_closing:
             self._checkpoint(Cause.DEADLINE)
 
     def forget(self) -> None:
-        """Decide afresh, with a new deadline, on the audio that has not been heard yet."""
+        """Decide afresh, with new clocks, on the audio that has not been heard yet."""
         if not self.is_closing:
+            self.clocks = Clocks(self.clocks.settings)
             self._checkpoint(Cause.FORGET)
             self.voices.end_turn()
             self._panel.forget()
             self.senses.phrase = Phrase()
-            self._deadline_hop = self.hops_heard + self._hops_to_decide
 
     def release(self) -> None:
         """Drop the last seconds of speech now. A stream is in a cycle, which an idle daemon may never collect."""
@@ -129,9 +148,11 @@ class Stream:
         self.hops_heard, self._time = self.hops_heard + 1, hop.time
         for tap in self.taps:
             tap(hop.time, hop.samples)
-        is_speech = self._gate.hear(hop.samples, sensed.speech)
+        is_speech = self._gate.hear(sensed.heard.samples, sensed.speech)
         change = self.voices.hear(sensed.digests)
-        if not self._panel.is_empty:
+        is_new_caller, interruption = self._follow_caller(sensed, is_speech)
+        change = change or interruption
+        if not (self._panel.is_empty or hop.is_paused):
             self._panel.hear(hop.samples, hop.original, is_speech, is_new_voice=bool(change))
             while self._panel.failures:
                 self.report("model-failed", self._panel.failures.pop())
@@ -139,15 +160,43 @@ class Stream:
         if hop.is_whole:
             self._update(hop.samples, sensed.speech)
 
-        if change:
-            self._checkpoint(Cause.TURN, change)
+        if self._was_false_start():
+            self._retract()
+        elif is_new_caller or change:
+            self._checkpoint(Cause.NEW_CALLER if is_new_caller else Cause.TURN, change)
         elif is_speech and self._gate.spoken % _CHECKPOINT_HOPS == 0:
             self._checkpoint(Cause.SPEECH)
         elif self._gate.pause == _CHECKPOINT_HOPS and self._gate.spoken:
-            self._checkpoint(Cause.PAUSE)
-        if self.hops_heard == self._deadline_hop:
-            self._checkpoint(Cause.DEADLINE)
+            self._checkpoint(Cause.BREAK)
+        if timeout := self.clocks.timeout():
+            self._checkpoint(_CAUSES[timeout])
         self._end_if_drained()
+
+    def _follow_caller(self, sensed: Sensed, is_speech: bool) -> tuple[bool, SpeakerChange | None]:
+        """Whether what was heard before is no longer the caller's, and the turn that this shows."""
+        clocks, heard = self.clocks, sensed.heard
+        is_clear = sensed.speech > CLEAR_ABOVE
+        clocks.tick(sensed.sound, is_clear=is_clear, is_playing=heard.is_playing, is_paused=sensed.hop.is_paused)
+        if heard.missed:
+            clocks.caller.disown(self._gate.positions(heard.missed))
+        if not is_speech:
+            return clocks.drop_aside(), None
+        was_another = clocks.is_faint and clocks.caller.count >= _OWN_TURN_HOPS
+        start = clocks.caller.hear(self._gate.spoken - 1, clocks.now, mean_power(heard.samples))
+        return start is not None, self.voices.interrupt(start) if start is not None and was_another else None
+
+    def _was_false_start(self) -> bool:
+        """Music's first notes and an echo's first syllable pass for speech, until what follows shows what they are."""
+        if not (0 < self._gate.spoken <= _FALSE_START_HOPS and self._gate.pause == _CHECKPOINT_HOPS):
+            return False
+        return self.clocks.is_holding and not self._gate.snapshot().is_clear_at(self.clocks.caller.positions(), 0.5)
+
+    def _retract(self) -> None:
+        self._gate.retract()
+        self.clocks.drop_caller()
+        self.voices = self._new_voices()
+        self._panel.forget()
+        self._checkpoint(Cause.FALSE_START)
 
     def _report_bad_audio(self, hop: Hop) -> None:
         if hop.had_bad_samples:
@@ -175,9 +224,20 @@ class Stream:
         results, names = (
             (self.voices.conclude(), self.voices.names()) if cause is Cause.END else (self.voices.results, {})
         )
-        has_audio = self.hops_heard > 0
-        speech, custom = self._gate.snapshot(), self._panel.conclude() if cause is Cause.END else self._panel.results
-        self.judge.add(Checkpoint(cause, speech, self.voices.speaker, results, has_audio, change, names, custom))
+        self.judge.add(
+            Checkpoint(
+                cause,
+                self._gate.snapshot(),
+                self.clocks.caller.positions(),
+                self.clocks.may_decide_early,
+                self.voices.speaker,
+                results,
+                has_audio=self.hops_heard > 0,
+                change=change,
+                names=names,
+                custom=self._panel.conclude() if cause is Cause.END else self._panel.results,
+            )
+        )
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, Decision):

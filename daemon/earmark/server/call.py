@@ -42,7 +42,8 @@ class Call(Generic[MessageT]):
         """Returns the first leg's id. Raises `StreamRefusedError`."""
         call = start.id or uuid.uuid4().hex[:12]
         self._legs, details = await self._switchboard.connect(call, start, self._parser.source)
-        self._end_on_decision = details.end_on_decision
+        own, usual = details.end_on_decision, self._switchboard.settings.calls.end_on_decision
+        self._end_on_decision = usual if own is None else own
         return self._first_leg.stream.id
 
     async def run(self) -> StreamRefusedError | CallError | None:

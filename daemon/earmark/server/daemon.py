@@ -79,7 +79,7 @@ async def _run(
 ) -> None:
     async with webhooks.posting(hub, runner, settings.webhook), asyncio.TaskGroup() as group:
         services = Services(settings, hub, runner, Health(), group, ports.zeromq)
-        signals = Signals(on_reload=lambda: reload_settings(services, read_settings, ports.certificate))
+        signals = Signals(on_reload=lambda: services.spawn(reload_settings(services, read_settings, ports.certificate)))
         running = group.create_task(runner.run())
         loading = services.spawn(load_language_model(settings, runner, services.health))
         services.spawn(follow_store(runner.roster, services.health))

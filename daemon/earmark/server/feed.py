@@ -9,6 +9,7 @@ from typing import Self
 
 from earmark.engine import Stream
 from earmark.units import Floats
+from earmark.vad.echo import is_audible
 
 _BACKLOG_HOPS = 10
 _RECORDING_LEAD_SECONDS, _MOST_LEAD_SECONDS = 0.5, 2.0
@@ -16,18 +17,25 @@ _LONGEST_STALL_SECONDS = 5.0
 """A live source may catch up by this much in one burst."""
 _FORGIVING_CLOCK = 1.1
 """A clock that runs fast, so that a live source's drift or one burst does not count against it for long."""
+_PAUSED = "paused", "what comes from now on is no evidence"
+_RESUMED = "resumed", "what comes from now on counts again"
 
 
 class Feed:
     """Leaving its `with` block closes the stream."""
 
-    def __init__(self, stream: Stream, rate: int, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, stream: Stream, rate: int, wake: Callable[[], None], inbound: Callable[[], "Feed | None"]
+    ) -> None:
+        """`inbound` finds the stream whose outbound leg this is, if there is one."""
         self.stream = stream
         self.is_call = False
         """A call can be ended from outside: it notices, and hangs up."""
         self.asked_at: float | None = time.monotonic()
         """Since when a decision is owed."""
-        self._rate = rate
+        self.idle_checks = 0
+        """How often the runner has looked since anything last came."""
+        self._rate, self._inbound = rate, inbound
         self._wake = wake
         self._has_room = asyncio.Event()
         self._lead = 0.0
@@ -38,7 +46,9 @@ class Feed:
 
     async def write(self, samples: Floats, rate: int | None = None) -> None:
         """Add mono samples, by default at the rate of those before. Audio that comes too fast waits here."""
-        self._rate = rate or self._rate
+        self._rate, self.idle_checks = rate or self._rate, 0
+        if inbound := self._inbound():
+            inbound.add_outbound(samples, self._rate)
         now, waiting = time.monotonic(), self.stream.intake.whole_hops
         self._notice_pace(len(samples) / self._rate, now)
         self.stream.feed(samples, rate)
@@ -48,6 +58,20 @@ class Feed:
         while self._is_full:
             self._has_room.clear()
             await self._has_room.wait()
+
+    def add_outbound(self, samples: Floats, rate: int) -> None:
+        is_awaited = self.stream.intake.awaiting_outbound
+        self.stream.intake.add_outbound(samples, rate)
+        if self.idle_checks and is_audible(samples):  # A silent caller's leg may send nothing during a prompt.
+            self.idle_checks = 0
+        if self.stream.intake.awaiting_outbound < is_awaited:
+            self._wake()
+
+    def pause(self, *, is_paused: bool) -> None:
+        if is_paused != self.stream.intake.is_paused:
+            self.stream.intake.pause(is_paused)
+            self.idle_checks = 0
+            self.report(*(_PAUSED if is_paused else _RESUMED))
 
     def report(self, code: str, message: str, *, once: bool = False) -> None:
         """Publish a `status` event; with `once`, only the first of its code."""

@@ -1,5 +1,6 @@
 """Puts new settings in force while the daemon runs: all that can change, or none."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 
@@ -10,13 +11,19 @@ from earmark.server.health import Condition
 from earmark.server.services import Services
 from earmark.server.tls import Certificate
 from earmark.settings import Settings
+from earmark.vad.prompts import Prompts
 
 log = logging.getLogger(__name__)
 
 RELOADABLE = ("languages", "routes", "decision", "twilio", "jambonz", "token", "tokens", "max_streams", "drain_seconds")
 
 
-def reload_settings(services: Services, read: Callable[[], Settings], certificate: Certificate | None) -> None:
+async def reload_settings(services: Services, read: Callable[[], Settings], certificate: Certificate | None) -> None:
+    async with services.reloading:
+        await _reload(services, read, certificate)
+
+
+async def _reload(services: Services, read: Callable[[], Settings], certificate: Certificate | None) -> None:
     old = services.settings
     try:
         wanted = read()
@@ -24,6 +31,7 @@ def reload_settings(services: Services, read: Callable[[], Settings], certificat
         if old.has_tokens and not new.has_tokens:  # More likely a file cut short than a wish.
             raise SettingsError("the new ones have no token, and only a restart may open the daemon to all")
         check_routes(new, [CustomCard.read(folder) for folder in new.models])
+        prompts = await asyncio.to_thread(Prompts.load, new.decision.prompts)
         if certificate:
             certificate.renew()
     except EarmarkError as error:
@@ -32,7 +40,7 @@ def reload_settings(services: Services, read: Callable[[], Settings], certificat
         return
 
     services.settings = services.switchboard.settings = new
-    services.runner.reconfigure(new)
+    services.runner.reconfigure(new, prompts)
     services.health.parts.pop("settings", None)
     changed = _differences(old, new)
     log.info("settings reloaded; changed: %s", ", ".join(changed) or "nothing", extra={"changed": changed})

@@ -17,7 +17,9 @@ from earmark.server.lag import Lag
 from earmark.server.workers import Workers
 from earmark.settings import Settings
 from earmark.speakers.roster import Roster
+from earmark.telephony.parser import OUTBOUND
 from earmark.units import HOPS_PER_SECOND
+from earmark.vad.prompts import Prompts
 from earmark.voice.model import VoiceModel
 
 log = logging.getLogger(__name__)
@@ -28,15 +30,15 @@ _MOST_HOPS = 5
 _LOOK_NICENESS = 5
 """On a busy machine, updates come before looks."""
 _LATE_UPDATE_SECONDS, _LATE_LOOK_SECONDS = 0.5, 3.0
-_DEADLINE_GRACE_SECONDS = 1.0
+_GRACE_SECONDS, _CHECK_SECONDS = 1.0, 0.25
 _LONGEST_ID = 128
 
 
 class Runner:
     def __init__(self, voice_model: VoiceModel, roster: Roster, settings: Settings, hub: Hub) -> None:
         self.voice_model, self.roster = voice_model, roster
-        self._engine = Engine(voice_model, settings, roster)
-        self._settings, self._hub = settings, hub
+        self._engine = Engine(voice_model, settings, roster, prompts=Prompts.load(settings.decision.prompts))
+        self._hub = hub
         self._whisper: Whisper | None = None
         self._sensers = Workers("fast", max(1, settings.language.workers // 2))
         self._lookers = Workers("look", settings.language.workers, _LOOK_NICENESS)
@@ -57,10 +59,11 @@ class Runner:
         """Raises `StreamRefusedError`, or `AudioError` for an impossible rate."""
         check_id(spec.id)
         self.check_room(0)
-        feed = self._feeds[spec.id] = Feed(self._engine.open(spec), spec.rate, self._work.set)
+        inbound = partial(self.feed, spec.id.removesuffix(OUTBOUND) if spec.id.endswith(OUTBOUND) else "")
+        feed = self._feeds[spec.id] = Feed(self._engine.open(spec), spec.rate, self._work.set, inbound)
         if self._whisper is None:
             feed.report("language-unavailable", "no language results until the model is loaded; see /readyz")
-        self._watch_deadline(feed, self._settings.decision.deadline_seconds + _DEADLINE_GRACE_SECONDS)
+        self._watch_clocks(feed)
         self._publish()
         return feed
 
@@ -82,9 +85,9 @@ class Runner:
         self._hub.open[feed.stream.id].decision = None
         feed.report("forgotten", "what was heard so far is set aside; a new decision will follow")
         feed.stream.forget()
-        feed.asked_at = time.monotonic()
+        feed.asked_at, feed.idle_checks = time.monotonic(), 0
         self._deadlines[feed.stream.id].cancel()
-        self._watch_deadline(feed, self._settings.decision.deadline_seconds + _DEADLINE_GRACE_SECONDS)
+        self._watch_clocks(feed)
         self._publish()  # Other replicas must know before the router asks them.
 
     def stream(self, name: str) -> Stream | None:
@@ -109,10 +112,9 @@ class Runner:
                         # A moment's wait puts more calls' hops into one batch.
                         await asyncio.sleep(min(live * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS))
 
-    def reconfigure(self, settings: Settings) -> None:
+    def reconfigure(self, settings: Settings, prompts: Prompts | None) -> None:
         """New streams take all of them; open streams take the routes."""
-        self._settings = settings
-        self._engine.reconfigure(settings)
+        self._engine.reconfigure(settings, prompts)
 
     def stop_admitting(self) -> None:
         self._is_draining = True
@@ -202,17 +204,29 @@ class Runner:
                 metrics.DECISION_SECONDS.observe(time.monotonic() - feed.asked_at)
             feed.asked_at = None
 
-    def _watch_deadline(self, feed: Feed, seconds: float) -> None:
-        """The engine counts time in samples, so it cannot know that they have stopped coming."""
+    def _watch_clocks(self, feed: Feed) -> None:
+        """The engine counts time in samples, so it cannot know that they have stopped coming.
+
+        A stall is counted in checks, so that our own delay is never taken for the caller's silence.
+        """
 
         def check() -> None:
-            if feed.stream.backlog:
-                self._watch_deadline(feed, _DEADLINE_GRACE_SECONDS)
-            elif not feed.stream.judge.decider.has_decided:
-                feed.stream.expire()
-                self._work.set()
+            if feed.asked_at is None:
+                return
+            self._watch_clocks(feed)
+            if stream.backlog > stream.intake.awaiting_outbound or stream.judge.wanted:
+                return
+            stalled, feed.idle_checks = feed.idle_checks * _CHECK_SECONDS - _GRACE_SECONDS, feed.idle_checks + 1
+            if time.monotonic() - feed.asked_at >= stream.clocks.settings.deadline_seconds + _GRACE_SECONDS:
+                stream.expire()
+            elif stalled > 0:
+                stream.stall(stalled)
+            else:
+                return
+            self._work.set()
 
-        self._deadlines[feed.stream.id] = asyncio.get_running_loop().call_later(seconds, check)
+        stream = feed.stream
+        self._deadlines[stream.id] = asyncio.get_running_loop().call_later(_CHECK_SECONDS, check)
 
 
 def check_id(stream: str) -> None:
@@ -222,4 +236,4 @@ def check_id(stream: str) -> None:
 
 def _timed_look(whisper: Whisper, look: Look) -> Scores:
     with metrics.LOOK_SECONDS.time():
-        return whisper.look(*look.excerpt)
+        return whisper.score(look.excerpt)

@@ -44,6 +44,7 @@ class Services:
     group: asyncio.TaskGroup
     zeromq_address: str | None = None
     cluster: Cluster = field(default_factory=Cluster)
+    reloading: asyncio.Lock = field(default_factory=asyncio.Lock)
     _jobs: set[asyncio.Task[None]] = field(default_factory=set)
     _sources: set[asyncio.Task[None]] = field(default_factory=set)
     switchboard: Switchboard = field(init=False)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 class Signals:
     """SIGTERM asks for a stop, SIGINT or a second SIGTERM for a hurried one, and SIGHUP for a reload."""
 
-    def __init__(self, on_reload: Callable[[], None]) -> None:
+    def __init__(self, on_reload: Callable[[], object]) -> None:
         self.stop, self.hurry = asyncio.Event(), asyncio.Event()
         self._on_reload = on_reload
         self._handle(signal.SIGTERM, self._terminate)

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections import OrderedDict
+from copy import deepcopy
+from dataclasses import replace
 from ipaddress import IPv6Address, ip_address
 
-from earmark.engine import StreamSpec
 from earmark.errors import EarmarkError, StreamRefusedError
 from earmark.server import metrics
 from earmark.server.feed import Feed
@@ -13,7 +14,7 @@ from earmark.server.hub import Hub
 from earmark.server.runner import Runner, check_id
 from earmark.settings import Settings
 from earmark.telephony.details import Details
-from earmark.telephony.parser import Open, Parameters
+from earmark.telephony.parser import INBOUND, OUTBOUND, Open, Parameters
 
 EXPECT_SECONDS = 60
 _MOST_EXPECTED = 1000
@@ -46,6 +47,17 @@ class Switchboard:
         if len(self._expected) > _MOST_EXPECTED:
             self._expected.popitem(last=False)
 
+    async def forget(self, stream: str) -> bool:
+        """Drop a stream's decision. Returns whether there is such a stream."""
+        if (feed := self._runner.feed(stream)) and not feed.stream.is_closing:
+            self._runner.forget(feed)
+            return True
+        if feed:
+            await self.hub.wait_for(stream, "end", _LAST_LOOK_SECONDS)
+        if ended := self.hub.ended.get(stream):
+            ended.decision = None  # Whoever asks now waits for the call's next stream.
+        return self.hub.state(stream) is not None
+
     async def connect(self, call: str, start: Open, source: str) -> tuple[dict[str, Feed], Details]:
         """Opens every leg, or raises `StreamRefusedError` and opens none."""
         try:
@@ -61,21 +73,28 @@ class Switchboard:
             metrics.CALLS_REFUSED.labels(refusal.why).inc()
             raise
 
-        lapses, details = self._expected.pop(call, (0, None))
-        if details is None or lapses < time.monotonic():
-            details = self._defaults()
+        details = self.details_of(call)
         faults = details.update(start.parameters)
         legs = {}
         for leg in start.legs:
-            spec = StreamSpec(
-                call + leg, _RATE_UNTIL_AUDIO, source, details.languages, details.priors, details.metadata
-            )
+            spec = details.spec(call + leg, _RATE_UNTIL_AUDIO, source)
+            if OUTBOUND in start.legs and INBOUND in start.legs:
+                spec = replace(spec, has_outbound=True) if leg == INBOUND else replace(spec, is_paused=False)
             legs[leg] = feed = self._runner.open(spec)
             feed.is_call = True
             if faults:
                 feed.report("bad-parameter", f"the call goes on without {'; '.join(faults[:3])}")
+        self.arrived(call)
         metrics.CALLS.labels(source).inc()
         return legs, details
+
+    def details_of(self, call: str) -> Details:
+        """A copy of what `expect` was told, or the defaults. It holds until `arrived`."""
+        lapses, details = self._expected.get(call, (0, None))
+        return deepcopy(details) if details and lapses >= time.monotonic() else self._defaults()
+
+    def arrived(self, call: str) -> None:
+        self._expected.pop(call, None)
 
     def track_this_task(self) -> None:
         """It carries a call, so `until_hung_up` waits for it."""
@@ -95,7 +114,7 @@ class Switchboard:
             raise StreamRefusedError(f"a stream named {stream!r} is already open", "taken")
 
     def _defaults(self) -> Details:
-        return Details(self.settings.languages, self.settings.calls.end_on_decision)
+        return Details(self.settings.languages)
 
     def admits(self, peer: str) -> bool:
         """Whether an address may send AudioSocket or RTP, which have no credentials."""

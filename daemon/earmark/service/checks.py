@@ -31,6 +31,7 @@ from earmark.sources.demo import RECORDING
 from earmark.sources.url import is_url, url_name
 from earmark.speakers.roster import Roster, store_of
 from earmark.units import HOPS_PER_SECOND, RATE
+from earmark.vad.prompts import Prompts
 from earmark.voice.model import VoiceModel
 
 _ENGLISH_SECONDS = 3
@@ -119,7 +120,7 @@ def _is_running(settings: Settings) -> bool:
 
 
 def _models(settings: Settings) -> str:
-    Engine(VoiceModel(settings.voice_model), settings)
+    Engine(VoiceModel(settings.voice_model), settings, prompts=Prompts.load(settings.decision.prompts))
     return "all that run on the fast path load"
 
 

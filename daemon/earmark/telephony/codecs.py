@@ -40,7 +40,9 @@ class Decoder:
         if not payload:
             return
         frames = self._samples(payload).reshape(-1, self.codec.channels)
-        for leg, samples in zip(self._legs, frames.T if len(self._legs) > 1 else [mono(frames)], strict=True):
+        channels = frames.T if len(self._legs) > 1 else [mono(frames)]
+        # The outbound leg goes first, so that it is there when the inbound one is searched for its echo.
+        for leg, samples in reversed([*zip(self._legs, channels, strict=True)]):
             yield Audio(samples, self.codec.rate, leg)
 
     def _samples(self, payload: bytes) -> Floats:

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter, ValidationError
 
+from earmark.engine import StreamSpec
+from earmark.errors import explain
 from earmark.events import OTHER
 from earmark.language import codes
-from earmark.settings import language_labels
+from earmark.settings import DecisionSettings, language_labels
 from earmark.telephony.parser import Parameters
 
 MOST_METADATA_ENTRIES, LONGEST_METADATA_ENTRY = 64, 500
+DECISION_PARAMETERS = tuple(key for key in DecisionSettings.model_fields if key != "prompts")
 
 _NOT_METADATA = ("stream", "token")
 _ROUNDING = 0.02
@@ -21,9 +24,15 @@ _BOOLEAN = TypeAdapter(bool)
 @dataclass
 class Details:
     languages: tuple[str, ...]
-    end_on_decision: bool
+    end_on_decision: bool | None = None
+    """None unless the call says."""
+    paused: bool = False
     priors: dict[str, float] = field(default_factory=dict)
+    decision: dict[str, object] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
+
+    def spec(self, stream: str, rate: int, source: str) -> StreamSpec:
+        return StreamSpec(stream, rate, source, self.languages, self.priors, self.metadata, self.decision, self.paused)
 
     def update(self, parameters: Parameters) -> list[str]:
         """Take in the parameters that can be used. Returns what is wrong with the others."""
@@ -43,10 +52,11 @@ class Details:
         elif name == "priors":
             self.priors = parse_priors(value, self.languages)
         elif name == "end_on_decision":
-            try:
-                self.end_on_decision = _BOOLEAN.validate_python(value)
-            except ValidationError:
-                raise ValueError(f"must be true or false, not {value!r}") from None
+            self.end_on_decision = _boolean(value)
+        elif name == "paused":
+            self.paused = _boolean(value)
+        elif (key := name.removeprefix("decision.")) in DecisionSettings.model_fields:
+            self.decision[key] = _decision_setting(key, value)
         elif name not in _NOT_METADATA and isinstance(value, str | int | float):
             text = value if isinstance(value, str) else json.dumps(value)
             if len(name) + len(text) > LONGEST_METADATA_ENTRY:
@@ -54,6 +64,22 @@ class Details:
             if name not in self.metadata and len(self.metadata) >= MOST_METADATA_ENTRIES:
                 raise ValueError(f"a call may have {MOST_METADATA_ENTRIES} entries of metadata")
             self.metadata[name] = text
+
+
+def _boolean(value: object) -> bool:
+    try:
+        return _BOOLEAN.validate_python(value)
+    except ValidationError:
+        raise ValueError(f"must be true or false, not {value!r}") from None
+
+
+def _decision_setting(key: str, value: object) -> object:
+    if key not in DECISION_PARAMETERS:
+        raise ValueError("names files, so only the daemon's settings may give it")
+    try:
+        return getattr(DecisionSettings.model_validate({key: value}), key)
+    except ValidationError as error:
+        raise ValueError(explain(error).removeprefix(f"{key}: ")) from None
 
 
 def parse_priors(value: object, candidates: Sequence[str]) -> dict[str, float]:

@@ -94,6 +94,15 @@ class VoiceTracker:
         self._review()
         return change
 
+    def interrupt(self, position: int) -> SpeakerChange | None:
+        """Someone else is known to have begun then. None if that has been noticed already."""
+        hops = self._turns.position - position
+        if not self._turns.could_change_at(position):
+            return None
+        change = SpeakerChange(position, self._finish_turn(hops))
+        self._review()
+        return change
+
     def end_turn(self) -> None:
         """Whoever speaks next is judged afresh."""
         self._finish_turn(0)

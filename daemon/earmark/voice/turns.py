@@ -58,6 +58,9 @@ class TurnDetector:
     def begin_turn(self, hops_ago: int) -> None:
         self._turn_start = self.position - hops_ago
 
+    def could_change_at(self, position: int) -> bool:
+        return position >= max(self._turn_start + _SHORTEST_SIDE_HOPS, self.position - OPEN_HOPS)
+
     def suspicion(self) -> Suspicion:
         earliest, latest = self._turn_start + _SHORTEST_SIDE_HOPS, self.position - _SHORTEST_SIDE_HOPS
         places = [(self.position - place, prior) for place, prior in self._places if earliest <= place <= latest]

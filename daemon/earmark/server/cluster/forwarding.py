@@ -76,8 +76,11 @@ class Forwarding:
             _RouteElsewhere("GET", "", self._ask_owner_if_there, mirror),
             _RouteElsewhere("DELETE", "", self._ask_owner, mirror),
             _RouteElsewhere("POST", "/forget", self._ask_owner, mirror),
+            _RouteElsewhere("POST", "/pause", self._ask_owner, mirror),
+            _RouteElsewhere("POST", "/resume", self._ask_owner, mirror),
             _RouteElsewhere("POST", "/speakers", self._ask_owner, mirror),
             Route(f"{_STREAM}/expect", self._tell_everyone, methods=["POST"]),
+            Route(f"{_STREAM}/forget", self._forget_here_or_everywhere, methods=["POST"]),
         ]
 
     async def subscribe(self, client: Client, crew: Crew) -> None:
@@ -105,6 +108,12 @@ class Forwarding:
         asked = (self._ask(replica, question) for replica in self._peers.alive)
         answers = [answer for answer in await asyncio.gather(*asked, return_exceptions=True) if type(answer) is _Answer]
         return min([await self._answer(question), *answers], key=lambda answer: answer.status).response()
+
+    async def _forget_here_or_everywhere(self, request: Request) -> Response:
+        """Every replica has its own copy of an ended stream's decision."""
+        if self._mirror.is_heard_here(request.path_params["stream"]):
+            return (await self._answer(await _Question.of(request))).response()
+        return await self._tell_everyone(request)
 
     async def _ask(self, replica: str | None, question: _Question, seconds: float = PATIENCE_SECONDS) -> _Answer:
         if replica is None:

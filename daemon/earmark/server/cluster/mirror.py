@@ -45,6 +45,9 @@ class Mirror:
         remote = self._remotes.get(stream)
         return remote.replica if remote and (state := self._shown(remote)) and not state.end else None
 
+    def is_heard_here(self, stream: str) -> bool:
+        return bool((feed := self._services.runner.feed(stream)) and not feed.stream.is_closing)
+
     def owners(self) -> set[str]:
         return {replica for stream in self._hub.open if (replica := self.owner(stream))}
 

@@ -23,6 +23,16 @@ class CallParameters(BaseModel, extra="allow", use_attribute_docstrings=True):
     priors: str | dict[str, float] | None = None
     """Their expected shares, such as `es:0.7`."""
     end_on_decision: bool | str | None = None
+    paused: bool | str | None = None
+    """Hear nothing until `resume`."""
+    confidence: float | str | None = None
+    """This and the following take the place of the `decision` settings of the same names."""
+    pause_seconds: float | str | None = None
+    undecided_seconds: float | str | None = None
+    no_speech_seconds: float | str | None = None
+    deadline_seconds: float | str | None = None
+    deadline_confidence: float | str | None = None
+    default_route: str | None = None
 
 
 class RtpParameters(CallParameters, coerce_numbers_to_str=True):

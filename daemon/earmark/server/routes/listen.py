@@ -2,32 +2,33 @@
 
 import asyncio
 import uuid
+from collections.abc import Callable
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, WebSocket
 from pydantic import BaseModel, Field, ValidationError
 
 from earmark.audio.pcm import Encoding, PcmDecoder
-from earmark.engine import StreamSpec
 from earmark.errors import explain
 from earmark.server.feed import Feed
 from earmark.server.routes.forms import named
 from earmark.server.routes.sockets import converse, until_disconnected
 from earmark.server.services import Injected
 from earmark.server.subscriber import Subscriber
-from earmark.settings import Languages
-from earmark.telephony.details import parse_priors
+from earmark.telephony.details import DECISION_PARAMETERS
 
 router = APIRouter()
 
+_CALL_PARAMETERS = ("languages", "priors", "paused", "end_on_decision", *DECISION_PARAMETERS)
+
 
 class _Query(BaseModel, extra="forbid"):
+    """Beside those of a call."""
+
     rate: int
     encoding: Encoding
     channels: int = Field(1, ge=1, le=32)
     stream: str = ""
-    languages: Languages | None = None
-    priors: str = ""
     token: str = ""
 
 
@@ -37,25 +38,35 @@ class _EndMessage(BaseModel):
 
 @router.websocket("/v1/listen")
 async def listen(socket: WebSocket, services: Injected) -> None:
+    parameters = named(socket.query_params)
+    own = {name: parameters.pop(name) for name in _CALL_PARAMETERS if name in parameters}
     try:
-        query = _Query.model_validate(named(socket.query_params))
+        query = _Query.model_validate(parameters)
     except ValidationError as error:
         raise HTTPException(400, explain(error)) from None
-    languages = services.settings.languages if query.languages is None else query.languages
-    try:
-        priors = parse_priors(query.priors, languages)
-    except ValueError as error:
-        raise HTTPException(400, f"priors: {error}") from None
-    spec = StreamSpec(query.stream or uuid.uuid4().hex[:12], query.rate, "listen", languages, priors)
-    with services.runner.open(spec) as feed, services.hub.subscribed(Subscriber(spec.id)) as subscriber:
+    stream = query.stream or uuid.uuid4().hex[:12]
+    details = services.switchboard.details_of(stream)
+    if own.get("languages") == "":  # From a switch that would be a variable that is not set; here it means any.
+        details.languages, details.priors = (), {}
+    if faults := details.update(own):
+        raise HTTPException(400, faults[0])
+
+    def is_over() -> bool:
+        return bool(details.end_on_decision and (state := services.hub.state(stream)) and state.decision)
+
+    spec = details.spec(stream, query.rate, "listen")
+    with services.runner.open(spec) as feed, services.hub.subscribed(Subscriber(stream)) as subscriber:
+        services.switchboard.arrived(stream)
         await socket.accept()
         idle_seconds = services.settings.limits.idle_seconds
-        receiving = _receive(socket, feed, PcmDecoder(query.encoding, query.channels), idle_seconds)
+        receiving = _receive(socket, feed, PcmDecoder(query.encoding, query.channels), idle_seconds, is_over)
         await converse(socket, subscriber, receiving, until_end=True)
 
 
-async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder, idle_seconds: float) -> None:
-    while True:
+async def _receive(
+    socket: WebSocket, feed: Feed, decoder: PcmDecoder, idle_seconds: float, is_over: Callable[[], bool]
+) -> None:
+    while not is_over():
         try:
             async with asyncio.timeout(idle_seconds):
                 message = await socket.receive()
