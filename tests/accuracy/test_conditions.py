@@ -1,7 +1,5 @@
 """What a telephone line carries beside plain speech."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -10,9 +8,8 @@ from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
 from earmark.events import Decision
 from earmark.units import RATE
 from tests.support.needs import need
-from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, tone
+from tests.support.sounds import HOLD_MUSIC, RUSSIAN_WOMAN, SPANISH_MAN, tone
 
-HOLD_MUSIC = Path("/usr/share/asterisk/moh")
 KEYS = [(697, 1209), (852, 1336), (941, 1477), (770, 1336)]
 
 

@@ -26,7 +26,7 @@ def evaluate(
         manifest: A CSV file with a `path` column and any of `language`, `speaker`, `gender` and `age`.
         out: The folder for the two files.
         languages: Candidate languages, such as en,es,fr. By default, the manifest's own.
-        only: The measurements to make, such as language,gender. By default, all that the labels allow.
+        only: The measurements to make, such as language,gender, or calls. By default, all that the labels allow.
         split: Use the rows with this in their `split` column. By default `dev` if there is one, or else all.
         most: Use at most this many clips of each class, for a quicker and rougher answer.
     """

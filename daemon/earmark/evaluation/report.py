@@ -9,7 +9,7 @@ def summary(evaluation: Evaluation, name: str) -> str:
     if name in evaluation.skipped:
         return f"Skipped {name}: {evaluation.skipped[name]}"
     finding = evaluation.findings[name]
-    rows = (f"  {label:<32}{figure!s:<24}n = {figure.count}" for label, figure in finding.figures.items())
+    rows = (f"  {label:<38}{figure!s:<24}n = {figure.count}" for label, figure in finding.figures.items())
     return "\n".join([finding.title, *rows])
 
 

@@ -7,15 +7,16 @@ from pathlib import Path
 
 from earmark.errors import EarmarkError
 from earmark.evaluation.findings import Evaluation
-from earmark.evaluation.measurements import MEASUREMENTS
+from earmark.evaluation.measurements import CALLS, MEASUREMENTS
 from earmark.evaluation.trials import NotMeasurableError, Trials
 from earmark.manifest import Clip, read_manifest
 
 
 def measurement_names(text: str) -> list[str]:
-    names = text.lower().replace(",", " ").split()
+    words = text.lower().replace(",", " ").split()
+    names = [name for word in words for name in (CALLS if word == "calls" else [word])]
     if unknown := [name for name in names if name not in MEASUREMENTS]:
-        raise EarmarkError(f"no measurement is called {unknown[0]!r}; there are {', '.join(MEASUREMENTS)}")
+        raise EarmarkError(f"no measurement is called {unknown[0]!r}; there are calls, {', '.join(MEASUREMENTS)}")
     return list(dict.fromkeys(names or MEASUREMENTS))
 
 

@@ -75,7 +75,7 @@ class Trials:
         counts: Counter[Hashable] = Counter()
         for clip in self.clips:
             in_sets = clip.set in sets or not (sets and self.is_standard)
-            if in_sets and (name := class_of(clip)) and counts[name] < limit and self._length(clip) >= seconds:
+            if in_sets and (name := class_of(clip)) and counts[name] < limit and self.length(clip) >= seconds:
                 chosen.append(clip)
                 counts[name] += 1
         return chosen
@@ -113,7 +113,8 @@ class Trials:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _length(self, clip: Clip) -> float:
+    def length(self, clip: Clip) -> float:
+        """In seconds from its onset."""
         return len(self.samples(clip)) / RATE if clip.seconds is None else clip.seconds - clip.onset
 
 

@@ -3,9 +3,24 @@
 from collections.abc import Callable
 
 from earmark.evaluation.findings import Finding
-from earmark.evaluation.measurements import changes, decisions, language, speakers, speech, turns, voice
+from earmark.evaluation.measurements import calls, changes, decisions, language, speakers, speech, turns, voice
 from earmark.evaluation.trials import Trials
 
+CALLS: dict[str, Callable[[Trials], Finding]] = {
+    "at-once": calls.at_once,
+    "late-start": calls.late,
+    "quiet": calls.quiet,
+    "whispers": calls.whispers,
+    "faint-echo": calls.faint_echo,
+    "outbound": calls.outbound_leg,
+    "prompts": calls.known_prompts,
+    "background": calls.background,
+    "ringback": calls.ringback,
+    "music": calls.music,
+    "short-answers": calls.short_answers,
+    "words": calls.words,
+    "changes": changes.followed,
+}
 MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
     "language": language.among_candidates,
     "sentence": language.after_a_sentence,
@@ -15,8 +30,10 @@ MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
     "decisions": decisions.of_callers,
     "strangers": decisions.of_strangers,
     "sounds": decisions.of_sounds,
-    "changes": changes.followed,
+    "neighbours": decisions.between_neighbours,
+    **CALLS,
     "steadiness": changes.imagined,
+    "segments": changes.guessed,
     "mixed": changes.code_switching,
     "speech": speech.detection,
     "gender": voice.gender,

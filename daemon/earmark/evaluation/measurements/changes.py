@@ -1,6 +1,10 @@
 """Following a change of language, and not imagining one."""
 
+import math
+import zlib
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -8,74 +12,92 @@ import numpy as np
 from earmark.evaluation import lines
 from earmark.evaluation.answers import speakers
 from earmark.evaluation.findings import Finding
+from earmark.evaluation.scenes import in_a_row
 from earmark.evaluation.statistics import estimate, median, share
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
-from earmark.events import Decision, End, Turn, Update
+from earmark.events import Decision, End, Update
+from earmark.language.candidates import are_close
 from earmark.manifest import Clip
-from earmark.units import RATE
+from earmark.units import RATE, Floats
 
-_GREETING_SECONDS, _TALK_SECONDS = 4, 7
+_GREETING_SECONDS, _TALK_SECONDS, _LONGEST_TALK_SECONDS = 3, 7, 10
 _FOLLOW_SECONDS = 4
 _STEADY_SECONDS, _LONGEST_STEADY_SECONDS = 20, 60
 
 
 def followed(trials: Trials) -> Finding:
     clips = trials.choose(trials.candidate_of, sets=LANGUAGE_SETS, seconds=_TALK_SECONDS, most=8)
-    pairs = need([(a, b) for a, b in pairwise(clips) if a.language != b.language], "7 s clips in two candidates")
+    pairs = [(a, b) for pair in pairwise(clips) for a, b in (pair, pair[::-1]) if a.language != b.language]
+    need(pairs, "7 s clips in two candidates")
 
-    def splice(pair: tuple[Clip, Clip]) -> tuple[float, bool, bool]:
+    def splice(pair: tuple[Clip, Clip]) -> tuple[float, bool, bool, bool]:
         greeting, talk = trials.samples(pair[0])[: _GREETING_SECONDS * RATE], trials.samples(pair[1])
-        levelled = [part * (0.05 / (part.std() + 1e-9)) for part in (greeting, talk[: 2 * _TALK_SECONDS * RATE])]
-        events = list(trials.events(lines.telephone(np.concatenate(levelled))))
-        later = [event for event in events if isinstance(event, Update) and event.time >= _GREETING_SECONDS]
+        pause = zlib.crc32(pair[0].path.name.encode()) % 6 / 10
+        events = list(trials.events(lines.telephone(in_a_row([greeting, talk[: _LONGEST_TALK_SECONDS * RATE]], pause))))
+        later = [event for event in events if isinstance(event, Update) and event.time >= _GREETING_SECONDS + pause]
         delay = next((u.speech_seconds - later[0].speech_seconds for u in later if _top(u) == pair[1].language), 99)
-        last_decision = [event for event in events if isinstance(event, Decision)][-1]
-        has_turn = any(isinstance(event, Turn) for event in events)
-        return delay, has_turn and last_decision.language == pair[1].language, _is_mixed(events[-1])
+        decisions = [event for event in events if isinstance(event, Decision)]
+        in_time = [d.language for d in decisions if d.time <= later[0].time + _FOLLOW_SECONDS]
+        is_told = decisions[-1].language == pair[1].language
+        return delay, in_time[-1:] == [pair[1].language], is_told, _is_mixed(events[-1])
 
-    delays, announced, mixed = np.array(trials.each(splice, pairs)).T
+    delays, soon, told, mixed = np.array(trials.each(splice, pairs)).T
     talkers = speakers(second for _, second in pairs)
     return Finding(
         title="A change of language",
-        method=f"{_GREETING_SECONDS} s of one clip, then a clip in another language, by telephone.",
+        method=f"{_GREETING_SECONDS} s of one clip, up to 0.5 s of pause, and 7–10 s in another language.",
         figures={
             f"followed within {_FOLLOW_SECONDS} s of speech": share(delays <= _FOLLOW_SECONDS, talkers),
             "median delay": median(delays, talkers, " s"),
-            "with a turn and a decision": share(announced, talkers),
+            f"a decision within {_FOLLOW_SECONDS} s": share(soon, talkers),
+            "a decision at all": share(told, talkers),
             "ends as mixed": share(mixed, talkers),
         },
     )
 
 
 def imagined(trials: Trials) -> Finding:
-    by_voice: defaultdict[tuple[str, str], list[Clip]] = defaultdict(list)
-    for clip in trials.choose(trials.candidate_of, sets=(*LANGUAGE_SETS, "librispeech")):
-        if clip.speaker:
-            by_voice[clip.speaker, clip.language].append(clip)
-    talks = [
-        clips for clips in by_voice.values() if sum(len(trials.samples(c)) for c in clips) > _STEADY_SECONDS * RATE
-    ]
-
-    def listen(clips: list[Clip]) -> tuple[int, float, bool]:
-        samples = np.concatenate([trials.samples(clip) for clip in clips])[: _LONGEST_STEADY_SECONDS * RATE]
-        events = list(trials.events(lines.telephone(samples)))
-        settled = next((e.time for e in events if isinstance(e, Decision) and e.language == clips[0].language), 0)
+    def listen(clips: list[Clip]) -> tuple[int, int, float, bool]:
+        audio = _end_to_end(trials, clips)
+        events = list(trials.events(audio))
+        decisions = [event for event in events if isinstance(event, Decision)]
+        settled = next((decision.time for decision in decisions if decision.language == clips[0].language), math.inf)
         tops = [top for e in events if isinstance(e, Update) and e.time > settled and (top := _top(e))]
         departures = sum(before == clips[0].language != after for before, after in pairwise(tops))
-        return departures, len(samples) / RATE / 60, _is_mixed(events[-1])
+        changes = sum(d.reason == "changed" and d.language != clips[0].language for d in decisions)
+        return departures, changes, len(audio.samples) / audio.rate / 60, _is_mixed(events[-1])
 
-    departures, minutes, mixed = np.array(trials.each(listen, need(talks, "20 s from one named `speaker`"))).T
+    talks = _talks(trials)
+    departures, changes, minutes, mixed = np.array(trials.each(listen, talks)).T
     talkers = speakers(clips[0] for clips in talks)
     return Finding(
         title="Steady speech",
         method=f"Each speaker's clips end to end, by telephone: {minutes.sum():.0f} minutes. "
         "A false change is the rolling result leaving the right language after the right decision.",
         figures={
-            "false changes in 10 minutes": estimate(
-                lambda w: float(10 * (w @ departures) / (w @ minutes)), talkers, ""
-            ),
-            "ends as mixed": share(mixed, talkers),
-        },
+            f"{name} in 10 minutes": estimate(partial(_in_ten_minutes, counts, minutes), talkers, "")
+            for name, counts in (("false changes", departures), ("false `changed`", changes))
+        }
+        | {"ends as mixed": share(mixed, talkers)},
+    )
+
+
+def guessed(trials: Trials) -> Finding:
+    def shares(clips: list[Clip]) -> tuple[float, float]:
+        *_, end = trials.events(_end_to_end(trials, clips), candidates=())
+        assert isinstance(end, End)
+        lengths = np.array([segment.end - segment.start for segment in end.segments])
+        unknown = np.array([segment.language is None for segment in end.segments])
+        right = np.array([are_close(segment.language or "", clips[0].language) for segment in end.segments])
+        return (lengths @ ~(right | unknown), lengths @ unknown) / lengths.sum() if end.segments else (0, 1)
+
+    talks = _talks(trials)
+    wrong, unknown = np.array(trials.each(shares, talks)).T
+    talkers = speakers(clips[0] for clips in talks)
+    return Finding(
+        title="The segments' languages",
+        method="Each speaker's clips end to end, by telephone, with no candidates. Shares of the segments' time.",
+        figures={"a wrong language": share(wrong, talkers), "no language": share(unknown, talkers)},
     )
 
 
@@ -93,6 +115,23 @@ def code_switching(trials: Trials) -> Finding:
             ),
         },
     )
+
+
+def _talks(trials: Trials) -> Sequence[list[Clip]]:
+    by_voice: defaultdict[tuple[str, str], list[Clip]] = defaultdict(list)
+    for clip in trials.choose(trials.candidate_of, sets=(*LANGUAGE_SETS, "librispeech")):
+        if clip.speaker:
+            by_voice[clip.speaker, clip.language].append(clip)
+    talks = [clips for clips in by_voice.values() if sum(map(trials.length, clips)) > _STEADY_SECONDS]
+    return need(talks, f"{_STEADY_SECONDS} s from one named `speaker`")
+
+
+def _end_to_end(trials: Trials, clips: Sequence[Clip]) -> lines.Audio:
+    return lines.telephone(np.concatenate([trials.samples(clip) for clip in clips])[: _LONGEST_STEADY_SECONDS * RATE])
+
+
+def _in_ten_minutes(counts: Floats, minutes: Floats, weights: Floats) -> float:
+    return float(10 * (weights @ counts) / (weights @ minutes))
 
 
 def _top(update: Update) -> str | None:

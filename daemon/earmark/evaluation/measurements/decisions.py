@@ -1,6 +1,9 @@
 """What a router is told first."""
 
 from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
 
 from earmark.evaluation import lines
 from earmark.evaluation.answers import NO_ANSWER, Answer, accuracy, details, speakers
@@ -12,6 +15,7 @@ from earmark.language.candidates import are_close
 from earmark.manifest import Clip
 
 _CALL_SECONDS = 4.5
+_NEIGHBOURS = (("uk", "ru"), ("yue", "zh"), ("hi", "ur"))
 
 
 def of_callers(trials: Trials) -> Finding:
@@ -40,6 +44,7 @@ def of_strangers(trials: Trials) -> Finding:
 
     clips = trials.choose(foreign_language, sets=LANGUAGE_SETS, seconds=_CALL_SECONDS, most=2)
     decisions = _first_decisions(trials, need(clips, "speech in a language that is not a candidate"))
+    guessed = [bool(d.guess and are_close(d.guess.language, c.language)) for c, d in zip(clips, decisions, strict=True)]
     return Finding(
         title="Callers in no candidate language",
         method="The first decision on up to two clips of each other language, by telephone. "
@@ -47,7 +52,33 @@ def of_strangers(trials: Trials) -> Finding:
         figures={
             "forced into a candidate": share([d.language in trials.candidates for d in decisions], speakers(clips)),
             "called other": share([decision.language == OTHER for decision in decisions], speakers(clips)),
+            "the guess is right": share(guessed, speakers(clips)),
         },
+    )
+
+
+def between_neighbours(trials: Trials) -> Finding:
+    """Languages that sound alike, and English in the accent of another candidate."""
+    groups = {
+        f"{one} or {other}": (trials.choose(partial(_if_among, (one, other)), most=30), ("en", one, other))
+        for one, other in _NEIGHBOURS
+    }
+    groups = {name: group for name, group in groups.items() if len({clip.language for clip in group[0]}) > 1}
+    if accented := trials.choose(lambda clip: clip.set == "speechocean", most=150):
+        groups["en with a zh accent"] = accented, ("en", "zh", "es")
+    figures = {}
+    for name, (clips, candidates) in need(
+        [*groups.items()], "both of " + ", or of ".join(map(" and ".join, _NEIGHBOURS))
+    ):
+        decisions, truths = _first_decisions(trials, clips, candidates), [clip.language for clip in clips]
+        right = np.array([decision.language for decision in decisions]) == truths
+        wrong = ~right & [decision.language in candidates for decision in decisions]
+        figures[f"{name}: right"] = share(right, speakers(clips), truths)
+        figures[f"{name}: wrong"] = share(wrong, speakers(clips), truths)
+    return Finding(
+        title="Neighbours",
+        method="The first decision by telephone, with both and English as candidates; for the accent, en,zh,es.",
+        figures=figures,
     )
 
 
@@ -61,8 +92,13 @@ def of_sounds(trials: Trials) -> Finding:
     )
 
 
-def _first_decisions(trials: Trials, clips: Sequence[Clip]) -> list[Decision]:
+def _if_among(languages: Sequence[str], clip: Clip) -> str | None:
+    return clip.language if clip.language in languages else None
+
+
+def _first_decisions(trials: Trials, clips: Sequence[Clip], candidates: Sequence[str] | None = None) -> list[Decision]:
     def first(clip: Clip) -> Decision:
-        return next(e for e in trials.events(trials.audio(clip, lines.telephone)) if isinstance(e, Decision))
+        events = trials.events(trials.audio(clip, lines.telephone), candidates)
+        return next(e for e in events if isinstance(e, Decision))
 
     return trials.each(first, clips)

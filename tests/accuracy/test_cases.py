@@ -1,0 +1,67 @@
+"""The sample calls, with their right values."""
+
+import pytest
+
+from tests.support.calls import RATE, case, decisions
+
+TEN = "en,ur,ar,de,it,ko,es,fr,hi,zh"
+
+
+def play(classifier, name, languages=TEN, **options):
+    return list(classifier.stream_events([case(name)], rate=RATE, languages=languages, **options))
+
+
+@pytest.mark.parametrize(
+    ("name", "language"),
+    [("echo", "es"), ("background", "es"), ("ringback", "de"), ("late-start", "de"), ("quiet-caller", "fr")],
+)
+def test_the_caller_is_routed(classifier, name, language):
+    assert [decision.language for decision in decisions(play(classifier, name))] == [language]
+
+
+@pytest.mark.parametrize(("name", "language", "start"), [("song", "es", 15.5), ("hold-music", "fr", 17.3)])
+def test_music_has_no_segment(classifier, name, language, start):
+    events = play(classifier, name)
+    assert decisions(events)[0].language == language
+    assert events[-1].segments[0].start == pytest.approx(start, abs=0.3)
+
+
+def test_a_loud_echo_is_discounted_given_the_other_leg(classifier):
+    assert decisions(play(classifier, "loud-echo", outbound=case("loud-echo.outbound")))[0].language == "fr"
+
+
+def test_a_short_answer_does_not_wait_long(classifier):
+    decision = decisions(play(classifier, "short-answer"))[0]
+    assert decision.time <= {"es": 4.5, None: 7}[decision.language]
+
+
+def test_one_word_is_not_taken_for_english(classifier):
+    events = play(classifier, "one-word")
+    assert decisions(events)[0].language in ("es", None)
+    assert events[-1].segments[0].language in ("es", None)
+
+
+def test_a_whisper_is_speech(classifier):
+    """Its first four seconds are only noise."""
+    assert play(classifier, "whisper")[-1].speech_seconds >= 1.7
+
+
+def test_an_accent_is_not_its_language(classifier):
+    assert decisions(play(classifier, "accent", "en,zh,es"))[0].language == "en"
+
+
+def test_a_change_by_the_same_speaker_is_announced(classifier):
+    first, second = decisions(play(classifier, "change", "en,es,fr"))
+    assert (first.language, second.language, second.reason) == ("en", "es", "changed")
+    assert second.time <= 7.2
+
+
+@pytest.mark.parametrize(("languages", "right"), [("en,yue", "yue"), ("en,zh", "zh"), ("en,zh,yue", "yue")])
+def test_cantonese_can_be_a_candidate(classifier, languages, right):
+    assert decisions(play(classifier, "cantonese", languages))[0].language == right
+
+
+def test_a_stranger_has_a_guess(classifier):
+    decision = decisions(play(classifier, "late-start", "en,es"))[0]
+    assert (decision.language, decision.guess.language) == ("other", "de")
+    assert decision.guess.probability > 0.8
