@@ -34,23 +34,33 @@ def test_the_voice_model(folder, classifier):
     status, _, errors = train(folder, "voice", "--steps 3 --hearings 1")
     assert status == 0, errors
     own = Classifier(Settings(voice_model=folder / "voice"))
-    ours, shipped = (
-        [e.speech for e in c.stream_events([synthetic_english(1)], rate=16000) if e.type == "update"]
-        for c in (own, classifier)
-    )
-    assert len(ours) == 10
-    assert ours != shipped
+    ours, shipped = (list(c.stream_events([synthetic_english(1)], rate=16000))[-1] for c in (own, classifier))
+    assert ours.results["gender"].probs != shipped.results["gender"].probs
 
     status, _, errors = train(folder, "voice", "--steps 3")
     assert status == 1
     assert "already holds a model" in errors
 
 
+def test_the_voice_activity_model(folder, classifier):
+    status, _, errors = train(folder, "vad", "--steps 3 --examples 20")
+    assert status == 0, errors
+    ours, shipped = (
+        [e.speech for e in c.stream_events([synthetic_english(1)], rate=16000) if e.type == "update"]
+        for c in (Classifier(Settings(vad_model=folder / "vad")), classifier)
+    )
+    assert len(ours) == 10
+    assert ours != shipped
+
+
 def test_a_language_adapter(folder):
     model = save(random_weights(), folder / "whisper")
-    status, _, errors = train(folder, "language", f"--steps 2 --looks 40 --model {model}")
+    status, _, errors = train(
+        folder, "language", f"--steps 2 --looks 40 --model {model} --teacher {model} --words few.csv"
+    )
     assert status == 0, errors
-    assert np.abs(Adapter.read(folder / "language").tensors["encoder.layer_norm.bias"]).max() > 0
+    tensors = Adapter.read(folder / "language").tensors
+    assert all(tensors[name].any() for name in ("encoder.layer_norm.bias", "encoder.layers.0.fc1.weight.up"))
     settings = Settings(cache_dir=folder / "cache", language={"model": str(model), "adapter": folder / "language"})
     *_, end = Classifier(settings).stream_events([synthetic_english(2)], rate=16000)
     assert end.results["language"] is not None

@@ -22,7 +22,7 @@ def excerpt(rng: Generator, samples: Floats, length: int) -> Floats:
     return samples.take(rng.integers(len(samples)) + np.arange(length), mode="wrap")
 
 
-def _at_level(samples: Floats, decibels: float) -> Floats:
+def at_level(samples: Floats, decibels: float) -> Floats:
     return samples * np.float32(10 ** (decibels / 20) / (samples.std() + 1e-9))
 
 
@@ -46,13 +46,13 @@ def augment(
     own_level = 20 * np.log10(samples.std() + 1e-9)
     if chosen("room", 0.3 * harshness):
         samples = in_room(rng, samples)
-    samples = _at_level(samples, 0)
+    samples = at_level(samples, 0)
     if chosen("noise", 0.45 * harshness):
         noise = excerpt(rng, noises[int(rng.integers(len(noises)))], len(samples))
-        samples = samples + _at_level(noise, -rng.uniform(5, 30))
+        samples = samples + at_level(noise, -rng.uniform(5, 30))
     if chosen("noise", 0.3 * harshness):
-        samples = samples + _at_level(coloured_noise(rng, len(samples)), -rng.uniform(10, 45))
-    samples = _at_level(samples, rng.uniform(-42, -14) if "gain" in effects else own_level).clip(-1, 1)
+        samples = samples + at_level(coloured_noise(rng, len(samples)), -rng.uniform(10, 45))
+    samples = at_level(samples, rng.uniform(-42, -14) if "gain" in effects else own_level).clip(-1, 1)
     if chosen("telephone", telephone_share):
         band = rng.uniform(100, 350), rng.uniform(3200, 3900)
         line = through_telephone(resample(samples, rate, RATE), band, order=int(rng.integers(3, 12)))
@@ -63,14 +63,14 @@ def augment(
 def afield(rng: Generator, samples: Floats, effects: Collection[Effect]) -> Floats:
     """Another microphone in another place: outdoors, the steady background is often as loud as the sound."""
     if "room" in effects:
-        samples = _recoloured(rng, samples)
+        samples = recoloured(rng, samples)
     if "noise" in effects and rng.random() < 0.7:
-        background = _recoloured(rng, coloured_noise(rng, len(samples)))
-        samples = samples + _at_level(background, rng.uniform(-15, 3)) * samples.std()
+        background = recoloured(rng, coloured_noise(rng, len(samples)))
+        samples = samples + at_level(background, rng.uniform(-15, 3)) * samples.std()
     return samples
 
 
-def _recoloured(rng: Generator, samples: Floats) -> Floats:
+def recoloured(rng: Generator, samples: Floats) -> Floats:
     spectrum = np.fft.rfft(samples)
     decibels = np.interp(np.linspace(0, 1, len(spectrum)), np.linspace(0, 1, 6) ** 2, rng.normal(0, 7, 6))
     return np.fft.irfft(spectrum * (10 ** (decibels / 20)).astype(np.float32), len(samples))

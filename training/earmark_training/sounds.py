@@ -4,12 +4,26 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import fftconvolve
 
 from earmark.units import RATE, Floats
 
 _DTMF_ROWS, _DTMF_COLUMNS = (697, 770, 852, 941), (1209, 1336, 1477, 1633)
-_CALL_PROGRESS_TONES = ((440, 480), (400, 450), (425,), (350, 440), (480, 620), (1000,), (1100,), (2100,))
+_CALL_PROGRESS_TONES = (
+    (440, 480),
+    (400, 450),
+    (425,),
+    (425,),
+    (400,),
+    (375, 400, 425),
+    (350, 440),
+    (480, 620),
+    (1000,),
+    (1100,),
+    (2100,),
+)
 _SCALE = np.array([0, 2, 4, 5, 7, 9, 11])
 
 
@@ -46,17 +60,29 @@ def hum(rng: Generator, length: int) -> Floats:
     return _partials(np.full(length, mains), rng.random(20) ** 3 / np.arange(1, 21) ** rng.uniform(0, 2))
 
 
+def key_presses(rng: Generator, length: int) -> Floats:
+    on, off = rng.uniform(0.05, 0.3, 2)
+
+    def press() -> tuple[Floats, float]:
+        return _chord(np.array([rng.choice(_DTMF_ROWS), rng.choice(_DTMF_COLUMNS)]), int(on * RATE)), on + off
+
+    return _sequence(length, press)
+
+
+def progress_tones(rng: Generator, length: int) -> tuple[Floats, NDArray[np.bool_]]:
+    """A ringing, busy or fax cadence, and where it sounds."""
+    hertz = np.array(_CALL_PROGRESS_TONES[rng.integers(len(_CALL_PROGRESS_TONES))]) * rng.uniform(0.95, 1.05)
+    on, off = rng.uniform(0.2, 2, 2)
+    is_on = _seconds(length) % (on + off) < on
+    return _chord(hertz, length) * is_on, is_on
+
+
 def line_tones(rng: Generator, length: int) -> Floats:
-    """Key presses, or a ringing, busy or fax cadence."""
-    dialling = rng.random() < 0.5
-    progress = _CALL_PROGRESS_TONES[rng.integers(len(_CALL_PROGRESS_TONES))]
-    on, off = rng.uniform(0.05, 0.3, 2) if dialling else rng.uniform(0.2, 2, 2)
+    return key_presses(rng, length) if rng.random() < 0.5 else progress_tones(rng, length)[0]
 
-    def beep() -> tuple[Floats, float]:
-        tones = (rng.choice(_DTMF_ROWS), rng.choice(_DTMF_COLUMNS)) if dialling else progress
-        return np.sin(2 * np.pi * np.outer(tones, _seconds(int(on * RATE)))).sum(axis=0), on + off
 
-    return _sequence(length, beep)
+def _chord(hertz: Floats, length: int) -> Floats:
+    return np.sin(2 * np.pi * np.outer(hertz, _seconds(length))).sum(axis=0)
 
 
 def music(rng: Generator, length: int) -> Floats:
@@ -107,6 +133,12 @@ def in_room(rng: Generator, samples: Floats) -> Floats:
     response *= 10 ** (-rng.uniform(0, 15) / 20) / np.linalg.norm(response)
     response[0] = 1
     return fftconvolve(samples, response)[: len(samples)]
+
+
+def compressed(rng: Generator, samples: Floats) -> Floats:
+    """Even out the level, as a handset's gain control or a broadcaster does."""
+    power = uniform_filter1d(np.square(samples, dtype=np.float64), int(rng.uniform(0.02, 0.2) * RATE)).clip(0)
+    return (samples * (power + 1e-3 * power.mean() + 1e-12) ** -rng.uniform(0.1, 0.5)).astype(np.float32)
 
 
 def _at_unit_level(samples: Floats) -> Floats:

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -17,7 +18,7 @@ from rich.progress import track
 from earmark.audio.files import read
 from earmark.errors import EarmarkError
 from earmark.manifest import Clip, read_manifest
-from earmark.units import Floats
+from earmark.units import FRAME_SAMPLES, Floats
 from earmark_training.silero import Silero
 
 T = TypeVar("T")
@@ -44,13 +45,19 @@ class Corpus(NamedTuple):
         return sum(len(source.speech) for source in (*self.taught, *self.held_out)) / 360_000
 
 
-def load_corpus(manifest: Path, work: Path | None, seed: int, threads: int) -> Corpus:
-    clips = [clip for clip in read_manifest(manifest) if clip.split in ("train", "")]
-    speakers = sorted({clip.speaker for clip in clips if clip.is_speech and clip.speaker})
+def load_corpus(manifests: Sequence[Path], work: Path | None, seed: int, threads: int) -> Corpus:
+    tables = {m: [clip for clip in read_manifest(m) if clip.split in ("train", "")] for m in manifests}
+    speakers = sorted({clip.speaker for clips in tables.values() for clip in clips if clip.is_speech and clip.speaker})
     if len(speakers) < 4:
-        raise EarmarkError(f"{manifest}: the `train` rows must name at least four speakers")
-    work = (work or platformdirs.user_cache_path("earmark") / "training") / digest((manifest.resolve(), clips, seed))
-    sources = cached(work / "sources.pickle", lambda: _decode(clips, threads))
+        raise EarmarkError(f"{', '.join(map(str, manifests))}: the `train` rows must name at least four speakers")
+    root = work or platformdirs.user_cache_path("earmark") / "training"
+    keys = {digest((manifest.resolve(), clips, seed)): clips for manifest, clips in tables.items()}
+    sources = [
+        source
+        for key, clips in keys.items()
+        for source in cached(root / key / "sources.pickle", partial(_decode, clips, threads))
+    ]
+    work = root / "-".join(keys)
     held_out = _a_tenth(speakers)
     return Corpus(
         [source for source in sources if source.clip.speaker not in held_out],
@@ -84,7 +91,8 @@ def _decode(clips: Sequence[Clip], threads: int) -> list[Source]:
     def one(clip: Clip) -> Source:
         samples = read(clip.path)
         samples = samples * np.float32(0.5 / (np.abs(samples).max(initial=0) + 1e-6))
-        return Source(clip, samples.astype(np.float16), teacher(samples) * clip.is_speech)
+        speech = teacher(samples) if clip.is_speech else np.zeros(len(samples) // FRAME_SAMPLES, np.float32)
+        return Source(clip, samples.astype(np.float16), speech)
 
     with ThreadPoolExecutor(threads) as pool:
         return list(track(pool.map(one, clips), "Decoding", total=len(clips)))

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark.assets import VOICE_MODEL
+from earmark.assets import VAD_MODEL
 from earmark.audio.files import Recording
 from earmark.audio.resample import resample
 from earmark.custom import spectra
@@ -19,7 +19,7 @@ from earmark.engine.intake import HIGHEST_RATE, LOWEST_RATE
 from earmark.engine.speech import SpeechGate
 from earmark.errors import AudioError
 from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, RATE, Floats
-from earmark.voice.model import VoiceModel
+from earmark.vad.model import Sound, VadModel, load_vad
 from earmark_training.custom.catalogue import Entry, Unusable
 from earmark_training.custom.workshop import Workshop
 
@@ -99,7 +99,7 @@ class Take(Entry):
 
 
 def survey(entries: Sequence[Entry], workshop: Workshop) -> tuple[list[Take], list[Unusable]]:
-    model = VoiceModel(VOICE_MODEL)
+    model = load_vad(VAD_MODEL)
 
     def one(entry: Entry) -> Take | Unusable:
         try:
@@ -129,7 +129,7 @@ def _in_hops(samples: Floats, own_rate: int, rate: int) -> Floats:
     return np.pad(converted, (0, hops * rate // HOPS_PER_SECOND - len(converted))).reshape(hops, -1)
 
 
-def _survey(path: Path, model: VoiceModel) -> Survey:
+def _survey(path: Path, model: VadModel) -> Survey:
     samples, rate = decode(path)
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise AudioError(f"has a sample rate of {rate} Hz, outside {LOWEST_RATE} to {HIGHEST_RATE}")
@@ -141,10 +141,10 @@ def _survey(path: Path, model: VoiceModel) -> Survey:
     return Survey(len(samples) / rate, levels, _speech(hops, model), _top_hertz(samples, rate), _sketch(hops))
 
 
-def _speech(hops: Floats, model: VoiceModel) -> NDArray[np.bool_]:
+def _speech(hops: Floats, model: VadModel) -> NDArray[np.bool_]:
     state, gate = model.new_state(), SpeechGate()
     chunks = np.split(hops, range(_CHUNK_HOPS, len(hops), _CHUNK_HOPS))
-    heard = [model.hear(chunk.reshape(1, -1), [state])[0].reshape(len(chunk), -1).mean(axis=1) for chunk in chunks]
+    heard = [model.classify(chunk.reshape(1, -1), [state])[0, :, Sound.SPEECH] for chunk in chunks]
     return np.array([gate.hear(hop, float(p)) for hop, p in zip(hops, np.concatenate(heard), strict=True)])
 
 

@@ -1,32 +1,36 @@
 """`python -m earmark_training.language MANIFEST --out DIR`"""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from rich.progress import track
 
 from earmark.card import GRAPH_FILE
 from earmark.language.adapter import Adapter, AdapterCard, fingerprint
+from earmark.language.cache import load_whisper
 from earmark.language.weights import load_weights
 from earmark.language.whisper import Whisper
 from earmark.language.whisper_graph import build
-from earmark.settings import LanguageSettings
+from earmark.settings import LanguageSettings, Settings
 from earmark.units import RATE, Floats
 from earmark_training.command import log, prepare, run
 from earmark_training.language import stand_ins
 from earmark_training.language.calibrate import calibrate
-from earmark_training.language.crops import Utterance, utterances
-from earmark_training.language.fit import Lessons, fit
+from earmark_training.language.crops import utterances
+from earmark_training.language.fit import fit
+from earmark_training.language.lessons import SECONDS, Lessons, teach
 from earmark_training.language.network import Look
-from earmark_training.language.survey import survey
+from earmark_training.language.survey import joined, survey, survey_whole
+from earmark_training.language.switching import fit_hmm, look_at_talks
 from earmark_training.sounds import coloured_noise
-from earmark_training.sources import cached, load_corpus
+from earmark_training.sources import cached, digest, load_corpus
 
-_MOST_A_LANGUAGE = 500
-_TEACHER_SECONDS = 5
+_MOST_A_LANGUAGE = 900
+_CROPS_A_STEP = 7
+_RANK = 16
 
 
 def train(
@@ -34,7 +38,9 @@ def train(
     *,
     out: Path,
     model: str = "openai/whisper-base",
-    steps: int = 600,
+    words: Path | None = None,
+    teacher: str = "openai/whisper-small",
+    steps: int = 1800,
     looks: int = 5000,
     seed: int = 0,
     threads: int = 2,
@@ -46,6 +52,8 @@ def train(
         manifest: A CSV file of recordings; docs/training.md lists its columns.
         out: The adapter folder to create.
         model: The Whisper model to adapt, as in the setting `language.model`.
+        words: A manifest of single words. They are only calibrated on.
+        teacher: The Whisper model that it learns from.
         steps: Batches to learn corrections from. With 0, Whisper stays as it is and is only calibrated.
         looks: Crops to fit the calibration, and the heads for gender and age, on.
         seed: For augmentation and batches.
@@ -53,12 +61,14 @@ def train(
         work: Where features and checkpoints are kept. By default, in the user's cache.
     """
     prepare(out, threads)
-    corpus = load_corpus(manifest, work, seed, threads)
+    corpus = load_corpus([manifest], work, seed, threads)
+    said = load_corpus([words], work, seed, threads) if words else None
+    single_words = utterances([*said.taught, *said.held_out], seed, seconds=0.2) if said else []
     weights = load_weights(LanguageSettings(model=model))
     work = corpus.work / f"whisper-{fingerprint(weights)}"
     spoken = utterances(corpus.taught, seed, _MOST_A_LANGUAGE)
     noises = [source.samples.astype(np.float32) for source in corpus.taught if not source.clip.is_speech]
-    noises.append(coloured_noise(np.random.default_rng(seed), _TEACHER_SECONDS * RATE))
+    noises.append(coloured_noise(np.random.default_rng(seed), 5 * RATE))
 
     card = AdapterCard(
         description=f"Fits {model} to short looks at telephone speech. {steps} steps on {corpus.hours:.1f} hours.",
@@ -69,17 +79,30 @@ def train(
     )
     adapter = Adapter(card)
     if steps:
-        teacher = cached(work / "teacher.pickle", lambda: _teach(_whisper(weights, adapter), spoken))
-        look = Look(adapter.applied_to(weights))
-        fit(look, Lessons(spoken, teacher, noises), steps, work / f"checkpoints-{steps}", seed)
+        teaching = cache(lambda: load_whisper(Settings(language=LanguageSettings(model=teacher), cache_dir=work)))
+
+        def lessons(number: int, seconds: float) -> Lessons:
+            log.info("teaching: %d of %d", number + 1, len(SECONDS))
+            count, rng = steps * _CROPS_A_STEP // len(SECONDS) + 1, np.random.default_rng([seed, number])
+            path = work / f"lessons-{digest(teacher)}-{number}-{count}.pickle"
+            return cached(path, lambda: teach(teaching(), spoken, seconds, count, rng, threads))
+
+        look, taught = Look(adapter.applied_to(weights), _RANK), [lessons(*numbered) for numbered in enumerate(SECONDS)]
+        fit(look, taught, noises, steps, work / f"checkpoints-{digest(teacher)}-{steps}", seed)
         adapter = replace(adapter, tensors={name: variable.numpy() for name, variable in look.corrections.items()})
 
-    everyone = utterances([*corpus.taught, *corpus.held_out], seed)
-    looked = cached(
-        work / f"survey-{steps}-{looks}.pickle",
-        lambda: survey(_whisper(weights, adapter), everyone, noises, looks, seed),
+    whisper, rng = _whisper(weights, adapter), np.random.default_rng(seed)
+    work /= f"looks-{digest((teacher, steps, looks, words))}"
+    everyone, held_out = utterances([*corpus.taught, *corpus.held_out], seed), utterances(corpus.held_out, seed)
+    looked = cached(work / "everyone.pickle", lambda: survey(whisper, everyone, noises, looks, seed))
+    unseen = joined(
+        cached(work / "held-out.pickle", lambda: survey(whisper, held_out, noises, looks // 2, seed)),
+        cached(work / "words.pickle", lambda: survey_whole(whisper, single_words[: looks // 4], noises, rng)),
     )
-    calibrate(adapter, looked, {source.clip.speaker for source in corpus.held_out}).write(out)
+    talks = cached(work / "talks.pickle", lambda: look_at_talks(whisper, held_out, noises, np.random.default_rng(seed)))
+    adapter = calibrate(adapter, looked, unseen, rng := np.random.default_rng([seed, 1]))
+    card = adapter.card.model_copy(update={"hmm": fit_hmm(adapter, talks, unseen, rng)})
+    replace(adapter, card=card).write(out)
     log.info("wrote %s", out)
 
 
@@ -88,11 +111,6 @@ def _whisper(weights: Mapping[str, Floats], adapter: Adapter) -> Whisper:
         graph = Path(folder, GRAPH_FILE)
         graph.write_bytes(build(adapter.applied_to(weights)))
         return Whisper(graph, adapter)
-
-
-def _teach(whisper: Whisper, spoken: Sequence[Utterance]) -> Floats:
-    clean = (samples[: _TEACHER_SECONDS * RATE].astype(np.float32) for _, samples in track(spoken, "Teaching"))
-    return np.array([whisper.raw(samples)[0] for samples in clean])
 
 
 if __name__ == "__main__":

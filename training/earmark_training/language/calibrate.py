@@ -1,45 +1,100 @@
-"""Fits an adapter's heads and calibration to a survey."""
+"""Fits an adapter's heads and calibration to surveys."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.random import Generator
 from scipy.optimize import minimize
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 
-from earmark.language.adapter import LANGUAGE_BIAS, Adapter
+from earmark.language.adapter import CANTONESE, LANGUAGE_BIAS, LENGTH_BIAS, Adapter
 from earmark.language.candidates import are_close
-from earmark.language.codes import CODES
+from earmark.language.codes import TOKEN_CODES
+from earmark.manifest import Clip
 from earmark.probability import Trust, softmax
 from earmark.units import Floats
 from earmark_training.language.survey import Survey
 from earmark_training.language.traits import fit_traits
 
+OFFERED = tuple("en es fr de it pt nl pl ro ru uk tr ar fa hi ur zh ja ko vi th id".split())  # noqa: SIM905
+"""Languages that call centres offer. Trials draw their candidates from these."""
+
 _PRIOR_REMOVED = 0.6
 """Not all of it: Whisper's favourite languages really are the commoner ones."""
-_ENGLISH_ALLOWANCE = 0.4
-"""English is spoken in every accent, and an accent is evidence for its own language."""
 _FLATTENING_ROUNDS = 20
 _FEW_LOOKS = 30
+_CANDIDATE_SHARE, _TRIALS_A_LOOK = 0.3, 4
+_FOLDS = 4
 
 
-def calibrate(adapter: Adapter, survey: Survey, held_out: Collection[str]) -> Adapter:
-    """`held_out` are the speakers that the corrections were not learnt from."""
-    counts = Counter(clip.language for clip in survey.clips)
-    weights = np.array([1 / max(counts[clip.language], _FEW_LOOKS) for clip in survey.clips])
-    is_right = np.array([[are_close(clip.language, code) for code in CODES] for clip in survey.clips])
-    bias = _PRIOR_REMOVED * _flattening(survey.logits, is_right, weights)
-    bias[CODES.index("en")] += _ENGLISH_ALLOWANCE
-
-    unseen = np.array([clip.speaker in held_out for clip in survey.clips]) & is_right.any(axis=1)
-    trust = fit_trust(survey.logits[unseen] + bias, survey.seconds[unseen], is_right[unseen], weights[unseen])
-    tensors, heads = fit_traits(survey)
-    card = adapter.card.model_copy(update={"trust": trust or adapter.card.trust, "traits": heads})
-    return Adapter(card, adapter.tensors | tensors | {LANGUAGE_BIAS: bias})
+def calibrate(adapter: Adapter, everyone: Survey, unseen: Survey, rng: Generator) -> Adapter:
+    """`unseen` is of speakers that the corrections were not learnt from."""
+    bias = _PRIOR_REMOVED * _flattening(everyone.logits, is_right(everyone.clips), weights_of(everyone.clips))
+    # An accent is evidence against English, and a single word sounds like English too readily.
+    trust, allowance, slope = _among_candidates(unseen, bias, rng) or (adapter.card.trust, 0, 0)
+    english = np.array(TOKEN_CODES) == "en"
+    tensors, heads = fit_traits(everyone)
+    tensors |= {LANGUAGE_BIAS: bias + allowance * english, LENGTH_BIAS: slope * english} | _cantonese(everyone)
+    return Adapter(adapter.card.model_copy(update={"trust": trust, "traits": heads}), adapter.tensors | tensors)
 
 
-def _flattening(logits: Floats, is_right: np.ndarray, weights: Floats) -> Floats:
+def is_right(clips: Sequence[Clip]) -> np.ndarray:
+    return np.array([[are_close(clip.language, code) for code in TOKEN_CODES] for clip in clips])
+
+
+def weights_of(clips: Sequence[Clip]) -> Floats:
+    """Each language of each corpus counts alike, unless it has few looks."""
+    counts = Counter((clip.language, clip.set) for clip in clips)
+    return np.array([1 / max(counts[clip.language, clip.set], _FEW_LOOKS) for clip in clips])
+
+
+def draw_candidates(rng: Generator, language: str) -> tuple[str, ...]:
+    """Nearly every switch offers English."""
+    return tuple({language: 0, "en": 0} | {code: 0 for code in OFFERED if rng.random() < _CANDIDATE_SHARE})
+
+
+def _among_candidates(survey: Survey, bias: Floats, rng: Generator) -> tuple[Trust, float, float] | None:
+    """The trust, and English's bias at one second with its slope, that best predict which candidate is spoken."""
+    rows = np.flatnonzero([clip.language in OFFERED for clip in survey.clips]).repeat(_TRIALS_A_LOOK)
+    if len(rows) < _FEW_LOOKS * _TRIALS_A_LOOK:
+        return None
+    right, weights = is_right(survey.clips)[rows], weights_of(survey.clips)[rows]
+    offered = right | [np.isin(TOKEN_CODES, draw_candidates(rng, survey.clips[row].language)) for row in rows]
+    logits, seconds, english = survey.logits[rows] + bias, survey.seconds[rows, None], np.array(TOKEN_CODES) == "en"
+
+    def unpack(parameters: Floats) -> tuple[Trust, float, float]:
+        limit, half_seconds = np.exp(parameters[:2])
+        return Trust(limit=limit, half_seconds=half_seconds), float(parameters[2]), float(parameters[3])
+
+    def loss(parameters: Floats) -> float:
+        trust, allowance, slope = unpack(parameters)
+        scores = (logits + (allowance + slope * np.log(seconds)) * english) * trust.after(seconds)
+        likelihoods = np.exp(logsumexp(scores, axis=1, b=right) - logsumexp(scores, axis=1, b=offered))
+        return float(np.average(-np.log(likelihoods + 1e-3), weights=weights))
+
+    return unpack(minimize(loss, np.zeros(4), bounds=[(-3, 3)] * 4).x)
+
+
+def _cantonese(survey: Survey) -> dict[str, Floats]:
+    """Whisper has no token for it, but its other logits differ from Mandarin's. Nothing, without several speakers."""
+    rows = [row for row, clip in enumerate(survey.clips) if clip.language in ("zh", "yue")]
+    is_cantonese = np.array([survey.clips[row].language == "yue" for row in rows], bool)
+    speakers = np.array([survey.clips[row].speaker for row in rows])
+    if min(len(set(speakers[is_cantonese])), len(set(speakers[~is_cantonese]))) < _FOLDS:
+        return {}
+    logits = survey.logits[rows] - survey.logits[rows].mean(axis=1, keepdims=True)
+    regression, penalties = LogisticRegression(class_weight="balanced", max_iter=1000), {"C": np.logspace(-3, 0, 7)}
+    search = GridSearchCV(regression, penalties, scoring="neg_log_loss", cv=StratifiedGroupKFold(_FOLDS))
+    best = search.fit(logits, is_cantonese, groups=speakers).best_estimator_
+    return {CANTONESE: np.append(best.coef_[0], best.intercept_)}
+
+
+def _flattening(logits: Floats, right: np.ndarray, weights: Floats) -> Floats:
     """The bias that makes every language an equally likely mistake. It needs no example of a language."""
-    bias, wrong = np.zeros(len(CODES)), weights[:, None] * ~is_right + 1e-9
+    bias, wrong = np.zeros(len(TOKEN_CODES)), weights[:, None] * ~right + 1e-9
     for _ in range(_FLATTENING_ROUNDS):
         false_alarms = np.average(softmax((logits + bias) / 2), axis=0, weights=wrong)
         bias -= np.log(false_alarms / false_alarms.mean())

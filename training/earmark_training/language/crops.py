@@ -21,13 +21,15 @@ class Utterance(NamedTuple):
     """Without its long pauses."""
 
 
-def utterances(sources: Sequence[Source], seed: int, most_a_language: float = np.inf) -> list[Utterance]:
-    """Those with a language and a second of speech, shuffled."""
+def utterances(
+    sources: Sequence[Source], seed: int, most_a_language: float = np.inf, seconds: float = 1
+) -> list[Utterance]:
+    """Those with a language and so many seconds of speech, shuffled."""
     chosen = []
     counts: Counter[str] = Counter()
     for index in np.random.default_rng(seed).permutation(len(sources)):
         clip, is_speech = sources[index].clip, sources[index].speech > 0.5
-        if clip.language and is_speech.sum() >= FRAMES_PER_SECOND and counts[clip.language] < most_a_language:
+        if clip.language and is_speech.sum() >= seconds * FRAMES_PER_SECOND and counts[clip.language] < most_a_language:
             kept = maximum_filter1d(is_speech, 2 * _MARGIN_FRAMES + 1).repeat(FRAME_SAMPLES)
             chosen.append(Utterance(clip, sources[index].samples[: len(kept)][kept]))
             counts[clip.language] += 1

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from earmark.language.adapter import STAND_IN_LOG_WEIGHTS, STAND_INS
+from earmark.language.adapter import LOW_RANK, STAND_IN_LOG_WEIGHTS, STAND_INS
 from earmark.language.whisper_graph import HEAD_SIZE, LANGUAGE_TOKENS, START_TOKEN, layers
 from earmark.units import Floats
 
@@ -13,7 +13,7 @@ from earmark.units import Floats
 class Look(tf.Module):  # type: ignore[misc]
     """Computes what `whisper_graph` does, for a batch."""
 
-    def __init__(self, weights: Mapping[str, Floats]) -> None:
+    def __init__(self, weights: Mapping[str, Floats], rank: int = 0) -> None:
         vocabulary = weights["decoder.embed_tokens.weight"]
         self._languages = vocabulary[LANGUAGE_TOKENS].T
         self._start = vocabulary[[START_TOKEN]] + weights["decoder.embed_positions.weight"][0]
@@ -22,12 +22,19 @@ class Look(tf.Module):  # type: ignore[misc]
         self._frozen = {
             name: tf.constant(array.T if name.endswith("weight") else array) for name, array in weights.items()
         }
-        # Vectors only: too few numbers to learn new languages with, or to forget the ones that `train` lacks.
+        # Too few numbers to learn new languages with, or to forget the ones that `train` lacks.
         self.corrections = {
             name: tf.Variable(np.zeros_like(array))
             for name, array in weights.items()
             if (array.ndim == 1 or name == STAND_INS) and not ("decoder" in name and "self_attn.q" in name)
         }
+        rng = np.random.default_rng(0)
+        for name, array in weights.items():
+            if rank and name.startswith("encoder.layers") and array.ndim == 2:  # LoRA (Hu et al. 2021)
+                down, up = (name + suffix for suffix in LOW_RANK)
+                start = rng.standard_normal((array.shape[1], rank), np.float32) / (2 * array.shape[1] ** 0.5)
+                self.corrections[down] = tf.Variable(start.astype(np.float32))
+                self.corrections[up] = tf.Variable(np.zeros((rank, len(array)), np.float32))
 
     def __call__(self, mel: tf.Tensor) -> tf.Tensor:
         return self.decode(*self.encode(mel))
@@ -85,7 +92,11 @@ class Look(tf.Module):  # type: ignore[misc]
         return scaled * self._vector(f"{name}.weight") + self._vector(f"{name}.bias")
 
     def _dense(self, inputs: tf.Tensor, name: str) -> tf.Tensor:
-        product = tf.reshape(inputs, (-1, inputs.shape[-1])) @ self._frozen[f"{name}.weight"]
+        rows = tf.reshape(inputs, (-1, inputs.shape[-1]))
+        product = rows @ self._frozen[f"{name}.weight"]
+        down, up = (self.corrections.get(f"{name}.weight{suffix}") for suffix in LOW_RANK)
+        if down is not None:
+            product += rows @ down @ up
         if not name.endswith("k_proj"):
             product = tf.nn.bias_add(product, self._vector(f"{name}.bias"))
         return tf.reshape(product, (*inputs.shape[:-1], -1))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from rich.progress import track
 
 from earmark.language.whisper import Whisper
@@ -26,15 +27,22 @@ class Survey(NamedTuple):
 
 
 def survey(whisper: Whisper, spoken: Sequence[Utterance], noises: Sequence[Floats], looks: int, seed: int) -> Survey:
-    """Speakers who have few recordings are heard nearly as often as those who have many."""
+    """Of random crops. Speakers who have few recordings are heard nearly as often as those who have many."""
     rng, cropper = np.random.default_rng(seed), Cropper(spoken)
     recordings = Counter(clip.speaker for clip, _ in spoken)
     odds = np.array([recordings[clip.speaker] ** -0.7 if clip.speaker else 1 for clip, _ in spoken])
-    rows = np.searchsorted(odds.cumsum(), (np.arange(looks) + 0.5) * odds.sum() / looks)
-    seconds, answers = [], []
-    for row in track(rows, "Looking"):
-        crop = augment(rng, cropper.crop(rng, row, rng.choice(_SECONDS)), noises, telephone_share=0.7, harshness=0.4)
-        seconds.append(len(crop) / RATE)
-        answers.append(whisper.raw(crop))
-    logits, voices = map(np.array, zip(*answers, strict=True))
-    return Survey([spoken[row].clip for row in rows], np.array(seconds), logits, voices)
+    rows = np.searchsorted(odds.cumsum(), (np.arange(looks if spoken else 0) + 0.5) * odds.sum() / looks)
+    crops = [Utterance(spoken[row].clip, cropper.crop(rng, row, rng.choice(_SECONDS))) for row in rows]
+    return survey_whole(whisper, crops, noises, rng)
+
+
+def survey_whole(whisper: Whisper, spoken: Sequence[Utterance], noises: Sequence[Floats], rng: Generator) -> Survey:
+    heard = (augment(rng, s.astype(np.float32), noises, telephone_share=0.7, harshness=0.4) for _, s in spoken)
+    answers = [whisper.raw(samples) for samples in track(heard, "Looking", len(spoken))]
+    logits, voices = (np.array([answer[part] for answer in answers]) for part in range(2))
+    return Survey([clip for clip, _ in spoken], np.array([len(s) / RATE for _, s in spoken]), logits, voices)
+
+
+def joined(*surveys: Survey) -> Survey:
+    clips, *columns = zip(*([one for one in surveys if one.clips] or surveys), strict=True)
+    return Survey([clip for some in clips for clip in some], *map(np.concatenate, columns))

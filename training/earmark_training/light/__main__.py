@@ -37,7 +37,7 @@ def train(
         work: Where features and checkpoints are kept. By default, in the user's cache.
     """
     prepare(out, threads)
-    corpus, teacher = load_corpus(manifest, work, seed, threads), LanguageSettings()
+    corpus, teacher = load_corpus([manifest], work, seed, threads), LanguageSettings()
     weights = load_weights(teacher)
     adapter = next(one for one in map(Adapter.read, ADAPTERS) if one.card.fingerprint == fingerprint(weights))
     spoken = utterances([*corpus.taught, *corpus.held_out], seed, _MOST_A_LANGUAGE)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from sklearn.decomposition import PCA
 
 from earmark.language.candidates import are_close
-from earmark.language.codes import CODES
+from earmark.language.codes import TOKEN_CODES
 from earmark.probability import Trust, softmax
 from earmark.units import FRAMES_PER_SECOND, Floats
 from earmark_training.command import log
@@ -27,7 +27,7 @@ def fit(lessons: Lessons, rows: np.ndarray, steps: int, checkpoints: Path, seed:
     sample = encodings[rows[:_SAMPLE]].reshape(-1, encodings.shape[-1]).astype(np.float32)
     whitening = PCA(network.ENCODING_SIZE, whiten=True, svd_solver="covariance_eigh").fit(sample)
     languages = [clip.language for clip in lessons.clips]
-    answers = softmax(lessons.logits + _LABEL_BONUS * (np.array(languages)[:, None] == CODES)).astype(np.float32)
+    answers = softmax(lessons.logits + _LABEL_BONUS * (np.array(languages)[:, None] == TOKEN_CODES)).astype(np.float32)
     odds = _rarity(lessons, rows) ** 0.5
     odds /= odds.sum()
     # Added in training only, so that the logits do not learn how often each language is taught.
@@ -55,10 +55,10 @@ def fit(lessons: Lessons, rows: np.ndarray, steps: int, checkpoints: Path, seed:
 
 
 def calibrate(model: keras.Model, lessons: Lessons, rows: np.ndarray) -> Trust | None:
-    rows = np.array([row for row in rows if lessons.clips[row].language in CODES], int)
+    rows = np.array([row for row in rows if lessons.clips[row].language in TOKEN_CODES], int)
     if not len(rows):
         return None
-    is_right = np.array([[are_close(lessons.clips[row].language, code) for code in CODES] for row in rows])
+    is_right = np.array([[are_close(lessons.clips[row].language, code) for code in TOKEN_CODES] for row in rows])
     lengths = range(1, lessons.features.shape[2] // FRAMES_PER_SECOND + 1)
     heard = (lessons.features[rows, 0, : seconds * FRAMES_PER_SECOND].astype(np.float32) for seconds in lengths)
     logits = np.concatenate([model(features)[1] for features in heard])

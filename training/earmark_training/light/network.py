@@ -4,7 +4,7 @@ import keras
 from keras import layers
 
 from earmark.graph import Graph, Value
-from earmark.language.codes import CODES
+from earmark.language.codes import TOKEN_CODES
 from earmark.units import Floats
 from earmark_training.onnx_layers import dense, gain_and_shift, recurrent, weights
 
@@ -26,7 +26,7 @@ def build(deviation: Floats) -> keras.Model:
         layers.Dropout(0.15)(layers.Concatenate()([hidden, context]))
     )
     clues = layers.GlobalAveragePooling1D()(layers.Dense(384, activation="relu", name="clues")(encoding))
-    return keras.Model(features, [encoding, layers.Dense(len(CODES), name="logits")(clues)])
+    return keras.Model(features, [encoding, layers.Dense(len(TOKEN_CODES), name="logits")(clues)])
 
 
 def export(model: keras.Model) -> bytes:
@@ -44,5 +44,5 @@ def export(model: keras.Model) -> bytes:
         hidden = op("Relu", dense(graph, op("Reshape", hidden, [-1, 1, len(matrix)]), matrix * gain, shift))
     encoding = apply("encoding", op("Concat", hidden, recurrent(graph, layer("gru"), hidden)[0], axis=2))
     clues = op("ReduceMean", op("Relu", apply("clues", encoding)), [0, 1], keepdims=0)
-    graph.output("logits", apply("logits", clues), [len(CODES)])
+    graph.output("logits", apply("logits", clues), [len(TOKEN_CODES)])
     return graph.serialise()

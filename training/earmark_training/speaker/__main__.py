@@ -32,7 +32,7 @@ def train(manifest: Path, *, out: Path, hearings: int = 4, seed: int = 0, work: 
         work: Where features are kept. By default, in the user's cache.
     """
     prepare(out, threads=1)
-    rng, corpus = np.random.default_rng(seed), load_corpus(manifest, work, seed, threads=1)
+    rng, corpus = np.random.default_rng(seed), load_corpus([manifest], work, seed, threads=1)
     noises = [source.samples.astype(np.float32) for source in corpus.taught if not source.clip.is_speech]
 
     noises = noises or [rng.standard_normal(100_000, np.float32)]

@@ -41,7 +41,7 @@ def train(
         work: Where features and checkpoints are kept. By default, in the user's cache.
     """
     prepare(out, threads)
-    corpus = load_corpus(manifest, work, seed, threads)
+    corpus = load_corpus([manifest], work, seed, threads)
     extractor = Extractor(Recipe())
 
     def hearing(number: int) -> list[Example]:
