@@ -6,7 +6,7 @@ import pytest
 from scipy.special import erf
 
 from earmark.language.adapter import Adapter, fingerprint
-from earmark.language.codes import CODES
+from earmark.language.codes import TOKEN_CODES
 from earmark.language.whisper import Whisper, spectrogram
 from earmark.language.whisper_graph import LANGUAGE_TOKENS, START_TOKEN, build
 from earmark.probability import softmax
@@ -87,4 +87,4 @@ def test_the_spectrogram_is_whispers():
 
 
 def test_there_is_a_code_for_each_language_token():
-    assert (len(CODES), CODES[0], CODES[31], CODES[-1]) == (99, "en", "ur", "su")
+    assert (len(TOKEN_CODES), TOKEN_CODES[0], TOKEN_CODES[31], TOKEN_CODES[-1]) == (99, "en", "ur", "su")

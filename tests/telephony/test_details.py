@@ -12,7 +12,7 @@ def read(**parameters):
 @pytest.mark.parametrize("languages", ["fr,de", "FR German", ["fr-CA", "de"]])
 def test_languages_and_priors_as_people_write_them(languages, priors):
     details, faults = read(priors=priors, languages=languages, end_on_decision="yes")
-    assert (details, faults) == (Details(("fr", "de"), True, {"fr": 0.7, "other": 0.1}), [])
+    assert (details, faults) == (Details(("fr", "de"), True, priors={"fr": 0.7, "other": 0.1}), [])
 
 
 def test_an_empty_parameter_is_not_given():

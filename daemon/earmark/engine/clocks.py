@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from earmark.engine.decider import LEAST_SPEECH_HOPS
+from earmark.language.tracker import LEAST_SPEECH_HOPS
 from earmark.settings import DecisionSettings
 from earmark.units import HOPS_PER_SECOND
 from earmark.vad.foreground import Foreground

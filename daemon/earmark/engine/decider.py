@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 from earmark.events import Guess, Reason, Result
 from earmark.language.candidates import are_close
-from earmark.language.tracker import SURE
+from earmark.language.tracker import LEAST_SPEECH_HOPS, SURE
 from earmark.settings import DecisionSettings
 
-LEAST_SPEECH_HOPS = 9
-"""Less is one word. "Hello" and "OK" are said in every language, however English they sound."""
-_FIRST_NEEDS_HOPS, _CHANGE_NEEDS_HOPS = 15, 25
+_FIRST_NEEDS_HOPS, _CHANGE_NEEDS_HOPS = 15, 20
 """While the caller goes on talking, there is no need to stop on less."""
 
 
@@ -65,7 +63,7 @@ class Decider:
             return None
         if self.language is None:
             return self._give(opinion, "confident") if self.is_content(opinion) else None
-        is_sure = opinion.confidence >= max(SURE, self._settings.confidence) and opinion.hops >= _CHANGE_NEEDS_HOPS
+        is_sure = opinion.confidence >= SURE and opinion.hops >= _CHANGE_NEEDS_HOPS
         return self._give(opinion, "changed") if is_sure and not self.is_content(opinion) else None
 
     def stop(self, opinion: Opinion, reason: Reason, spoken_hops: int) -> Verdict | None:

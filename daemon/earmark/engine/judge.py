@@ -11,14 +11,14 @@ from enum import Enum, auto
 from typing import TypeAlias
 
 from earmark.engine.clocks import NOTABLE_SPEECH_HOPS
-from earmark.engine.decider import LEAST_SPEECH_HOPS, Decider, Opinion, Verdict
+from earmark.engine.decider import Decider, Opinion, Verdict
 from earmark.engine.portrait import Portrait
 from earmark.engine.speech import RecentSpeech
 from earmark.engine.timeline import Timeline
 from earmark.events import Decision, End, Event, Reason, Results, Turn
 from earmark.language.candidates import Candidates
 from earmark.language.schedule import LONGEST, Schedule, Window
-from earmark.language.tracker import LanguageChange, LanguageTracker
+from earmark.language.tracker import LEAST_SPEECH_HOPS, LanguageChange, LanguageTracker
 from earmark.language.whisper import Excerpt, Scores
 from earmark.settings import Settings
 from earmark.units import HOPS_PER_SECOND

@@ -11,7 +11,7 @@ import numpy as np
 from earmark.units import HOPS_PER_SECOND, Floats
 
 _STARTS_ABOVE, _STOPS_BELOW = 0.6, 0.4
-CLEAR_ABOVE, _CLEAR_SHARE = 0.95, 0.3
+CLEAR_ABOVE, _WORTH_A_LOOK_ABOVE = 0.87, 0.8
 _HOPS_BEFORE, _HOPS_AFTER = 2, 2
 """Kept around speech, where soft consonants hide."""
 _KEPT_HOPS = 100
@@ -26,7 +26,7 @@ class KeptHop(NamedTuple):
     spoken: int
     """How many hops of speech came before it. Trackers count in these, so pauses do not concern them."""
     is_speech: bool
-    is_clear: bool
+    probability: float
     samples: Floats
 
 
@@ -44,10 +44,10 @@ class RecentSpeech:
         kept = zip(self.hops, chosen, near, strict=False)
         return np.concatenate([hop.samples for hop, own, margin in kept if own or (margin and not hop.is_speech)])
 
-    def is_clear_at(self, positions: Collection[int], share: float = _CLEAR_SHARE) -> bool:
+    def is_clear_at(self, positions: Collection[int], above: float = _WORTH_A_LOOK_ABOVE) -> bool:
         """Birds and crying can pass the gate, but narrowly. Whisper would name a language for them too."""
-        clear = [hop.is_clear for hop in self.hops if hop.is_speech and hop.spoken in positions]
-        return sum(clear) >= share * len(clear) > 0
+        probabilities = [hop.probability for hop in self.hops if hop.is_speech and hop.spoken in positions]
+        return sum(probabilities) > above * len(probabilities)
 
     def phrase_starts(self) -> list[int]:
         """The positions that follow a pause."""
@@ -75,7 +75,7 @@ class SpeechGate:
     def hear(self, samples: Floats, probability: float) -> bool:
         """Whether this hop is speech."""
         passes = is_speech(probability, after_speech=not self.pause)
-        hop = KeptHop(self._hops, self.spoken, passes, probability > CLEAR_ABOVE, samples)
+        hop = KeptHop(self._hops, self.spoken, passes, probability, samples)
         self.pause = 0 if passes else self.pause + 1
         if self.pause > _HOPS_AFTER:
             self._lead_in.append(hop)

@@ -24,7 +24,7 @@ _CHECKPOINT_HOPS = 5
 """Of speech, or of silence after it."""
 _OWN_TURN_HOPS = 15
 """Faint speech of this length is another voice, and not the caller's soft beginning."""
-_FALSE_START_HOPS = 15
+_FALSE_START_HOPS = 40
 _CAUSES = {Timeout.PAUSE: Cause.PAUSE, Timeout.DEADLINE: Cause.DEADLINE}
 
 
@@ -189,7 +189,8 @@ class Stream:
         """Music's first notes and an echo's first syllable pass for speech, until what follows shows what they are."""
         if not (0 < self._gate.spoken <= _FALSE_START_HOPS and self._gate.pause == _CHECKPOINT_HOPS):
             return False
-        return self.clocks.is_holding and not self._gate.snapshot().is_clear_at(self.clocks.caller.positions(), 0.5)
+        caller = self.clocks.caller.positions()
+        return self.clocks.is_holding and not self._gate.snapshot().is_clear_at(caller, CLEAR_ABOVE)
 
     def _retract(self) -> None:
         self._gate.retract()

@@ -20,6 +20,8 @@ SURE = 0.95
 """The posterior at which a run has its language, and another language ends it."""
 _KNOWN = 0.8
 """A run that never got further has only a guess, which is not reported."""
+LEAST_SPEECH_HOPS = 9
+"""Less is one word. "Hello" and "OK" are said in every language, however English they sound."""
 _MIXED_FOR = 300
 
 
@@ -32,6 +34,7 @@ class LanguageChange(NamedTuple):
 @dataclass(slots=True)
 class _Run:
     start: int
+    looked_at: int = 0
     belief: Floats | None = None
     sure_of: str | None = None
     agreed: int = 0
@@ -57,8 +60,10 @@ class LanguageTracker:
     @property
     def language(self) -> str | None:
         """The run's, unless it is a guess."""
-        belief = self._run.belief
-        return self._run.sure_of or (self._top(belief) if belief is not None and belief.max() >= _KNOWN else None)
+        run = self._run
+        if run.belief is None or run.looked_at - run.start < LEAST_SPEECH_HOPS:
+            return None
+        return run.sure_of or (self._top(run.belief) if run.belief.max() >= _KNOWN else None)
 
     @property
     def is_sure(self) -> bool:
@@ -89,7 +94,7 @@ class LanguageTracker:
         if are_close(alone, run.sure_of or alone):
             run.agreed, run.disagreed = window.middle, None
 
-        self.result = self._candidates.result(belief)
+        run.looked_at, self.result = window.end, self._candidates.result(belief)
         self.mixed = self._changed_at is not None and window.end - self._changed_at < _MIXED_FOR
         return change
 

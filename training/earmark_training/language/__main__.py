@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from earmark.card import GRAPH_FILE
-from earmark.language.adapter import Adapter, AdapterCard, fingerprint
+from earmark.language.adapter import LOW_RANK, Adapter, AdapterCard, fingerprint
 from earmark.language.cache import load_whisper
 from earmark.language.weights import load_weights
 from earmark.language.whisper import Whisper
@@ -31,6 +31,8 @@ from earmark_training.sources import cached, digest, load_corpus
 _MOST_A_LANGUAGE = 900
 _CROPS_A_STEP = 7
 _RANK = 16
+_SHRINKAGE = 0.5
+"""Halfway between the original weights and the fitted ones does better than either (Wortsman et al. 2022)."""
 
 
 def train(
@@ -89,10 +91,10 @@ def train(
 
         look, taught = Look(adapter.applied_to(weights), _RANK), [lessons(*numbered) for numbered in enumerate(SECONDS)]
         fit(look, taught, noises, steps, work / f"checkpoints-{digest(teacher)}-{steps}", seed)
-        adapter = replace(adapter, tensors={name: variable.numpy() for name, variable in look.corrections.items()})
+        adapter = replace(adapter, tensors=_shrunk({name: values.numpy() for name, values in look.corrections.items()}))
 
     whisper, rng = _whisper(weights, adapter), np.random.default_rng(seed)
-    work /= f"looks-{digest((teacher, steps, looks, words))}"
+    work /= f"looks-{digest((teacher, steps, _SHRINKAGE, looks, words))}"
     everyone, held_out = utterances([*corpus.taught, *corpus.held_out], seed), utterances(corpus.held_out, seed)
     looked = cached(work / "everyone.pickle", lambda: survey(whisper, everyone, noises, looks, seed))
     unseen = joined(
@@ -104,6 +106,11 @@ def train(
     card = adapter.card.model_copy(update={"hmm": fit_hmm(adapter, talks, unseen, rng)})
     replace(adapter, card=card).write(out)
     log.info("wrote %s", out)
+
+
+def _shrunk(corrections: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Of two factors, one is enough."""
+    return {name: array * (1 if name.endswith(LOW_RANK[0]) else _SHRINKAGE) for name, array in corrections.items()}
 
 
 def _whisper(weights: Mapping[str, Floats], adapter: Adapter) -> Whisper:
