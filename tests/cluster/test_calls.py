@@ -84,6 +84,16 @@ def test_requests_about_a_call_reach_the_replica_that_hears_it(cluster, phrase):
     assert [replica.http.get(about(stream, "/decision")).status_code for replica in cluster.replicas] == [404] * 3
 
 
+def test_forget_straight_after_the_decision_of_a_call_that_ends_reaches_every_replica(cluster, phrase):
+    here, there, _ = cluster.replicas
+    stream = new_id()
+    with socket_to(here, "/v1/listen", stream=stream, rate=8000, encoding="mulaw", end_on_decision="true") as switch:
+        switch.send(phrase["en"])
+        assert there.http.get(about(stream, "/decision?wait=100&format=text")).text == "en"
+        assert there.http.post(about(stream, "/forget")).status_code == 204
+    assert [replica.http.get(about(stream, "/decision")).status_code for replica in cluster.replicas] == [404] * 3
+
+
 def test_a_spectrogram_is_carried_to_another_replica(cluster, phrase):
     here, there, _ = cluster.replicas
     with calling(here, "seen") as caller:

@@ -5,6 +5,8 @@ import pytest
 
 from earmark import Classifier, Settings
 from earmark.audio.files import read
+from earmark.speakers.roster import Roster
+from tests.speakers.support import Live
 from tests.support.calls import RATE, at_level, decisions, line, prompt
 from tests.support.needs import need
 from tests.support.sounds import HOLD_MUSIC, tone
@@ -51,6 +53,11 @@ def test_one_word_decides_nothing(first, name):
     assert decision.time == pytest.approx(7, abs=0.4)
 
 
+def test_a_repeated_hello_decides_nothing(first):
+    hello = prompt("en", "hello")
+    assert first(line(10, (1, hello), (2.5, hello), (4, hello))).language is None
+
+
 def test_ringback_does_not_use_up_the_wait(first):
     assert first(line(26, (0, ringback(20)), (20, prompt("fr"))), no_speech_seconds=3).language == "fr"
 
@@ -92,3 +99,11 @@ def test_a_much_quieter_second_party_still_has_a_language_in_the_segments(classi
     samples = line(20, (0, prompt("fr")), (8, prompt("it", "demo-congrats", decibels=-44)))
     *_, end = classifier.stream_events([samples], rate=RATE, languages="en,it,fr")
     assert [end.segments[0].language, end.segments[-1].language] == ["fr", "it"]
+
+
+def test_forget_just_before_a_prompt_erases_no_speech(tmp_path):
+    live = Live(Roster(Settings(data_dir=tmp_path)), RATE)
+    live.hear(line(2.2, (0.2, prompt("fr")[: 2 * RATE])))
+    live.stream.forget()
+    live.hear(line(2, (0, ringback(2))))
+    assert live.end().speech_seconds > 1.5

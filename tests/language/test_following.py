@@ -111,13 +111,13 @@ def test_gender_from_looks_follows_the_speaker_and_the_end_counts_both():
 
 
 def test_sound_that_barely_passes_for_speech_gets_no_look():
-    call = Call().say("es", 5, probability=0.8)
+    call = Call().say("es", 5, probability=0.75)
     call.checkpoint(Cause.END)
     assert (call.looked_hops, call.decisions) == (0, [(None, "ended")])
 
 
 def test_a_moment_of_clarity_in_such_sound_decides_nothing():
-    call = Call().say("es", 0.4).say("es", 5, probability=0.8)
+    call = Call().say("es", 0.6).say("es", 5, probability=0.62)
     call.checkpoint(Cause.END)
     assert call.decisions == [(None, "ended")]
 

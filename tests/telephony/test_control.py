@@ -145,18 +145,46 @@ def test_the_second_channel_is_the_reference(routed, legs, size):
         assert decision(routed, call)["language"] == "fr"
 
 
-def test_a_second_rtp_port_is_the_reference(routed, legs):
+@pytest.mark.parametrize("late", [0, 2])
+def test_a_second_rtp_port_is_the_reference(routed, legs, late):
     call = new_id()
     names = call, f"{call}.outbound"
     ports = [open_rtp(routed, name) for name in names]
-    for number, packets in enumerate(zip(*(wire.rtp(leg, size=800, ticks=800) for leg in legs), strict=True)):
-        for port, packet in zip(ports, packets, strict=True):
-            send_rtp(port, [packet])
-        for name in names if number > 10 else ():  # Two ports keep no order unless they keep time.
-            until_heard(routed, name, number / 10 - 0.15)
+    inbound, outbound = (list(wire.rtp(leg, size=800, ticks=800)) for leg in legs)
+    for number, packet in enumerate(inbound):
+        send_rtp(ports[0], [packet])
+        send_rtp(ports[1], [outbound[number - late]] if number >= late else [])
+        for name in names if number > 12 else ():  # Two ports keep no order unless they keep time.
+            until_heard(routed, name, number / 10 - 0.45)
     assert decision(routed, call)["language"] == "fr"
     for name in names:
         routed.http.delete(f"/v1/streams/{name}")
+
+
+def test_listen_ends_at_its_decision_though_the_audio_has_stopped(routed):
+    with routed.connect(f"/v1/listen?{MULAW}&end_on_decision=true&pause_seconds=0.5") as socket:
+        socket.send(encode_mulaw(prompt("fr")[:10_400]))
+        events = [event for event in read_until(socket, "end") if event["type"] in ("decision", "status")]
+    assert [(event.get("language"), event.get("reason")) for event in events] == [("fr", "pause")]
+
+
+def test_an_expected_call_that_never_comes_has_its_own_default_route(routed):
+    post(routed, call := new_id(), "expect", Default_Route="mute").raise_for_status()
+    assert routed.http.get(f"/v1/streams/{call}/decision?format=text").text == "mute"
+
+
+def test_a_paused_call_need_not_send_audio(classifier):
+    with Daemon(config="calls.idle_seconds = 1") as daemon, watching(daemon, "quiet") as read:
+        daemon.http.post("/v1/streams/quiet/expect", data={"paused": True, "deadline_seconds": 1.5}).raise_for_status()
+        open_rtp(daemon, "quiet")
+        kinds = [event.get("code", event["type"]) for event in read()]
+    assert kinds.index("decision") < kinds.index("stalled")
+
+
+def test_calls_go_on_without_a_second_opinion_that_cannot_be_loaded(classifier, legs, tmp_path):
+    with Daemon(config=f"languages = 'en,fr'\nlanguage.second_opinion = '{tmp_path}'") as daemon:
+        daemon.wait_for_log("no second opinion: language.second_opinion: ")
+        assert next(e["language"] for e in listen(daemon, legs[:1], MULAW) if e["type"] == "decision") == "en"
 
 
 def test_prompts_are_read_again_at_a_reload(classifier, legs):

@@ -15,6 +15,18 @@ def test_languages_and_priors_as_people_write_them(languages, priors):
     assert (details, faults) == (Details(("fr", "de"), True, priors={"fr": 0.7, "other": 0.1}), [])
 
 
+@pytest.mark.parametrize(
+    "parameters", [{"Deadline_Seconds": "3"}, {"decision.deadline_seconds": 3}, {"decision": {"deadline_seconds": 3}}]
+)
+def test_a_decision_setting_as_people_write_it(parameters):
+    details, faults = read(**parameters)
+    assert (details.decision, details.metadata, faults) == ({"deadline_seconds": 3}, {}, [])
+
+
+def test_true_is_no_number():
+    assert read(deadline_seconds=True)[1] == ["deadline_seconds: cannot be true or false"]
+
+
 def test_an_empty_parameter_is_not_given():
     assert read(languages="", priors="", end_on_decision="") == read()
 

@@ -67,6 +67,8 @@ def test_prompts_that_cannot_be_used_are_named(tmp_path, monkeypatch):
     for name, cause in (("gone.wav", "No such file"), ("empty", "holds no recordings"), ("text.wav", "is not a rec")):
         with pytest.raises(SettingsError, match=f"decision.prompts: .*{name}: {cause}"):
             prompts.Prompts.load([tmp_path / name])
+    with pytest.raises(SettingsError, match=r"decision\.prompts: .*too long"):
+        prompts.Prompts.load([tmp_path / ("x" * 300)])
     monkeypatch.setattr(prompts, "MOST_MINUTES", 0.05)
     with pytest.raises(SettingsError, match=r"may last 0\.05 minutes, and .*vm-intro\.wav"):
         prompts.Prompts.load([prompt_path("en")])

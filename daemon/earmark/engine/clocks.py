@@ -50,7 +50,7 @@ class Clocks:
     @property
     def is_holding(self) -> bool:
         """Music, ringing or a prompt is on the line."""
-        return self._waiting_since == self.now
+        return self._waiting_since == self.now > 0
 
     def drop_aside(self) -> bool:
         """A word during music or a prompt is not the answer, and starts no clock. Returns whether there was one."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from earmark.events import Guess, Reason, Result
 from earmark.language.candidates import are_close
-from earmark.language.tracker import LEAST_SPEECH_HOPS, SURE
+from earmark.language.tracker import SURE
 from earmark.settings import DecisionSettings
 
 _FIRST_NEEDS_HOPS, _CHANGE_NEEDS_HOPS = 15, 20
@@ -66,12 +66,11 @@ class Decider:
         is_sure = opinion.confidence >= SURE and opinion.hops >= _CHANGE_NEEDS_HOPS
         return self._give(opinion, "changed") if is_sure and not self.is_content(opinion) else None
 
-    def stop(self, opinion: Opinion, reason: Reason, spoken_hops: int) -> Verdict | None:
+    def stop(self, opinion: Opinion, reason: Reason) -> Verdict | None:
         """A clock has run out, or the audio has. After a pause the caller may yet say more."""
         if self.has_decided:
             return None
-        is_likely = opinion.result and opinion.confidence >= self._settings.deadline_confidence
-        if is_likely and spoken_hops >= LEAST_SPEECH_HOPS:
+        if opinion.result and opinion.confidence >= self._settings.deadline_confidence:
             return self._give(opinion, reason)
         return None if reason == "pause" else self._give(Opinion(), reason)
 

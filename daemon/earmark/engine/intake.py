@@ -16,8 +16,10 @@ LOWEST_RATE, HIGHEST_RATE = 4000, 384_000
 _LOUDEST = 8.0
 """Decoders overshoot 1 a little. Far more means that the samples are not what they claim to be."""
 _OFFSET_MEMORY_HOPS = 20
-_OUTBOUND_WAIT_HOPS = 3
+_OUTBOUND_WAIT_HOPS = 4
 """A leg that is later than this has stopped, as it may between prompts, and is not waited for."""
+_OUTBOUND_LAG_HOPS = 2
+"""Jitter buffers hold back a new leg's first audio."""
 _MOST_OUTBOUND_HOPS = 600
 
 
@@ -65,13 +67,16 @@ class Intake:
             self._chunks.append(np.array(samples, np.float32))
             self._received += len(samples)
 
-    def begin_outbound(self) -> None:
-        self._outbound, self._outbound_start = Intake(self._rate), self.hops_received
+    def begin_outbound(self, hops_ago: int = 0) -> None:
+        self._outbound, self._outbound_start = Intake(self._rate), self.hops_received - hops_ago
 
     def add_outbound(self, samples: Floats, rate: int) -> None:
-        """What is played to the caller. Unless it has begun, it is set against the audio that is arriving now."""
+        """What is played to the caller. Unless it has begun, it is taken to be a little late.
+
+        The filter finds an echo that follows its reference by more than it should, but none that precedes it.
+        """
         if self._received and (self._outbound is None or self._outbound.whole_hops > _MOST_OUTBOUND_HOPS):
-            self.begin_outbound()
+            self.begin_outbound(_OUTBOUND_LAG_HOPS)
         if self._outbound and self._outbound.whole_hops <= _MOST_OUTBOUND_HOPS:
             self._outbound.add(samples, rate)
 

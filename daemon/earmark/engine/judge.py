@@ -25,6 +25,7 @@ from earmark.units import HOPS_PER_SECOND
 from earmark.voice.tracker import SpeakerChange
 
 _MOST_CHECKPOINTS = 12
+_MANY_WORDS_HOPS = 25
 _BACKGROUND_HOPS = 15
 """A fainter voice that talks this long gets looks of its own, for the segments and not for decisions."""
 
@@ -70,6 +71,11 @@ class Checkpoint:
     @property
     def caller_end(self) -> int:
         return self.caller[-1] + 1 if self.caller else 0
+
+    @property
+    def has_said_enough(self) -> bool:
+        """More than one word, or one that is repeated, as in "Hello? Hello?"."""
+        return len(self.caller) >= _MANY_WORDS_HOPS or self.speech.longest_phrase(self.caller) >= LEAST_SPEECH_HOPS
 
 
 class Judge:
@@ -151,9 +157,10 @@ class Judge:
         now, caller_end = checkpoint.speech.spoken, checkpoint.caller_end
         if caller_end > self._schedule.start and now - caller_end < _BACKGROUND_HOPS:
             cause = Cause.BREAK if checkpoint.cause is Cause.SPEECH and caller_end < now else checkpoint.cause
-            if window := self._schedule.next_window(caller_end, urgent=self._is_urgent(cause)):
+            urgent = self._is_urgent(cause)
+            if window := self._schedule.next_window(caller_end, urgent=urgent, may_glance=self.decider.has_decided):
                 yield from self._look(checkpoint, window, [p for p in checkpoint.caller if p >= window.start])
-            if checkpoint.may_decide_early:
+            if checkpoint.may_decide_early and checkpoint.has_said_enough:
                 self._announce(checkpoint, self.decider.consider(self._opinion))
         elif (window := self._schedule.next_window(now, urgent=False)) and now - caller_end >= _BACKGROUND_HOPS:
             window = window._replace(start=max(window.start, caller_end))
@@ -192,16 +199,12 @@ class Judge:
         caller, end = checkpoint.caller, checkpoint.caller_end
         window = Window(max(self._schedule.start, end - LONGEST), end)
         hops = [position for position in caller if position >= window.start]
-        if (
-            self._settings.second_opinion
-            and len(hops) >= LEAST_SPEECH_HOPS
-            and not self.decider.is_content(self._opinion)
-        ):
+        is_enough = checkpoint.has_said_enough and checkpoint.speech.is_clear_at(caller)
+        if self._settings.second_opinion and is_enough and not self.decider.is_content(self._opinion):
             yield from self._look(checkpoint, window, hops, again=True)
         if len(caller) < NOTABLE_SPEECH_HOPS:
             reason = "no-speech" if checkpoint.has_audio else "no-audio"
-        spoken = len(caller) if checkpoint.speech.is_clear_at(caller) else 0
-        self._announce(checkpoint, self.decider.stop(self._opinion, reason, spoken))
+        self._announce(checkpoint, self.decider.stop(self._opinion if is_enough else Opinion(), reason))
 
     def _announce(self, checkpoint: Checkpoint, verdict: Verdict | None) -> None:
         is_set_aside = any(later.cause is Cause.FORGET for later in self._checkpoints)

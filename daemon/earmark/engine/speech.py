@@ -15,6 +15,7 @@ CLEAR_ABOVE, _WORTH_A_LOOK_ABOVE = 0.87, 0.8
 _HOPS_BEFORE, _HOPS_AFTER = 2, 2
 """Kept around speech, where soft consonants hide."""
 _KEPT_HOPS = 100
+_PHRASE_GAP_HOPS = 5
 
 
 def is_speech(probability: float, *, after_speech: bool) -> bool:
@@ -48,6 +49,11 @@ class RecentSpeech:
         """Birds and crying can pass the gate, but narrowly. Whisper would name a language for them too."""
         probabilities = [hop.probability for hop in self.hops if hop.is_speech and hop.spoken in positions]
         return sum(probabilities) > above * len(probabilities)
+
+    def longest_phrase(self, positions: Collection[int]) -> int:
+        """The most of those hops that come without a pause of half a second."""
+        numbers = np.array([hop.number for hop in self.hops if hop.is_speech and hop.spoken in positions])
+        return max(map(len, np.split(numbers, np.flatnonzero(np.diff(numbers) > _PHRASE_GAP_HOPS) + 1)))
 
     def phrase_starts(self) -> list[int]:
         """The positions that follow a pause."""

@@ -76,6 +76,8 @@ class Stream:
         self.is_closing = False
         self.has_ended = False
         self._gate = SpeechGate()
+        self._is_forgotten = False
+        """Some speech is set aside, which the clocks know nothing of."""
         self._publish = emit
         self._seq, self._time = 0, 0.0
         self._reported: set[str] = set()
@@ -110,7 +112,7 @@ class Stream:
     def forget(self) -> None:
         """Decide afresh, with new clocks, on the audio that has not been heard yet."""
         if not self.is_closing:
-            self.clocks = Clocks(self.clocks.settings)
+            self.clocks, self._is_forgotten = Clocks(self.clocks.settings), self._gate.spoken > 0
             self._checkpoint(Cause.FORGET)
             self.voices.end_turn()
             self._panel.forget()
@@ -190,7 +192,8 @@ class Stream:
         if not (0 < self._gate.spoken <= _FALSE_START_HOPS and self._gate.pause == _CHECKPOINT_HOPS):
             return False
         caller = self.clocks.caller.positions()
-        return self.clocks.is_holding and not self._gate.snapshot().is_clear_at(caller, CLEAR_ABOVE)
+        is_clear = self._gate.snapshot().is_clear_at(caller, CLEAR_ABOVE)
+        return self.clocks.is_holding and not (is_clear or self._is_forgotten)
 
     def _retract(self) -> None:
         self._gate.retract()

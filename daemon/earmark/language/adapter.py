@@ -23,7 +23,7 @@ STAND_INS, STAND_IN_LOG_WEIGHTS = "encoder.stand_ins", "encoder.stand_in_log_wei
 LOW_RANK = ".down", ".up"
 """After the name of a matrix: two factors of its correction, as `[inputs, rank]` and `[rank, outputs]`."""
 LANGUAGE_BIAS, LENGTH_BIAS = "language.bias", "language.length_bias"
-"""Added to the logits; the second times the log of the look's seconds."""
+"""Added to the logits; the second is divided by the look's seconds."""
 CANTONESE = "language.cantonese"
 """Weights on the logits, then an intercept: the log-odds of Cantonese against Mandarin."""
 TRAITS_CENTRE, TRAITS_MATRIX, TRAITS_BIAS = "traits.centre", "traits.matrix", "traits.bias"
@@ -75,7 +75,7 @@ class Adapter:
     def calibrated(self, logits: Floats, seconds: float) -> Floats:
         """From Whisper's logits to a log-likelihood for each of `CODES`."""
         tensors = self.tensors
-        biased = logits + tensors.get(LANGUAGE_BIAS, 0) + tensors.get(LENGTH_BIAS, 0) * np.log(seconds)
+        biased = logits + tensors.get(LANGUAGE_BIAS, 0) + tensors.get(LENGTH_BIAS, 0) / seconds
         cantonese = float(np.append(logits - logits.mean(), 1) @ tensors[CANTONESE]) if CANTONESE in tensors else None
         return with_cantonese(biased * self.card.trust.after(seconds), cantonese)
 

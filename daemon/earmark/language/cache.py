@@ -36,12 +36,22 @@ class WhisperCard(Card, frozen=True):
 
 def load_whisper(settings: Settings, report: Callable[[str], None] = log.info) -> Whisper:
     """From the cache, or downloaded and converted first. `report` hears what is taking the time."""
-    language = settings.language
-    model = CustomLanguage.chosen_in(settings) or _load(language, settings.cache_dir, report)
-    if name := language.second_opinion:
-        other = LanguageSettings(model=name, provider=language.provider)
-        model.second_opinion = _load(other, settings.cache_dir, report)
+    model = load_first_model(settings, report)
+    if settings.language.second_opinion:
+        model.second_opinion = load_second_opinion(settings, report)
     return model
+
+
+def load_first_model(settings: Settings, report: Callable[[str], None]) -> Whisper:
+    return CustomLanguage.chosen_in(settings) or _load(settings.language, settings.cache_dir, report)
+
+
+def load_second_opinion(settings: Settings, report: Callable[[str], None]) -> Whisper:
+    language = LanguageSettings(model=settings.language.second_opinion, provider=settings.language.provider)
+    try:
+        return _load(language, settings.cache_dir, report)
+    except ModelError as error:
+        raise ModelError(str(error).replace("language.model", "language.second_opinion")) from error
 
 
 def _load(language: LanguageSettings, cache_dir: Path | None, report: Callable[[str], None]) -> Whisper:

@@ -87,7 +87,7 @@ class Call(Generic[MessageT]):
                     message = await self._line.receive()
             except TimeoutError:
                 await self._obey(self._parser.pause())
-                pauses += 1
+                pauses = 0 if self._is_paused_in_time else pauses + 1
                 if pauses * PAUSE_SECONDS >= idle_seconds:
                     raise CallError("stalled", f"nothing came for {idle_seconds:g} s (calls.idle_seconds)") from None
                 continue
@@ -134,6 +134,11 @@ class Call(Generic[MessageT]):
             with suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(PAUSE_SECONDS):
                     await self._line.send(message)
+
+    @property
+    def _is_paused_in_time(self) -> bool:
+        """A switch may send nothing during its own announcement. The deadline still ends a call that was left so."""
+        return bool(self._legs) and self._first_leg.stream.intake.is_paused and self._first_leg.asked_at is not None
 
     @property
     def _first_leg(self) -> Feed:

@@ -85,7 +85,7 @@ class Hub:
                 del self._subscribers[subscriber.stream]
             self.on_subscribers_changed()
 
-    async def wait_for(self, stream: str, kind: str, seconds: float) -> None:
+    async def wait_for(self, stream: str, kind: str, seconds: float | None) -> None:
         """Until the stream, open now or later, has an event of that type; or time is up; or the daemon stops."""
         with suppress(TimeoutError), self.subscribed(Subscriber(stream, [kind])) as subscriber:
             async with asyncio.timeout(seconds):

@@ -54,9 +54,9 @@ class Switchboard:
             return True
         if feed:
             await self.hub.wait_for(stream, "end", _LAST_LOOK_SECONDS)
-        if ended := self.hub.ended.get(stream):
-            ended.decision = None  # Whoever asks now waits for the call's next stream.
-        return self.hub.state(stream) is not None
+        if state := self.hub.state(stream):
+            state.decision = None  # Whoever asks now waits for the call's next stream.
+        return state is not None
 
     async def connect(self, call: str, start: Open, source: str) -> tuple[dict[str, Feed], Details]:
         """Opens every leg, or raises `StreamRefusedError` and opens none."""

@@ -38,7 +38,7 @@ class Details:
         """Take in the parameters that can be used. Returns what is wrong with the others."""
         faults = []
         # Priors are checked against the candidates, so they come last.
-        for name, value in sorted(parameters.items(), key=lambda parameter: parameter[0] == "priors"):
+        for name, value in sorted(parameters.items(), key=lambda parameter: parameter[0].lower() == "priors"):
             try:
                 if value not in ("", None):  # As from a dialplan variable that is not set.
                     self._set(name, value)
@@ -47,17 +47,20 @@ class Details:
         return faults
 
     def _set(self, name: str, value: object) -> None:
-        if name == "languages":
+        key = name.lower().removeprefix("decision.")
+        if key == "languages":
             self.languages = codes.parse(value if isinstance(value, list) else str(value))
-        elif name == "priors":
+        elif key == "priors":
             self.priors = parse_priors(value, self.languages)
-        elif name == "end_on_decision":
+        elif key == "end_on_decision":
             self.end_on_decision = _boolean(value)
-        elif name == "paused":
+        elif key == "paused":
             self.paused = _boolean(value)
-        elif (key := name.removeprefix("decision.")) in DecisionSettings.model_fields:
+        elif key == "decision" and isinstance(value, dict):
+            self.decision |= {setting: _decision_setting(setting, own) for setting, own in value.items()}
+        elif key in DecisionSettings.model_fields:
             self.decision[key] = _decision_setting(key, value)
-        elif name not in _NOT_METADATA and isinstance(value, str | int | float):
+        elif key not in _NOT_METADATA and isinstance(value, str | int | float):
             text = value if isinstance(value, str) else json.dumps(value)
             if len(name) + len(text) > LONGEST_METADATA_ENTRY:
                 raise ValueError(f"a name and its value may have {LONGEST_METADATA_ENTRY} characters")
@@ -74,8 +77,10 @@ def _boolean(value: object) -> bool:
 
 
 def _decision_setting(key: str, value: object) -> object:
-    if key not in DECISION_PARAMETERS:
+    if key == "prompts":
         raise ValueError("names files, so only the daemon's settings may give it")
+    if isinstance(value, bool):
+        raise ValueError("cannot be true or false")
     try:
         return getattr(DecisionSettings.model_validate({key: value}), key)
     except ValidationError as error:

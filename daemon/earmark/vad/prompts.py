@@ -34,7 +34,7 @@ class Prompts:
         """None without any. Raises `SettingsError`."""
         try:
             recordings = [np.pad(one, (_GAP_SAMPLES, _GAP_SAMPLES + -len(one) % FRAME_SAMPLES)) for one in _read(paths)]
-        except AudioError as error:
+        except (AudioError, OSError) as error:
             raise SettingsError(f"decision.prompts: {error}") from error
         if not recordings:
             return None

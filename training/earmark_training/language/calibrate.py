@@ -22,11 +22,13 @@ from earmark_training.language.traits import fit_traits
 OFFERED = tuple("en es fr de it pt nl pl ro ru uk tr ar fa hi ur zh ja ko vi th id".split())  # noqa: SIM905
 """Languages that call centres offer. Trials draw their candidates from these."""
 
-_PRIOR_REMOVED = 0.6
+_PRIOR_REMOVED = 0.8
 """Not all of it: Whisper's favourite languages really are the commoner ones."""
 _FLATTENING_ROUNDS = 20
 _FEW_LOOKS = 30
 _CANDIDATE_SHARE, _TRIALS_A_LOOK = 0.3, 4
+_OUTLIERS = 0.01
+"""A few crops are mislabelled or hold no word, and should not make every other look timid."""
 _FOLDS = 4
 
 
@@ -57,7 +59,7 @@ def draw_candidates(rng: Generator, language: str) -> tuple[str, ...]:
 
 
 def _among_candidates(survey: Survey, bias: Floats, rng: Generator) -> tuple[Trust, float, float] | None:
-    """The trust, and English's bias at one second with its slope, that best predict which candidate is spoken."""
+    """The trust, English's bias and the part of it that fades with length, which best predict the candidate."""
     rows = np.flatnonzero([clip.language in OFFERED for clip in survey.clips]).repeat(_TRIALS_A_LOOK)
     if len(rows) < _FEW_LOOKS * _TRIALS_A_LOOK:
         return None
@@ -71,9 +73,9 @@ def _among_candidates(survey: Survey, bias: Floats, rng: Generator) -> tuple[Tru
 
     def loss(parameters: Floats) -> float:
         trust, allowance, slope = unpack(parameters)
-        scores = (logits + (allowance + slope * np.log(seconds)) * english) * trust.after(seconds)
+        scores = (logits + (allowance + slope / seconds) * english) * trust.after(seconds)
         likelihoods = np.exp(logsumexp(scores, axis=1, b=right) - logsumexp(scores, axis=1, b=offered))
-        return float(np.average(-np.log(likelihoods + 1e-3), weights=weights))
+        return float(np.average(-np.log(likelihoods + _OUTLIERS), weights=weights))
 
     return unpack(minimize(loss, np.zeros(4), bounds=[(-3, 3)] * 4).x)
 

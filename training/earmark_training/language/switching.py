@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +26,8 @@ from earmark_training.language.survey import Survey
 
 _WINDOW_HOPS, _STEP_HOPS = 30, 15
 _SHORTEST_HOPS, _LONGEST_HOPS = 75, 400
-_RUN_SECONDS = (15, 30, 60, 120, 240, 480, 960, 1920)
-_FALSE_CHANGES_A_MINUTE = 0.05
+_RUN_SECONDS = (15, 30, 60, 120, 240, 480)
+_FALSE_CHANGES_A_MINUTE = 0.1
 _TRIALS_A_TALK = 10
 
 
@@ -63,13 +62,14 @@ def fit_hmm(adapter: Adapter, talks: Sequence[Talk], unseen: Survey, rng: Genera
     fitted = HmmParameters(open_scale=_open_scale(adapter, unseen))
     trials = [(talk, Candidates(draw_candidates(rng, talk.language))) for talk in talks for _ in range(_TRIALS_A_TALK)]
     minutes = sum(len(talk.logits) for talk, _ in trials) * _STEP_HOPS / HOPS_PER_SECOND / 60
-    for seconds in _RUN_SECONDS if talks else ():
-        fitted = fitted.model_copy(update={"run_seconds": seconds})
-        rate = sum(_false_changes(adapter, *trial, fitted) for trial in trials) / minutes
-        log.info("runs of %d s: %.2f false changes in 10 minutes", seconds, 10 * rate)
-        if rate <= _FALSE_CHANGES_A_MINUTE:
-            break
-    return fitted
+
+    def excess(model: HmmParameters) -> float:
+        rate = sum(_false_changes(adapter, *trial, model) for trial in trials) / minutes
+        log.info("runs of %d s: %.2f false changes in 10 minutes", model.run_seconds, 10 * rate)
+        return max(0, rate - _FALSE_CHANGES_A_MINUTE)
+
+    models = [fitted.model_copy(update={"run_seconds": seconds}) for seconds in _RUN_SECONDS]
+    return min(models, key=excess) if talks else fitted
 
 
 def _windows(count: int) -> Iterator[Window]:
@@ -77,13 +77,14 @@ def _windows(count: int) -> Iterator[Window]:
 
 
 def _false_changes(adapter: Adapter, talk: Talk, candidates: Candidates, model: HmmParameters) -> int:
-    """How often the filter becomes sure of a wrong language after the right one."""
-    states, is_right = LanguageFilter(candidates), []
+    """How often the likeliest language stops being the right one, after the filter was sure of that."""
+    states, was_sure, changes = LanguageFilter(candidates), False, 0
     for (start, end, _), logits in zip(_windows(len(talk.logits)), talk.logits, strict=True):
         belief = states.observe(start, end, adapter.calibrated(logits, _WINDOW_HOPS * HOP_SAMPLES / RATE), model)
-        if belief.max() >= SURE:
-            is_right.append(are_close(candidates.labels[belief.argmax()], talk.language))
-    return sum(before and not after for before, after in pairwise(is_right))
+        is_right = are_close(candidates.labels[belief.argmax()], talk.language)
+        changes += was_sure and not is_right
+        was_sure = is_right and (was_sure or bool(belief.max() >= SURE))
+    return changes
 
 
 def _open_scale(adapter: Adapter, survey: Survey) -> float:

@@ -111,5 +111,7 @@ async def _wait(services: Services, stream: str, seconds: float) -> Decision | N
 def _route(services: Services, stream: str, found: Decision | None) -> str:
     if found and found.route:
         return found.route
-    own = services.runner.stream(stream)
-    return (own or services).settings.decision.default_route
+    if own := services.runner.stream(stream):
+        return own.settings.decision.default_route
+    expected = services.switchboard.details_of(stream).decision
+    return services.settings.decision.model_copy(update=expected).default_route

@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, WebSocket
@@ -11,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from earmark.audio.pcm import Encoding, PcmDecoder
 from earmark.errors import explain
 from earmark.server.feed import Feed
+from earmark.server.hub import Hub
 from earmark.server.routes.forms import named
 from earmark.server.routes.sockets import converse, until_disconnected
 from earmark.server.services import Injected
@@ -51,22 +51,26 @@ async def listen(socket: WebSocket, services: Injected) -> None:
     if faults := details.update(own):
         raise HTTPException(400, faults[0])
 
-    def is_over() -> bool:
-        return bool(details.end_on_decision and (state := services.hub.state(stream)) and state.decision)
-
     spec = details.spec(stream, query.rate, "listen")
     with services.runner.open(spec) as feed, services.hub.subscribed(Subscriber(stream)) as subscriber:
         services.switchboard.arrived(stream)
-        await socket.accept()
-        idle_seconds = services.settings.limits.idle_seconds
-        receiving = _receive(socket, feed, PcmDecoder(query.encoding, query.channels), idle_seconds, is_over)
-        await converse(socket, subscriber, receiving, until_end=True)
+        ending = asyncio.create_task(_end_on_decision(feed, services.hub)) if details.end_on_decision else None
+        try:
+            await socket.accept()
+            decoder, idle_seconds = PcmDecoder(query.encoding, query.channels), services.settings.limits.idle_seconds
+            await converse(socket, subscriber, _receive(socket, feed, decoder, idle_seconds), until_end=True)
+        finally:
+            if ending:
+                ending.cancel()
 
 
-async def _receive(
-    socket: WebSocket, feed: Feed, decoder: PcmDecoder, idle_seconds: float, is_over: Callable[[], bool]
-) -> None:
-    while not is_over():
+async def _end_on_decision(feed: Feed, hub: Hub) -> None:
+    await hub.wait_for(feed.stream.id, "decision", None)
+    feed.close()
+
+
+async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder, idle_seconds: float) -> None:
+    while not feed.stream.is_closing:
         try:
             async with asyncio.timeout(idle_seconds):
                 message = await socket.receive()
