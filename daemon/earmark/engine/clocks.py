@@ -10,9 +10,9 @@ from earmark.vad.model import Sound
 
 NOTABLE_SPEECH_HOPS = 3
 
-_USUAL_DBFS, _FAINTER_DB, _MOST_PATIENCE = -34, 6, 2
+_USUAL_DBFS, _FAINTER_DB, _MOST_PATIENCE = -32, 5, 2
 """Callers are at about −26 dBFS, and echo and television 15 dB or more below. A quiet caller differs from those only
-in that nobody louder follows. So each 6 dB below the usual range waits the clocks' length, up to twice."""
+in that nobody louder follows. So each 5 dB below the usual range waits the clocks' length, up to twice."""
 _HOLD_HOPS = 3
 """So many of music or ringing in a row are no slip of the model."""
 _RING_HOPS = 60

@@ -11,8 +11,8 @@ from earmark.language.candidates import are_close
 from earmark.language.tracker import SURE
 from earmark.settings import DecisionSettings
 
-_FIRST_NEEDS_HOPS, _CHANGE_NEEDS_HOPS = 15, 20
-"""While the caller goes on talking, there is no need to stop on less."""
+_EARLIEST_HOPS, _USUAL_HOPS = 15, 20
+"""The earliest stop has a stricter bound, as in O'Brien and Fleming's test: two accented words can mislead."""
 
 
 class Opinion(NamedTuple):
@@ -52,7 +52,8 @@ class Decider:
     def is_content(self, opinion: Opinion) -> bool:
         """Whether more speech could not bring a verdict that this opinion does not."""
         if self.language is None:
-            return opinion.confidence >= self._settings.confidence and opinion.hops >= _FIRST_NEEDS_HOPS
+            risk = (1 - self._settings.confidence) ** (1 if opinion.hops >= _USUAL_HOPS else 2)
+            return opinion.confidence >= round(1 - risk, 4) and opinion.hops >= _EARLIEST_HOPS
         return bool(opinion.result and are_close(opinion.result.top, self.language))
 
     def forget(self) -> None:
@@ -63,7 +64,7 @@ class Decider:
             return None
         if self.language is None:
             return self._give(opinion, "confident") if self.is_content(opinion) else None
-        is_sure = opinion.confidence >= SURE and opinion.hops >= _CHANGE_NEEDS_HOPS
+        is_sure = opinion.confidence >= SURE and opinion.hops >= _USUAL_HOPS
         return self._give(opinion, "changed") if is_sure and not self.is_content(opinion) else None
 
     def stop(self, opinion: Opinion, reason: Reason) -> Verdict | None:

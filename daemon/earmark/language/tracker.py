@@ -42,6 +42,14 @@ class _Run:
     disagreed: int | None = None
     """The middle of the first one since."""
 
+    def update(self, window: Window, belief: Floats) -> None:
+        """An unsure belief about the run's end counts only for that share of it."""
+        if self.belief is None or window.start <= self.start or belief.max() >= SURE:
+            self.belief = belief
+        else:
+            share = max(0, window.end - self.looked_at) / (window.end - self.start)
+            self.belief = share * belief + (1 - share) * self.belief
+
 
 class LanguageTracker:
     def __init__(self, candidates: Candidates) -> None:
@@ -90,7 +98,8 @@ class LanguageTracker:
             change = self._begin(_place(run.agreed, run.disagreed or window.middle, phrases))
             run, self._changed_at = self._run, window.end if is_callers else self._changed_at
         if are_close(top, run.sure_of or top):
-            run.belief, run.sure_of = belief, top if belief.max() >= SURE else run.sure_of
+            run.update(window, belief)
+            run.sure_of = top if belief.max() >= SURE else run.sure_of
         if are_close(alone, run.sure_of or alone):
             run.agreed, run.disagreed = window.middle, None
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ from rich.progress import track
 from scipy.optimize import minimize_scalar
 
 from earmark.language.adapter import Adapter
-from earmark.language.candidates import Candidates, are_close
+from earmark.language.candidates import NEVER_TAUGHT, Candidates, are_close
 from earmark.language.codes import CODES
 from earmark.language.hmm import HmmParameters, LanguageFilter
 from earmark.language.schedule import Window
 from earmark.language.tracker import SURE
 from earmark.language.whisper import Whisper
 from earmark.probability import softmax
-from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, RATE, Floats
+from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, Floats
 from earmark_training.augment import augment
 from earmark_training.command import log
 from earmark_training.language.calibrate import draw_candidates, weights_of
@@ -25,9 +26,11 @@ from earmark_training.language.crops import Utterance
 from earmark_training.language.survey import Survey
 
 _WINDOW_HOPS, _STEP_HOPS = 30, 15
+_WINDOW_SECONDS = _WINDOW_HOPS / HOPS_PER_SECOND
 _SHORTEST_HOPS, _LONGEST_HOPS = 75, 400
-_RUN_SECONDS = (15, 30, 60, 120, 240, 480)
-_FALSE_CHANGES_A_MINUTE = 0.1
+_RUN_SECONDS = (30, 60, 120, 240, 480)
+_FALSE_CHANGES_A_MINUTE, _MISSED_SHARE = 0.1, 0.1
+"""These count as equally bad."""
 _TRIALS_A_TALK = 10
 
 
@@ -58,18 +61,19 @@ def look_at_talks(
 
 
 def fit_hmm(adapter: Adapter, talks: Sequence[Talk], unseen: Survey, rng: Generator) -> HmmParameters:
-    """The shortest run, and so the quickest to follow a change, that imagines few enough."""
+    """The run length that best balances imagined changes of language against missed ones."""
     fitted = HmmParameters(open_scale=_open_scale(adapter, unseen))
     trials = [(talk, Candidates(draw_candidates(rng, talk.language))) for talk in talks for _ in range(_TRIALS_A_TALK)]
     minutes = sum(len(talk.logits) for talk, _ in trials) * _STEP_HOPS / HOPS_PER_SECOND / 60
 
-    def excess(model: HmmParameters) -> float:
+    def risk(model: HmmParameters) -> float:
         rate = sum(_false_changes(adapter, *trial, model) for trial in trials) / minutes
-        log.info("runs of %d s: %.2f false changes in 10 minutes", model.run_seconds, 10 * rate)
-        return max(0, rate - _FALSE_CHANGES_A_MINUTE)
+        missed = float(np.mean([_misses_change(adapter, *trial, model) for trial in trials]))
+        log.info("runs of %d s: %.2f false changes a minute, %.0f%% missed", model.run_seconds, rate, 100 * missed)
+        return rate / _FALSE_CHANGES_A_MINUTE + missed / _MISSED_SHARE
 
     models = [fitted.model_copy(update={"run_seconds": seconds}) for seconds in _RUN_SECONDS]
-    return min(models, key=excess) if talks else fitted
+    return min(models, key=risk) if talks else fitted
 
 
 def _windows(count: int) -> Iterator[Window]:
@@ -77,14 +81,21 @@ def _windows(count: int) -> Iterator[Window]:
 
 
 def _false_changes(adapter: Adapter, talk: Talk, candidates: Candidates, model: HmmParameters) -> int:
-    """How often the likeliest language stops being the right one, after the filter was sure of that."""
-    states, was_sure, changes = LanguageFilter(candidates), False, 0
+    """How often the filter becomes sure of a wrong language after the right one."""
+    states, is_right = LanguageFilter(candidates), []
     for (start, end, _), logits in zip(_windows(len(talk.logits)), talk.logits, strict=True):
-        belief = states.observe(start, end, adapter.calibrated(logits, _WINDOW_HOPS * HOP_SAMPLES / RATE), model)
-        is_right = are_close(candidates.labels[belief.argmax()], talk.language)
-        changes += was_sure and not is_right
-        was_sure = is_right and (was_sure or bool(belief.max() >= SURE))
-    return changes
+        belief = states.observe(start, end, adapter.calibrated(logits, _WINDOW_SECONDS), model)
+        if belief.max() >= SURE:
+            is_right.append(are_close(candidates.labels[belief.argmax()], talk.language))
+    return sum(before and not after for before, after in pairwise(is_right))
+
+
+def _misses_change(adapter: Adapter, talk: Talk, candidates: Candidates, model: HmmParameters) -> bool:
+    """Whether the talk's first window leaves the filter unsure, when it was sure of another candidate."""
+    states, before = LanguageFilter(candidates), np.array(CODES) == candidates.labels[-2]
+    states.observe(0, _WINDOW_HOPS, np.where(before, 0, NEVER_TAUGHT), model)
+    belief = states.observe(_WINDOW_HOPS, 2 * _WINDOW_HOPS, adapter.calibrated(talk.logits[0], _WINDOW_SECONDS), model)
+    return bool(belief[candidates.labels.index(talk.language)] < SURE)
 
 
 def _open_scale(adapter: Adapter, survey: Survey) -> float:
