@@ -20,7 +20,7 @@ def test_help_names_the_commands_and_loads_no_models_library(tmp_path):
 
 def test_languages(tmp_path):
     lines = run("languages", cwd=tmp_path)[1].splitlines()
-    assert len(lines) == 99
+    assert len(lines) == 100
     assert "ur  Urdu" in lines
 
 
