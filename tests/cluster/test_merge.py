@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import shutil
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
@@ -10,69 +11,25 @@ import nats
 import numpy as np
 import pytest
 
-from earmark.server.cluster.merge import Entry, Voice, key_of, plan
+from earmark.errors import StoreError
+from earmark.server.cluster.merge import Entry, Voice
 from earmark.server.cluster.names import Names
 from earmark.server.cluster.tasks import stop
+from earmark.server.cluster.vault import Vault
 from earmark.server.cluster.voices import Voices
+from earmark.speakers.lineage import key_of
 from earmark.speakers.model import ModelFiles
-from earmark.speakers.store import Store, Version
+from earmark.speakers.store import Store
 from tests.cluster.support import Nats
 from tests.telephony.callers import new_id
 
 GRAPH = bytes(range(256)) * 5000
 MODEL = ModelFiles(hashlib.sha256(GRAPH).hexdigest()[:16], "theirs", "a card", GRAPH)
 WHEN = datetime(2026, 12, 31, tzinfo=UTC)
-FORMAT_1 = (
+MISPLACED = (
     b'{"format":1,"generation":2,"voice":{"name":"Ana","model":"0123456789abcdef",'
     b'"evidence":"AACAPwAAIMA=","enrolled_at":"2026-12-31T00:00:00Z"}}'
 )
-
-
-def voice(number):
-    return number and Voice(name="Ana", model=MODEL.id, evidence=np.float32(number).tobytes(), enrolled_at=WHEN)
-
-
-def entry(generation, number):
-    return Entry(generation=generation, voice=voice(number))
-
-
-@pytest.mark.parametrize(
-    ("ours", "agreed", "theirs", "move", "result"),
-    [
-        pytest.param(1, (1, 1), (1, 1), None, None, id="nothing new"),
-        pytest.param(None, (2, None), (2, None), None, None, id="long gone"),
-        pytest.param(1, None, None, "push", (1, 1), id="enrolled here"),
-        pytest.param(None, None, (1, 1), "pull", (1, 1), id="enrolled there"),
-        pytest.param(2, (1, 1), (1, 1), "push", (2, 2), id="changed here"),
-        pytest.param(1, (1, 1), (2, 2), "pull", (2, 2), id="changed there"),
-        pytest.param(None, (1, 1), (1, 1), "push", (2, None), id="removed here"),
-        pytest.param(1, (1, 1), (2, None), "pull", (2, None), id="removed there"),
-        pytest.param(1, None, (1, 1), "agree", (1, 1), id="imported on both sides"),
-        pytest.param(2, (1, 1), (2, 3), "step-aside", (2, 3), id="changed on both sides"),
-        pytest.param(2, (1, 1), (2, None), "push", (3, 2), id="changed here and removed there"),
-        pytest.param(None, (1, 1), (2, 2), "pull", (2, 2), id="removed here and changed there"),
-        pytest.param(2, (2, 2), None, "push", (2, 2), id="NATS lost it"),
-        pytest.param(2, (2, 2), (1, 1), "push", (2, 2), id="NATS has an old one"),
-        pytest.param(None, (2, None), (1, 1), "push", (2, None), id="NATS has a removed one"),
-        pytest.param(1, (1, 1), (1, 2), "step-aside", (1, 2), id="NATS lost it, and the name was taken"),
-    ],
-)
-def test_each_history_has_its_step(ours, agreed, theirs, move, result):
-    steps = plan(
-        {"key": voice(ours)} if ours else {},
-        {"key": entry(*agreed).version} if agreed else {},
-        {"key": entry(*theirs)} if theirs else {},
-    )
-    assert [(step.move, step.entry) for step in steps] == ([(move, entry(*result))] if move else [])
-
-
-def test_format_1_is_read_and_written_as_it_always_was():
-    found = Entry.model_validate_json(FORMAT_1)
-    assert np.frombuffer(found.voice.evidence, "<f4").tolist() == [1, -2.5]
-    assert (found.voice.name, found.voice.enrolled_at) == ("Ana", WHEN)
-    assert found.version == Version(2, "c081255ca83d8494cc977e27a843fe0d")
-    assert key_of("Ana") == "dea210f058b407db5c1b5ea89b2e42a5"
-    assert found.model_dump_json().encode() == FORMAT_1
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +98,120 @@ def test_a_replica_that_was_away_does_not_bring_a_removed_voice_back(server, nam
     assert held(one) == held(away) == {"Bea": 2}
 
 
-@pytest.mark.parametrize("value", [json.dumps({"format": 2, "voice": None}).encode(), b"\xff", FORMAT_1])
+def remove(store, name):
+    with store.writing() as contents:
+        contents.remove(name)
+
+
+def restart(server, data=None):
+    """With a copy of its earlier data, or with none."""
+    server.kill()
+    shutil.rmtree(server.folder)
+    if data:
+        shutil.copytree(data, server.folder)
+    server.start()
+
+
+@pytest.mark.parametrize("newcomer_is_first", [True, False])
+def test_after_a_loss_old_records_leave_a_newcomers_voices_alone(server, name, tmp_path, newcomer_is_first):
+    away = Store(tmp_path / "away")
+    for number in (1, 2):
+        merge(server, name, store_with(away.path, Reception=number, Sales=number))
+    remove(away, "Sales")
+    merge(server, name, away)
+    restart(server)
+
+    newcomer = store_with(tmp_path / "newcomer", Reception=3, Sales=4)
+    order, first, second = ([newcomer, away], 3, 2) if newcomer_is_first else ([away, newcomer], 2, 3)
+    merge(server, name, *order, *order)
+    assert held(away) == held(newcomer) == {"Reception": first, "Reception (2)": second, "Sales": 4}
+
+
+def test_a_backup_of_nats_or_of_a_store_brings_nothing_old_back(server, name, tmp_path):
+    one, other = store_with(tmp_path / "one", Reception=1, Sales=2), Store(tmp_path / "other")
+    merge(server, name, one, other)
+    restored = Store(shutil.copy(one.path, tmp_path / "restored"))
+    server.process.terminate()
+    server.process.wait()
+    shutil.copytree(server.folder, tmp_path / "nats")
+    server.start()
+    remove(store_with(one.path, Reception=3), "Sales")
+    merge(server, name, one)
+
+    restart(server, tmp_path / "nats")
+    merge(server, name, empty := Store(tmp_path / "empty"))
+    assert held(empty) == {"Reception": 1, "Sales": 2}
+    merge(server, name, restored, one, other, restored, empty)
+    assert held(one) == held(other) == held(restored) == held(empty) == {"Reception": 3}
+
+
+def test_a_bucket_that_is_made_anew_under_a_replica_is_noticed(server, name):
+    async def replace():
+        async with await nats.connect(server.url) as client:
+            jetstream = client.jetstream()
+            vault = await Vault.open(jetstream, Names(name), 1)
+            await vault.catch_up()
+            await jetstream.delete_key_value(f"{name}-voices")
+            await Vault.open(jetstream, Names(name), 1)
+            await vault.catch_up()
+
+    with pytest.raises(StoreError, match="NATS has lost"):
+        asyncio.run(replace())
+
+
+def write_as_format_1(server, name, speaker, generation, number):
+    """As a replica of release 0.1.0 does."""
+    voice = number and Voice(name=speaker, model=MODEL.id, evidence=np.float32(number).tobytes(), enrolled_at=WHEN)
+    entry = Entry(format=1, generation=generation, voice=voice)
+
+    async def write():
+        async with await nats.connect(server.url) as client:
+            vault = await Vault.open(client.jetstream(), Names(name), 1)
+            await vault.put_model(MODEL)
+            bucket = await client.jetstream().key_value(f"{name}-voices")
+            await bucket.put(key_of(speaker), entry.model_dump_json(include={"format", "generation", "voice"}).encode())
+
+    asyncio.run(write())
+
+
+def format_of(server, name, speaker):
+    async def read():
+        async with await nats.connect(server.url) as client:
+            return await (await client.jetstream().key_value(f"{name}-voices")).get(key_of(speaker))
+
+    return json.loads(asyncio.run(read()).value)["format"]
+
+
+def test_an_old_replicas_changes_arrive_and_stay_in_its_format(server, name, tmp_path):
+    store = Store(tmp_path / "one")
+    for generation, number in [(1, 1), (3, 2), (4, None), (5, 1)]:
+        write_as_format_1(server, name, "Sales", generation, number)
+        merge(server, name, store)
+        assert held(store) == ({"Sales": number} if number else {})
+        assert format_of(server, name, "Sales") == 1
+    merge(server, name, store_with(store.path, Sales=3))
+    assert (held(store), format_of(server, name, "Sales")) == ({"Sales": 3}, 2)
+
+
+@pytest.mark.parametrize(("number", "result"), [(None, {"Sales": 1}), (2, {"Sales": 2, "Sales (2)": 1})])
+def test_no_generation_in_format_1_erases_a_later_releases_enrolment(server, name, tmp_path, number, result):
+    merge(server, name, store := store_with(tmp_path / "one", Sales=1))
+    write_as_format_1(server, name, "Sales", 9, number)
+    merge(server, name, store)
+    assert held(store) == result
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+def test_a_record_in_format_1_that_was_replaced_stays_so(server, name, tmp_path, generation):
+    write_as_format_1(server, name, "Sales", 2, 2)
+    merge(server, name, store := Store(tmp_path / "one"))
+    merge(server, name, store_with(store.path, Sales=3))
+    write_as_format_1(server, name, "Sales", generation, generation)
+    merge(server, name, store, empty := Store(tmp_path / "empty"))
+    assert held(store) == held(empty) == {"Sales": 3}
+
+
+@pytest.mark.parametrize("value", [json.dumps({"format": 3, "voice": None}).encode(), b"\xff", MISPLACED])
 def test_a_value_that_is_later_damaged_or_misplaced_is_counted_and_left_alone(server, name, tmp_path, value):
     store = store_with(tmp_path / "one", Bea=1)
 

@@ -3,6 +3,8 @@
 No audio is kept, so a voiceprint is only of use with the model that made it. The file therefore holds those models too.
 """
 
+import errno
+import json
 import os
 import re
 import sqlite3
@@ -11,11 +13,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from earmark.errors import SpeakerError, StoreError
+from earmark.speakers.lineage import Lineage, derived_id, digest_of, key_of, new_id
 from earmark.speakers.model import ModelFiles
 from earmark.units import Floats
 
@@ -40,6 +43,10 @@ _AGREED = """CREATE TABLE IF NOT EXISTS agreed (
     cluster TEXT, key TEXT, generation INTEGER NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (cluster, key)
 )"""
 """Only a replica's store has this table."""
+_LINEAGES = """CREATE TABLE IF NOT EXISTS lineages (
+    key TEXT PRIMARY KEY, digest TEXT NOT NULL, change TEXT, moves INTEGER NOT NULL, past TEXT NOT NULL
+)"""
+"""Release 0.1.0 ignores this table. The digest shows when it has changed a voiceprint."""
 
 
 class Voiceprint(NamedTuple):
@@ -49,12 +56,16 @@ class Voiceprint(NamedTuple):
     evidence: Floats
     enrolled_at: datetime
 
+    @property
+    def digest(self) -> str:
+        return digest_of(self.model, self.evidence.astype("<f4").tobytes())
+
 
 class Version(NamedTuple):
-    """Of what a cluster holds for a name."""
+    """Of the last record in format 1 that a cluster held for a name."""
 
-    generation: int
-    digest: str
+    generation: int = 0
+    digest: str = ""
 
 
 def checked_name(text: str) -> str:
@@ -93,7 +104,10 @@ class Store:
             if not self.path.exists():
                 os.close(os.open(self.path, os.O_CREAT, 0o600))
             with self._transaction(self.path, "IMMEDIATE") as db:
-                yield Contents(db if self._is_laid_out(db) else _laid_out(db))
+                if not self._is_laid_out(db):
+                    _laid_out(db)
+                db.execute(_LINEAGES)
+                yield Contents(db)
                 db.execute("DELETE FROM models WHERE id NOT IN (SELECT model FROM voices)")
                 db.execute("UPDATE revision SET token = random()")
 
@@ -134,10 +148,8 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            raise StoreError(f"{self.path}: {error}") from error
-        except OSError as error:
-            raise StoreError(f"{self.path}: {error.strerror}") from error
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"{self.path}: {_cause(error)}") from error
 
 
 class Contents:
@@ -174,27 +186,83 @@ class Contents:
             self._db.execute("INSERT INTO models VALUES (?, ?, ?, ?)", model)
         when = (enrolled_at or datetime.now(UTC)).isoformat(timespec="seconds")
         row = checked_name(name), model.id, evidence.astype("<f4").tobytes(), when
-        self._db.execute("REPLACE INTO voices VALUES (?, ?, ?, ?)", row)
+        with self._changing(name):
+            self._db.execute("REPLACE INTO voices VALUES (?, ?, ?, ?)", row)
 
     def rename(self, name: str, new_name: str) -> None:
         old, clash = self.voiceprint(name), self.find(new_name)
         if clash and clash.name != old.name:
             raise SpeakerError(f"{clash.name!r} is enrolled already", "taken")
-        self._db.execute("UPDATE voices SET name = ? WHERE name = ?", [checked_name(new_name), old.name])
+        if not clash:
+            with self._changing(name), self._changing(new_name):
+                self._db.execute("UPDATE voices SET name = ? WHERE name = ?", [checked_name(new_name), old.name])
 
     def remove(self, name: str) -> None:
-        self._db.execute("DELETE FROM voices WHERE name = ?", [self.voiceprint(name).name])
+        with self._changing(name):
+            self._db.execute("DELETE FROM voices WHERE name = ?", [self.voiceprint(name).name])
+
+    @property
+    def is_shared(self) -> bool:
+        return self._has("agreed")
+
+    def share(self) -> None:
+        """From now on, a removal is remembered, since others may hold what was removed."""
+        self._db.execute(_AGREED)
+
+    def lineages(self) -> dict[str, Lineage]:
+        """By key, for each name that has or had a voiceprint."""
+        noted = self._db.execute("SELECT * FROM lineages") if self._has("lineages") else ()
+        rows = {key: row for key, *row in noted}
+        digests = {key_of(voiceprint.name): voiceprint.digest for voiceprint in self.voiceprints()}
+        return {key: _lineage(key, digests.get(key, ""), rows.get(key)) for key in {*rows, *digests}}
+
+    def note(self, key: str, digest: str, lineage: Lineage) -> None:
+        row = key, digest, lineage.change, lineage.moves, json.dumps(lineage.past)
+        self._db.execute("REPLACE INTO lineages VALUES (?, ?, ?, ?, ?)", row)
 
     def agreed(self, cluster: str) -> dict[str, Version]:
-        """What this store and the cluster last had in common, by the cluster's key."""
-        if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'agreed'").fetchone():
+        if not self.is_shared:
             return {}
         rows = self._db.execute("SELECT key, generation, digest FROM agreed WHERE cluster = ?", [cluster])
         return {key: Version(*version) for key, *version in rows}
 
     def agree(self, cluster: str, key: str, version: Version) -> None:
-        self._db.execute(_AGREED)
         self._db.execute("REPLACE INTO agreed VALUES (?, ?, ?, ?)", [cluster, key, *version])
+
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[None]:
+        """A change gets its id in its own transaction, so no crash or backup can part the two."""
+        key, old = key_of(checked_name(name)), self.find(name)
+        row = self._db.execute("SELECT digest, change, moves, past FROM lineages WHERE key = ?", [key]).fetchone()
+        lineage = _lineage(key, old.digest if old else "", row)
+        yield
+        if new := self.find(name):
+            self.note(key, new.digest, lineage.followed_by(new_id()))
+        elif self.is_shared:
+            self.note(key, "", lineage.followed_by(None))
+        else:
+            self._db.execute("DELETE FROM lineages WHERE key = ?", [key])
+
+    def _has(self, table: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone())
+
+
+def _cause(error: sqlite3.Error | OSError) -> str:
+    full = "the disk is full, so nothing was changed"
+    if isinstance(error, OSError):
+        return full if error.errno in (errno.ENOSPC, errno.EDQUOT) else error.strerror or str(error)
+    return full if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL else str(error)
+
+
+def _lineage(key: str, digest: str, row: Sequence[Any] | None) -> Lineage:
+    noted, change, moves, past = row or ("", None, 0, "{}")
+    lineage = Lineage(change, moves, json.loads(past))
+    if digest == noted:
+        return lineage
+    change = derived_id(key, digest) if digest else None
+    while change and change in lineage.past:  # Enrolled again after its removal.
+        change = derived_id(change)
+    return lineage.followed_by(change)
 
 
 def _laid_out(db: sqlite3.Connection) -> sqlite3.Connection:

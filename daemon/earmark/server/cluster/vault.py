@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from typing import Literal
 
 from nats.js import JetStreamContext
@@ -44,6 +45,7 @@ class Vault:
         self._changed = asyncio.Condition()
         self._revisions: dict[str, int] = {}
         self._superseded: list[int] = []
+        self._created: datetime | None = None
 
     @classmethod
     async def open(cls, jetstream: JetStreamContext, names: Names, copies: int) -> "Vault":
@@ -67,8 +69,10 @@ class Vault:
     async def catch_up(self) -> None:
         """Until the copy has everything that was written before now."""
         known = self.revision
-        state = (await self._jetstream.stream_info(self._stream)).state
-        if state.last_seq < known or (known and not state.messages):
+        info = await self._jetstream.stream_info(self._stream)
+        state, self._created = info.state, self._created or info.created
+        # Another replica may have made the bucket anew, and filled it past our revision.
+        if state.last_seq < known or (known and not state.messages) or info.created != self._created:
             raise StoreError("NATS has lost some of them, and they are being put back")
         async with asyncio.timeout(_CATCH_UP_SECONDS), self._changed:
             await self._changed.wait_for(lambda: not state.messages or self.revision >= state.last_seq)

@@ -7,7 +7,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from itertools import count
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,12 +14,13 @@ from nats.aio.client import Client
 
 from earmark.errors import StoreError
 from earmark.server.cluster.link import TROUBLE
-from earmark.server.cluster.merge import Entry, Step, Voice, key_of, plan
+from earmark.server.cluster.merge import Entry, Step, Voice, plan
 from earmark.server.cluster.names import Names
 from earmark.server.cluster.tasks import race
 from earmark.server.cluster.vault import Vault
+from earmark.speakers.lineage import Lineage, key_of
 from earmark.speakers.model import ModelFiles
-from earmark.speakers.store import LONGEST_NAME, Contents, Store
+from earmark.speakers.store import Contents, Store, Version
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,7 @@ class Voices:
                 await _attempt(self._merge(vault))
 
     async def _poll(self, vault: Vault) -> NoReturn:
+        await self._push_models(vault)
         while True:
             await vault.catch_up()
             for _ in range(_POLLS_A_CHECK):
@@ -82,68 +83,83 @@ class Voices:
                 tried = now
                 entries, revisions = dict(vault.entries), vault.revisions()
                 self.unreadable = sum(entry is None for entry in entries.values())
-                if steps := await asyncio.to_thread(self._plan, entries):
-                    await self._push(vault, [step for step in steps if step.move == "push"], revisions)
-                    await self._pull(vault, [step for step in steps if step.move != "push"])
+                planned_at, steps = await asyncio.to_thread(self._plan, entries)
+                if steps:
+                    await self._push(vault, [step for step in steps if not step.merged.matches(step.theirs)], revisions)
+                    await self._pull(vault, [step for step in steps if not step.merged.matches(step.ours)], planned_at)
                     await vault.catch_up()
                 else:
                     self._merged = now
             await vault.erase_superseded()
 
     async def _push(self, vault: Vault, steps: Sequence[Step], revisions: Mapping[str, int]) -> None:
-        for model in _models(steps):
+        if steps:
+            await self._push_models(vault)
+        for step in steps:
+            await vault.put(step.key, step.merged, revisions.get(step.key))
+
+    async def _push_models(self, vault: Vault) -> None:
+        for model in await asyncio.to_thread(self._model_names):
             if not await vault.has_model(model) and (files := await asyncio.to_thread(self._model, model)):
                 await vault.put_model(files)
-        written = [step for step in steps if await vault.put(step.key, step.entry, revisions.get(step.key))]
-        await asyncio.to_thread(self._apply, written, {})
 
-    async def _pull(self, vault: Vault, steps: Sequence[Step]) -> None:
-        stored = {model: await asyncio.to_thread(self._model, model) for model in _models(steps)}
+    async def _pull(self, vault: Vault, steps: Sequence[Step], planned_at: int) -> None:
+        needed = {step.merged.voice.model for step in steps if step.merged.voice}
+        stored = {model: await asyncio.to_thread(self._model, model) for model in needed}
         models = {model: files or await vault.model(model) for model, files in stored.items()}
-        await asyncio.to_thread(self._apply, steps, models)
+        if steps:
+            await asyncio.to_thread(self._apply, steps, models, planned_at)
 
     def _revision(self) -> int:
         with self._store.reading() as contents:
-            return contents.revision
+            if contents.is_shared:
+                return contents.revision
+        with self._store.writing() as contents:
+            contents.share()
+        return self._revision()
+
+    def _model_names(self) -> dict[str, str]:
+        with self._store.reading() as contents:
+            return contents.model_names()
 
     def _model(self, model: str) -> ModelFiles | None:
         with self._store.reading() as contents:
             return contents.model(model) if model in contents.model_names() else None
 
-    def _plan(self, theirs: Mapping[str, Entry | None]) -> list[Step]:
+    def _plan(self, theirs: Mapping[str, Entry | None]) -> tuple[int, list[Step]]:
         with self._store.reading() as contents:
-            ours = {key_of(voiceprint.name): Voice.of(voiceprint) for voiceprint in contents.voiceprints()}
-            agreed = contents.agreed(self._names.cluster)
-        return list(plan(ours, agreed, theirs))
+            voices = {key_of(voiceprint.name): Voice.of(voiceprint) for voiceprint in contents.voiceprints()}
+            lineages, agreed, revision = contents.lineages(), contents.agreed(self._names.cluster), contents.revision
+        ours = {
+            key: Entry.stored(key, voices.get(key), lineages.get(key, Lineage()), agreed.get(key, Version()))
+            for key in {*lineages, *agreed}
+        }
+        return revision, plan(ours, theirs)
 
-    def _apply(self, steps: Sequence[Step], models: Mapping[str, ModelFiles]) -> None:
-        if not steps:
-            return
+    def _apply(self, steps: Sequence[Step], models: Mapping[str, ModelFiles], planned_at: int) -> None:
+        """All or none, since a voiceprint may be leaving one name for another."""
         with self._store.writing() as contents:
+            if contents.revision != planned_at:
+                return
             for step in steps:
-                if step.move in ("push", "agree") or _adopt(contents, step, models):
-                    contents.agree(self._names.cluster, step.key, step.entry.version)
+                _adopt(contents, step, models)
+                contents.agree(self._names.cluster, step.key, step.merged.version)
+        _report_moves(steps)
 
 
-def _adopt(contents: Contents, step: Step, models: Mapping[str, ModelFiles]) -> bool:
-    """Take the cluster's entry, unless ours has changed since the step was planned."""
-    theirs = step.entry.voice
-    name = next(voice.name for voice in (step.ours, theirs) if voice)
-    if ((found := contents.find(name)) and Voice.of(found)) != step.ours:
-        return False
-    if step.move == "step-aside":
-        others = (f"{name[: LONGEST_NAME - 10]} ({number})" for number in count(2))
-        contents.rename(name, other := next(other for other in others if not contents.find(other)))
-        log.warning("%r was enrolled both here and on another replica; this one's voiceprint is now %r", name, other)
-    if theirs:
-        contents.put(name, models[theirs.model], np.frombuffer(theirs.evidence, "<f4"), theirs.enrolled_at)
-    else:
-        contents.remove(name)
-    return True
+def _adopt(contents: Contents, step: Step, models: Mapping[str, ModelFiles]) -> None:
+    if voice := step.merged.voice:
+        contents.put(voice.name, models[voice.model], np.frombuffer(voice.evidence, "<f4"), voice.enrolled_at)
+    elif step.ours.voice:
+        contents.remove(step.ours.voice.name)
+    contents.note(step.key, step.merged.digest, step.merged.lineage)
 
 
-def _models(steps: Sequence[Step]) -> set[str]:
-    return {step.entry.voice.model for step in steps if step.entry.voice}
+def _report_moves(steps: Sequence[Step]) -> None:
+    names = {step.ours.lineage.change: step.ours.voice.name for step in steps if step.ours.voice}
+    for step in steps:
+        if (voice := step.merged.voice) and (name := names.get(step.merged.change, voice.name)) != voice.name:
+            log.warning("%r was enrolled both here and on another replica; this one's is now %r", name, voice.name)
 
 
 async def _attempt(work: Coroutine[Any, Any, None]) -> None:
