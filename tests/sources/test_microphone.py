@@ -27,6 +27,23 @@ class InputStream:
 default = types.SimpleNamespace(device=[0, 0])
 query_devices = lambda: [dict(index=0, name="Flaky", default_samplerate=8000, max_input_channels=1)]
 """
+OPPOSITE_PHASE = """
+import threading, time, types, numpy
+
+class InputStream:
+    def __init__(self, callback, **options):
+        hop = numpy.sin(numpy.arange(800) * numpy.pi / 4)[:, None] * [0.5, -0.5]
+
+        def deliver():
+            while True:
+                callback(hop, 800, None, types.SimpleNamespace(input_overflow=False))
+                time.sleep(0.1)
+
+        self.start = threading.Thread(target=deliver, daemon=True).start
+
+default = types.SimpleNamespace(device=[0, 0])
+query_devices = lambda: [dict(index=0, name="Miswired", default_samplerate=8000, max_input_channels=2)]
+"""
 
 
 def with_sounddevice(folder, code):
@@ -97,6 +114,14 @@ def test_without_portaudio_the_daemon_runs_and_says_what_to_do(classifier, tmp_p
         assert "--source demo" in message
         assert listen(daemon, [bytes(32000)])[-1]["time"] == 1
         assert daemon.log.count(message) == 1
+
+
+def test_a_microphone_in_opposite_phase_is_heard(classifier, tmp_path):
+    def level():
+        return (daemon.http.get("/v1/streams/mic").json().get("update") or {}).get("level")
+
+    with Daemon("--source", "mic", env=with_sounddevice(tmp_path, OPPOSITE_PHASE)) as daemon:
+        wait_for(lambda: level() == -9, "the tone at its full level")
 
 
 def test_devices_says_what_is_missing(tmp_path):

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from earmark.audio.devices import Input, find_input, portaudio, rescan
-from earmark.audio.pcm import mono
+from earmark.audio.downmix import Downmix
 from earmark.audio.ring import RingBuffer
 from earmark.errors import AudioError
 from earmark.units import HOPS_PER_SECOND, Floats
@@ -41,6 +41,7 @@ class Microphone:
     def __init__(self, device: Input) -> None:
         self.device = device
         self._ring = RingBuffer(_RING_SECONDS * device.rate, device.channels)
+        self._downmix = Downmix()
         self._has_hop = threading.Event()
         self._hops = self._overflows = self._overflows_reported = 0
         sounddevice = portaudio()
@@ -65,7 +66,7 @@ class Microphone:
         lost, frames = self._ring.read()
         overflows = self._overflows - self._overflows_reported
         self._overflows_reported += overflows
-        return Block(overflows + bool(lost), lost, mono(frames))
+        return Block(overflows + bool(lost), lost, self._downmix(frames))
 
     def close(self) -> None:
         self._input.close()

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from earmark.audio.downmix import Downmix
 from earmark.units import Floats
 
 Encoding: TypeAlias = Literal["s16le", "f32le", "mulaw", "alaw"]
@@ -61,9 +62,10 @@ class PcmDecoder:
         self._channels = channels
         self._frame_bytes = _SAMPLE_BYTES[encoding] * channels
         self._partial_frame = b""
+        self._downmix = Downmix()
 
     def feed(self, data: bytes) -> Floats:
         data = self._partial_frame + data
         whole = len(data) - len(data) % self._frame_bytes
         self._partial_frame = data[whole:]
-        return mono(decode(data[:whole], self._encoding).reshape(-1, self._channels))
+        return self._downmix(decode(data[:whole], self._encoding).reshape(-1, self._channels))
