@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from earmark import EarmarkError
+from earmark.errors import AudioError
 from earmark.units import RATE
 from tests.support.events import answers, assert_same
-from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, synthetic_english, tone
+from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, cut_at_random, encode, synthetic_english, tone
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +24,11 @@ def expected(classifier, speech):
 
 def test_a_path_a_string_and_a_file_on_several_threads_give_the_samples_result(classifier, speech, expected, tmp_path):
     path = encode(speech, tmp_path / "a.wav", "-c:a pcm_f32le")
-    files = [path, str(path), io.BytesIO(path.read_bytes())]
+    files = [path, str(path), io.BytesIO(path.read_bytes()), path.read_bytes(), bytearray(path.read_bytes())]
     with ThreadPoolExecutor(3) as pool:
         ends = list(pool.map(lambda file: classifier.classify(file, languages=["en", "German"]), files))
     assert answers(ends[0]) == ("en", "female")
-    assert_same(ends, expected[-1:] * 3)
+    assert_same(ends, expected[-1:] * 5)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +43,41 @@ def test_samples_in_other_shapes(classifier, speech, expected, convert):
 @pytest.mark.parametrize("shape", [np.copy, lambda x: np.stack([x, x], axis=1), lambda x: x.reshape(-1, 320)])
 def test_a_whole_array_at_a_sound_cards_float_rate(classifier, speech, expected, shape):
     assert_same(list(classifier.stream_events(shape(speech), rate=float(RATE), languages="en,de")), expected)
+
+
+def test_an_array_is_a_recording_given_its_rate(classifier, speech, expected):
+    options = {"rate": RATE, "languages": "en,de"}
+    assert_same([classifier.classify(speech, **options)], expected[-1:])
+    assert_same(list(classifier.file_events(speech, **options)), expected)
+    left, right = classifier.classify_channels(np.stack([0 * speech, speech], axis=1), **options)
+    assert_same([right], expected[-1:])
+    assert (left.stream, left.speech_seconds) == ("stream.channel-1", 0)
+
+
+@pytest.mark.parametrize("method", ["classify", "classify_channels", "file_events"])
+@pytest.mark.parametrize(
+    ("audio", "rate", "cause"),
+    [
+        (np.zeros(1600), None, "ndarray; .* rate=16000"),
+        (None, None, "NoneType; give a path"),
+        (io.StringIO("text"), None, 'open it with "rb"'),
+        (b"", None, "is empty"),
+        (bytes(3200), RATE, "numpy.frombuffer"),
+        ("call.wav", RATE, "A file tells its own rate"),
+        ([[0.0], [0.0, 0.0]], RATE, r"\[samples, channels\]"),
+    ],
+    ids=["array", "nothing", "text", "no bytes", "raw bytes", "path", "ragged"],
+)
+def test_audio_of_the_wrong_kind_is_explained(classifier, method, audio, rate, cause):
+    with pytest.raises(AudioError, match=cause):
+        list(getattr(classifier, method)(audio, rate=rate))
+
+
+def test_a_stream_in_opposite_phase_is_heard_however_it_is_cut(classifier, speech):
+    stereo = np.stack([speech, -speech], axis=1)
+    whole = list(classifier.stream_events(stereo, rate=RATE, languages="en,de"))
+    assert answers(whole[-1]) == ("en", "female")
+    assert_same(list(classifier.stream_events(cut_at_random(stereo, 0), rate=RATE, languages="en,de")), whole)
 
 
 def test_int16_has_its_own_full_scale(classifier):
@@ -88,11 +124,13 @@ def test_each_channel_gives_what_it_would_alone(classifier, tmp_path):
     assert_same(ends, [list(classifier.stream_events([party], rate=RATE))[-1] for party in parties])
 
 
-def test_damage_is_reported(classifier, tmp_path):
+def test_damage_is_reported(classifier, tmp_path, caplog):
     data = bytearray(encode(tone(300, 3), tmp_path / "tone.m4a").read_bytes())
     data[2000:6000] = b"\xff" * 4000
     events = classifier.file_events(io.BytesIO(data))
     assert [event.code for event in events if event.type == "status"] == ["damaged-audio"]
+    classifier.classify(data)
+    assert "could not be decoded" in caplog.text
 
 
 def test_a_long_recording_is_not_hoarded(classifier, tmp_path):

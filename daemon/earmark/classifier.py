@@ -1,21 +1,24 @@
 """Classifies recordings and streams in this process, with no daemon."""
 
+import logging
+import os
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import repeat
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from earmark.audio.downmix import Downmix
 from earmark.audio.files import Recording, Source
-from earmark.audio.pcm import mono
+from earmark.audio.tracks import MOST_CHANNELS
 from earmark.custom.model import load_models
 from earmark.engine import Engine, StreamSpec
 from earmark.errors import AudioError, SettingsError
-from earmark.events import End, Event
+from earmark.events import End, Event, Status
 from earmark.language import codes
 from earmark.language.cache import load_whisper
 from earmark.listener import Listener
@@ -24,13 +27,18 @@ from earmark.speakers.roster import Roster
 from earmark.units import Floats
 from earmark.vad.prompts import Prompts
 from earmark.voice.model import VoiceModel
+from earmark.wording import printable
+
+log = logging.getLogger(__name__)
 
 Samples = NDArray[np.number]
+Audio = Source | Samples
 Languages = str | Iterable[str] | None
 
-_MOST_CHANNELS = 64
-_CUT_OFF_PACKETS = 1
-"""A file that was cut short ends in a broken packet, which is not worth a warning."""
+_NOT_SAMPLES = (
+    "with a rate, the audio must be an array, [samples] or [samples, channels]. A file tells its own rate: give it to "
+    'classify or file_events without one. For raw 16-bit bytes, use numpy.frombuffer(data, "<i2")'
+)
 
 
 class Party(NamedTuple):
@@ -54,21 +62,30 @@ class Classifier:
         self._prompts = Prompts.load(self._settings.decision.prompts)
         self._whisper = load_whisper(self._settings)
 
-    def classify(self, file: Source, *, languages: Languages = None) -> End:
-        """The results over a whole recording, given as a path or a binary file."""
-        (end,) = (event for event in self.file_events(file, languages=languages) if isinstance(event, End))
+    def classify(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> End:
+        """The results over a whole recording: a path, a binary file, a file's bytes, or an array with its `rate`."""
+        (end,) = _ends(self.file_events(file, rate=rate, languages=languages))
         return end
 
-    def classify_channels(self, file: Source, *, languages: Languages = None) -> list[End]:
+    def classify_channels(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> list[End]:
         """The results for each channel, such as the two parties of a stereo call."""
-        with Recording(file) as recording:
-            events = self.recording_events(recording, languages=languages, split_channels=True)
-            return [event for _, event in events if isinstance(event, End)]
+        if rate is None:
+            with _open(file) as recording:
+                events = self.recording_events(recording, languages=languages, split_channels=True)
+                return _ends(event for _, event in events)
+        candidates, ends = _candidates(languages), []
+        for number, samples in enumerate(_as_frames(_whole_array(file)).T, 1):
+            stream = f"stream.channel-{number}"
+            ends += _ends(self.stream_events([samples], rate=rate, languages=candidates, stream=stream))
+        return ends
 
-    def file_events(self, file: Source, *, languages: Languages = None) -> Iterator[Event]:
+    def file_events(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> Iterator[Event]:
         """Every event of a recording, from `start` to `end`."""
-        with Recording(file) as recording:
-            yield from (event for _, event in self.recording_events(recording, languages=languages))
+        if rate is None:
+            with _open(file) as recording:
+                yield from (event for _, event in self.recording_events(recording, languages=languages))
+        else:
+            yield from self.stream_events([_whole_array(file)], rate=rate, languages=languages)
 
     def stream_events(
         self,
@@ -83,12 +100,15 @@ class Classifier:
 
         `outbound` is all that was played to the caller, from the same moment and at that rate. Its echo is left out.
         """
+        if _is_file(chunks):
+            raise AudioError(_NOT_SAMPLES)
         spec = StreamSpec(stream, round(rate), "samples", _candidates(languages), has_outbound=outbound is not None)
-        listener, played = self._listener(spec), None if outbound is None else _as_mono(np.asarray(outbound))
+        listener, downmix = self._listener(spec), Downmix()
+        played = None if outbound is None else Downmix()(_as_frames(_whole_array(outbound)))
         # Iterating over a whole stereo recording would pass each frame off as two mono samples.
-        is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= _MOST_CHANNELS)
+        is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= MOST_CHANNELS)
         for chunk in [chunks] if is_whole else chunks:
-            samples = _as_mono(np.asarray(chunk))
+            samples = downmix(_as_frames(_whole_array(chunk)))
             if played is not None:
                 meanwhile, played = np.split(played, [len(samples)])
                 listener.stream.intake.add_outbound(np.pad(meanwhile, (0, len(samples) - len(meanwhile))), spec.rate)
@@ -117,8 +137,8 @@ class Classifier:
                     events = listener.hear(samples) if recording.is_piped else listener.hear_later(samples, helper)
                     yield from zip(repeat(party), events)
         for party, listener in listeners.items():
-            if (damaged := recording.damaged_packets) > _CUT_OFF_PACKETS:
-                listener.stream.report("damaged-audio", f"{damaged} packets could not be decoded, and count as silence")
+            for notice in recording.notices:
+                listener.stream.report(*notice)
             yield from zip(repeat(party), listener.finish())
 
     def _listener(self, spec: StreamSpec) -> Listener:
@@ -134,12 +154,44 @@ def _candidates(languages: Languages) -> tuple[str, ...] | None:
         raise SettingsError(str(error)) from None
 
 
-def _as_mono(chunk: Samples) -> Floats:
-    has_shape = chunk.ndim == 1 or (chunk.ndim == 2 and 0 < chunk.shape[1] <= _MOST_CHANNELS)
+def _ends(events: Iterable[Event]) -> list[End]:
+    """The caller sees no `status`, so those are logged."""
+    ends = []
+    for event in events:
+        if isinstance(event, Status):
+            log.warning("%s: %s", printable(event.stream), printable(event.message))
+        elif isinstance(event, End):
+            ends.append(event)
+    return ends
+
+
+def _is_file(audio: object) -> TypeGuard[Source]:
+    return isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "seekable")
+
+
+def _open(audio: Audio) -> Recording:
+    if not _is_file(audio):
+        kinds = "a path, a binary file, a file's bytes, or an array of samples with its rate, as in rate=16000"
+        raise AudioError(f"cannot classify this {type(audio).__name__}; give {kinds}")
+    return Recording(audio)
+
+
+def _whole_array(audio: object) -> Samples:
+    if _is_file(audio):
+        raise AudioError(_NOT_SAMPLES)
+    try:
+        return np.asarray(audio)
+    except ValueError as error:
+        raise AudioError(f"samples must be [samples] or [samples, channels] ({error})") from None
+
+
+def _as_frames(chunk: Samples) -> Floats:
+    """`[samples, channels]`"""
+    has_shape = chunk.ndim == 1 or (chunk.ndim == 2 and 0 < chunk.shape[1] <= MOST_CHANNELS)
     if chunk.dtype.kind not in "fi" or not has_shape:
-        raise AudioError(f"a chunk must be [samples] or [samples, channels], not {chunk.dtype} {chunk.shape}")
+        raise AudioError(f"samples must be [samples] or [samples, channels], not {chunk.dtype} {chunk.shape}")
     if chunk.dtype == np.int64:  # What a list of integers becomes. At that scale, any audio is silence.
         raise AudioError("64-bit integers do not say their full scale; make them int16 or int32")
     full_scale = 2.0 ** (8 * chunk.itemsize - 1) if chunk.dtype.kind == "i" else 1
     samples: Floats = np.divide(chunk, full_scale, dtype=np.float32)
-    return samples if samples.ndim == 1 else mono(samples)
+    return samples[:, None] if samples.ndim == 1 else samples

@@ -3,39 +3,22 @@
 import io
 import os
 import socket
-import wave
 
 import numpy as np
 import pytest
 
-from earmark.audio.files import HEADERLESS, Recording, read
-from earmark.audio.folders import recordings_in
+from earmark.audio.files import Recording, read
 from earmark.errors import AudioError
 from earmark.units import RATE
-from tests.support.sounds import encode, s16le, tone
+from tests.support.recordings import Pipe, decoded, wav_bytes
+from tests.support.sounds import encode, tone
 
 TONE = tone(300, 2)
 
 
-def decoded(source, name=None):
-    with Recording(source, name) as recording:
-        return np.concatenate(list(recording))
-
-
-class Pipe(io.BytesIO):
-    def seekable(self):
-        return False
-
-    def seek(self, *position):
-        raise io.UnsupportedOperation
-
-
 @pytest.fixture
 def wav():
-    with wave.open(file := io.BytesIO(), "wb") as writer:
-        writer.setparams((1, 2, RATE, 0, "NONE", ""))
-        writer.writeframes(s16le(TONE))
-    return file.getvalue()
+    return wav_bytes(TONE)
 
 
 @pytest.mark.parametrize(
@@ -108,16 +91,6 @@ def test_channels_come_apart_or_mixed_down(tmp_path):
 def test_what_is_not_audio_is_named_with_the_cause(name, content, fault):
     with pytest.raises(AudioError, match=f"^{name}: {fault}"):
         decoded(io.BytesIO(content), name)
-
-
-@pytest.mark.parametrize("suffix", HEADERLESS)
-def test_a_switchs_suffix_gives_the_rate_unless_a_header_does(tmp_path, wav, suffix):
-    encoding = {".ulaw": "mulaw", ".pcmu": "mulaw", ".alaw": "alaw", ".pcma": "alaw"}.get(suffix, "s16le")
-    rate = 1000 * int(suffix[4:]) if encoding == "s16le" else 8000
-    path = encode(TONE, tmp_path / f"call{suffix}", f"-f {encoding} -ar {rate}")
-    assert np.abs(np.fft.rfft(read(path), 2 * RATE)).argmax() == 600
-    np.testing.assert_allclose(decoded(io.BytesIO(wav), path.name), TONE, atol=1e-4)
-    assert list(recordings_in(tmp_path, pytest.fail)) == [path]
 
 
 def test_integers_saved_as_floats_are_refused_but_a_click_is_not(tmp_path):

@@ -38,7 +38,17 @@ def test_a_folder_is_a_table_that_goes_on_past_bad_files(folder):
     assert english[heading.index("FILE") :] == "calls/b.M4A"
     assert silent.startswith("no speech")
     assert silent[heading.index("FILE") :] == "calls/old/no suffix \ufffd?[2J"
-    assert [line.split(": ")[1] for line in errors.splitlines()] == ["bare", "missing.wav", "calls/a.wav"]
+    skipped = [f"passed over calls/{name}" for name in ("._b.M4A", "notes.txt", ".trash")]
+    assert [line.split(": ")[1] for line in errors.splitlines()] == ["bare", *skipped, "missing.wav", "calls/a.wav"]
+
+
+def test_notes_beside_a_recording_are_named_and_are_no_failure(classifier, tmp_path):
+    (tmp_path / "calls").mkdir()
+    (tmp_path / "calls" / "notes.txt").write_text("not audio")
+    encode(synthetic_english(), tmp_path / "calls" / "a.sln44", "-f s16le -ar 44100")
+    status, output, errors = run("classify", "calls", "--languages", "en,de", cwd=tmp_path)
+    assert (status, output.splitlines()[1].split()[0]) == (0, "English")
+    assert errors.startswith("earmark: passed over calls/notes.txt: is not a recording")
 
 
 def test_json_from_standard_input(folder):

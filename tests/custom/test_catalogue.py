@@ -57,7 +57,7 @@ def test_common_voice_with_its_unescaped_quotes_and_its_clips_folder():
 def test_folders_give_the_split_the_class_and_the_speaker():
     data = files("Train/cat/ann/1.wav", "Train/dog/2.MP3", "Train/dog/notes.txt", "test/cat/3.flac", "4.wav")
     entries = [("cat", "ann", "train"), ("dog", "", "train"), ("cat", "", "test")]
-    assert found(data) == (entries, ["4.wav has no label"])
+    assert found(data) == (entries, ["4.wav has no label", "notes.txt is empty"])
 
 
 def test_a_pattern_refuses_to_guess():

@@ -42,7 +42,7 @@ class Batch:
         for path in paths:
             if path == _STANDARD_INPUT or not path.is_dir():
                 yield path
-            elif found := list(recordings_in(path, lambda error: self._fail(f"{error.filename}: {error.strerror}"))):
+            elif found := list(recordings_in(path, self._cannot_list, self._skip)):
                 yield from found
             else:
                 self._fail(f"{path}: holds no recordings")
@@ -56,8 +56,18 @@ class Batch:
                     _warn(f"{party}: {event.message}")
                 yield min(event.time / recording.seconds, 1) if recording.seconds else 0
 
+    def _cannot_list(self, error: OSError) -> None:
+        self._fail(f"{error.filename}: {error.strerror}")
+
+    def _skip(self, path: Path, reason: str) -> None:
+        """Notes beside the recordings are no failure."""
+        self._tell(f"passed over {path}: {reason}")
+
     def _fail(self, message: str) -> None:
         self._all_read = False
+        self._tell(message)
+
+    def _tell(self, message: str) -> None:
         self._report.note_failure(printable(message))
         _warn(message)
 

@@ -32,13 +32,15 @@ def bench(
         ramp: The seconds over which a round's calls arrive.
         json: Print one JSON object for each round.
     """
+    from earmark.audio.folders import recordings_at
     from earmark.bench import report, rounds, subject
     from earmark.bench.talks import read_talks
     from earmark.settings import Settings
     from earmark.sources.demo import RECORDING
 
     counts, settings = _counts(calls), Settings.load(config, languages=languages)
-    talks = read_talks(recordings or [RECORDING], seconds)[: max(counts)]
+    files = [file for path in recordings for file in recordings_at(path)]
+    talks = read_talks(files or [RECORDING], seconds)[: max(counts)]
     played = []
     with subject.running(settings) as daemon:
         if not json:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cyclopts import App
 
 from earmark.cli.options import Config
-from earmark.errors import AudioError, DaemonError, StoreError
+from earmark.errors import DaemonError, StoreError
 
 if TYPE_CHECKING:
     from earmark.audio.files import Recording
@@ -147,14 +147,9 @@ def _store(config: Path | None) -> "Store":
 
 def _recordings(paths: list[Path]) -> Iterator["Recording"]:
     from earmark.audio.files import Recording
-    from earmark.audio.folders import recordings_in
-
-    def fail(error: OSError) -> None:
-        raise AudioError(f"{error.filename}: {error.strerror}")
+    from earmark.audio.folders import recordings_at
 
     for path in paths:
-        if not (files := list(recordings_in(path, fail)) if path.is_dir() else [path]):
-            raise AudioError(f"{path}: holds no recordings")
-        for file in files:
+        for file in recordings_at(path):
             with Recording(sys.stdin.buffer if file == Path("-") else file, str(file)) as recording:
                 yield recording

@@ -19,7 +19,7 @@ class Report:
         raise NotImplementedError
 
     def note_failure(self, message: str) -> None:
-        """A recording could not be read. The caller has told the user, so most reports leave it out."""
+        """A file was not read. The caller has told the user, so most reports leave it out."""
 
     def finish(self) -> str:
         return ""

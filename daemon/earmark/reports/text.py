@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from earmark.classifier import Party
-from earmark.events import End, Event, custom_names
+from earmark.events import End, Event, Status, custom_names
 from earmark.reports.report import Report
 
 _OVERALL = ("language", "gender", "age")
@@ -18,8 +18,18 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 class JsonReport(Report):
     media_type, suffix = "application/json", ".json"
 
+    def __init__(self) -> None:
+        self._statuses: dict[Party, list[dict[str, str]]] = {}
+
+    def add(self, party: Party, event: Event) -> str:
+        if isinstance(event, Status):
+            self._statuses.setdefault(party, []).append({"code": event.code, "message": event.message})
+        return super().add(party, event)
+
     def conclude(self, party: Party, end: End) -> str:
-        return _json_line(party, end)
+        """An upload's sender has no other way to learn of a status."""
+        statuses = self._statuses.pop(party, None)
+        return _json_line(party, end, **({"statuses": statuses} if statuses else {}))
 
 
 class EventsReport(Report):
@@ -70,9 +80,9 @@ class RttmReport(Report):
         )
 
 
-def _json_line(party: Party, event: Event) -> str:
+def _json_line(party: Party, event: Event, **more: object) -> str:
     origin = {name: value for name, value in party._asdict().items() if value is not None}
-    return json.dumps(event.model_dump(mode="json") | origin) + "\n"
+    return json.dumps(event.model_dump(mode="json") | origin | more) + "\n"
 
 
 def csv_line(*cells: object) -> str:

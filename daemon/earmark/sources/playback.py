@@ -31,5 +31,7 @@ async def play_file(services: Services, stream: str, path: Path) -> None:
             services.runner.open(StreamSpec(stream, recording.rate, "file")) as feed,
         ):
             await play(feed, recording, recording.rate)
+            for notice in recording.notices:
+                feed.report(*notice)
     except EarmarkError as error:
         services.health.set(stream, Condition(state="failed", message=str(error)))

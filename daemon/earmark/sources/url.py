@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import av
 
-from earmark.audio.pcm import mono
-from earmark.audio.resample import packed_floats
+from earmark.audio.downmix import Downmix
+from earmark.audio.tracks import Notice, Tracks
 from earmark.engine import StreamSpec
 from earmark.errors import EarmarkError, SettingsError
 from earmark.server.feed import Feed
@@ -36,6 +36,7 @@ class _Piece(NamedTuple):
     samples: Floats
     rate: int
     is_recording: bool
+    notices: tuple[Notice, ...]
 
 
 def is_url(source: str) -> bool:
@@ -71,6 +72,8 @@ async def follow(services: Services, stream: str, url: str) -> None:
                 services.health.set(stream, Condition(state="ok", message=f"listening to {stream}"))
                 due = loop.time()
                 while piece:
+                    for notice in piece.notices:
+                        feed.report(*notice, once=True)
                     await feed.write(piece.samples, piece.rate)
                     if piece.is_recording:
                         played += 1
@@ -141,32 +144,9 @@ def _decode(url: str) -> Iterator[_Piece]:
     certificates = ssl.get_default_verify_paths().cafile
     options = _OPTIONS | ({"ca_file": certificates} if certificates else {})
     with av.open(url, "r", options=options, timeout=_TIMEOUT_SECONDS) as container:
-        if not container.streams.audio or not (rate := container.streams.audio[0].rate):
-            raise EarmarkError("it has no audio track")
         is_recording = bool(container.duration) and ((container.size or 0) > 0 or url.lower().startswith("rtsp"))
-        to_floats = av.AudioResampler("flt", rate=rate, frame_size=rate // HOPS_PER_SECOND, threads=1)
-        for decoded in itertools.chain(_frames(container), [None]):
-            if decoded:
-                decoded.pts = None
-            for frame in to_floats.resample(decoded):
-                yield _Piece(mono(packed_floats(frame).reshape(frame.samples, -1)).copy(), rate, is_recording)
+        tracks, downmix = Tracks(container, is_live=not is_recording), Downmix()
+        for frames in tracks.pieces(is_mixed=True, per_second=HOPS_PER_SECOND):
+            yield _Piece(downmix(frames), tracks.rate, is_recording, tuple(tracks.notices))
     if not is_recording:
         raise EarmarkError("the sender closed the connection")
-
-
-def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
-    """A packet that cannot be decoded is as long a silence as the frame before it. A new connection would not help."""
-    track, last = container.streams.audio[0], None
-    for packet in container.demux(track):
-        try:
-            frames = track.decode(packet)
-        except av.FFmpegError:
-            frames = [_silence_like(last)] if last else []
-        for last in frames:
-            yield last
-
-
-def _silence_like(frame: av.AudioFrame) -> av.AudioFrame:
-    silence = av.AudioFrame.from_ndarray(0 * frame.to_ndarray(), frame.format.name, frame.layout)
-    silence.rate = frame.rate
-    return silence

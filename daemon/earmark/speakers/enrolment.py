@@ -41,6 +41,7 @@ def hear_recordings(recordings: Iterable[Recording], engine: Engine) -> Floats:
         for piece in _limited(recording):
             stream.feed(piece)
             catch_up(engine)
+        recording.log_notices()
         stream.close()
         catch_up(engine)
         samples.append((recording.name, stream.voices.evidence()))

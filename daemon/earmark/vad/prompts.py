@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Self
 
 import numpy as np
 
 from earmark.audio.files import Recording
-from earmark.audio.folders import recordings_in
+from earmark.audio.folders import recordings_at
 from earmark.audio.resample import resample
 from earmark.errors import AudioError, SettingsError
 from earmark.units import FRAME_SAMPLES, RATE, Floats
@@ -46,20 +46,12 @@ class Prompts:
 
 def _read(paths: Sequence[Path]) -> Iterator[Floats]:
     seconds = 0.0
-    for file in dict.fromkeys(file for path in paths for file in _files(path)):
+    for file in dict.fromkeys(file for path in paths for file in recordings_at(path)):
         with Recording(file) as recording:
             pieces = []
             for piece in recording:
                 pieces.append(piece)
                 if (seconds := seconds + len(piece) / recording.rate) > 60 * MOST_MINUTES:
                     raise AudioError(f"together they may last {MOST_MINUTES} minutes, and {file} goes past that")
+            recording.log_notices()
             yield resample(np.nan_to_num(np.concatenate(pieces), posinf=0, neginf=0), recording.rate, RATE)
-
-
-def _files(path: Path) -> list[Path]:
-    def fail(error: OSError) -> NoReturn:
-        raise AudioError(f"{error.filename}: {error.strerror}")
-
-    if not (files := list(recordings_in(path, fail)) if path.is_dir() else [path]):
-        raise AudioError(f"{path}: holds no recordings")
-    return files

@@ -64,8 +64,9 @@ def catalogue(data: Path, layout: Layout, *, needs_labels: bool = True) -> tuple
     if not data.exists():
         raise EarmarkError(f"{data}: no such file or folder")
     unusable: list[Unusable] = []
+    skipped: list[Unusable] = []
     if data.is_dir():
-        entries = _from_folder(data, layout, needs_labels, unusable)
+        entries = _from_folder(data, layout, needs_labels, unusable, skipped)
     elif layout.pattern:
         raise EarmarkError(f"--pattern reads the names of a folder's files, and {data} is not a folder")
     else:
@@ -77,8 +78,9 @@ def catalogue(data: Path, layout: Layout, *, needs_labels: bool = True) -> tuple
         advice = "; give each class a folder, or use --pattern" if data.is_dir() and not layout.pattern else ""
         raise EarmarkError(f"{data}: no recording has a label{advice}. {unusable[0].path.name} {unusable[0].reason}")
     if not entries:
-        raise EarmarkError(f"{data}: holds no recordings")
-    return entries, unusable
+        example = f". {skipped[0].path.name} {skipped[0].reason}" if skipped else ""
+        raise EarmarkError(f"{data}: holds no recordings{example}")
+    return entries, unusable + skipped
 
 
 def announce(unusable: Sequence[Unusable]) -> None:
@@ -108,8 +110,13 @@ def _from_table(path: Path, layout: Layout, needs_labels: bool) -> list[Entry]:
     return table.rows({"path", "split", label, group} - {""}, lambda row: _entry(table.file(row), row, label, group))
 
 
-def _from_folder(folder: Path, layout: Layout, needs_labels: bool, unusable: list[Unusable]) -> list[Entry]:
-    paths = list(recordings_in(folder, lambda error: unusable.append(Unusable(Path(error.filename), str(error)))))
+def _from_folder(
+    folder: Path, layout: Layout, needs_labels: bool, unusable: list[Unusable], skipped: list[Unusable]
+) -> list[Entry]:
+    def skip(path: Path, reason: str) -> None:
+        skipped.append(Unusable(path, reason))
+
+    paths = list(recordings_in(folder, lambda error: skip(Path(error.filename), str(error.strerror)), skip))
     names = [path.relative_to(folder).with_suffix("").parts for path in paths]
     read: Callable[[Sequence[str]], Fields]
     if layout.pattern:

@@ -35,7 +35,7 @@ def explore(selection: Selection, out: Path, workshop: Workshop, seed: int, *, o
     entries, unusable = selection.entries(seed, needs_labels=False)
     takes, unreadable = survey([replace(entry, label=entry.label or UNLABELLED) for entry in entries], workshop)
     takes, duplicates = without_duplicates(takes)
-    announce(unusable := unusable + unreadable + duplicates)
+    announce(unusable := unreadable + duplicates + unusable)
     listening = choose_listening(takes, Wishes()) if takes else Listening()
     heard = [take for take in takes if take.activity(listening).any()]
     if len(heard) < _FEWEST:

@@ -11,7 +11,7 @@ from earmark.errors import EarmarkError
 from earmark.events import AGES
 from earmark.manifest import Clip
 from earmark.wording import listed
-from earmark_training.custom.catalogue import Entry, Layout, Part, Unusable, catalogue, spelt_alike
+from earmark_training.custom.catalogue import Entry, Layout, Part, Unusable, announce, catalogue, spelt_alike
 from earmark_training.custom.duplicates import without_duplicates
 from earmark_training.custom.examples import Numbers
 from earmark_training.custom.listening import Wishes, choose_listening
@@ -78,9 +78,10 @@ def prepare(selection: Selection, name: str, wishes: Wishes, seed: int, workshop
     entries, unusable = selection.entries(seed, name)
     takes, unreadable = survey(entries, workshop)
     takes, duplicates = without_duplicates(takes)
-    unusable += unreadable + duplicates
+    unusable = unreadable + duplicates + unusable  # Only the first few are announced.
     labels = sorted({entry.label for entry in entries})
     if len(labels) < 2:
+        announce(unusable)
         raise EarmarkError(f"{selection.data}: a model needs at least two classes, and there is only {labels[0]!r}")
     if lost := set(labels) - {take.label for take in takes}:
         example = next(bad for bad in unusable if any(e.path == bad.path and e.label in lost for e in entries))

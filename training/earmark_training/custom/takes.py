@@ -117,9 +117,12 @@ def survey(entries: Sequence[Entry], workshop: Workshop) -> tuple[list[Take], li
     return [take for take in found if isinstance(take, Take)], [bad for bad in found if isinstance(bad, Unusable)]
 
 
-def decode(path: Path) -> tuple[Floats, int]:
+def decode(path: Path, *, with_notices: bool = False) -> tuple[Floats, int]:
     with Recording(path) as recording:
-        return np.concatenate(list(recording)), recording.rate
+        samples = np.concatenate(list(recording))
+    if with_notices:
+        recording.log_notices()
+    return samples, recording.rate
 
 
 def _in_hops(samples: Floats, own_rate: int, rate: int) -> Floats:
@@ -130,7 +133,7 @@ def _in_hops(samples: Floats, own_rate: int, rate: int) -> Floats:
 
 
 def _survey(path: Path, model: VadModel) -> Survey:
-    samples, rate = decode(path)
+    samples, rate = decode(path, with_notices=True)
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise AudioError(f"has a sample rate of {rate} Hz, outside {LOWEST_RATE} to {HIGHEST_RATE}")
     if not np.isfinite(samples).all():

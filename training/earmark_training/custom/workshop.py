@@ -16,6 +16,8 @@ Item = TypeVar("Item")
 Product = TypeVar("Product")
 
 _RELEASE = version("earmark")
+_CACHE_VERSION = 2
+"""Raise it whenever the same file would be heard differently."""
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
@@ -26,7 +28,7 @@ class Workshop:
 
     def place(self, kind: str, key: object) -> Path:
         """`key` must hold all that the product depends on."""
-        return self.folder / kind / digest((_RELEASE, key))
+        return self.folder / kind / digest((_RELEASE, _CACHE_VERSION, key))
 
     def cached(self, kind: str, key: object, make: Callable[[], Product]) -> Product:
         return cached(self.place(kind, key), make)
