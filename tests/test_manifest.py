@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from earmark import EarmarkError
@@ -22,6 +24,14 @@ SAVED = {
     "mixed speech with spaces": CLEAN.replace("ur+en", "Urdu + EN"),
     "a locale": CLEAN.replace(",es,", ",es-MX,"),
     "R": CLEAN.replace("path", '"path"').replace("José", '"José"').replace("twenties,", "twenties,NA"),
+    "from a chat": f"```csv\n{CLEAN}```\n",
+    "units and totals": CLEAN.replace("seconds\n", "seconds\n,,,-,years,(s)\n") + "Total,,,,159,2.5\n",
+    "full width": re.sub(r"2\.5|female|\bes\b", lambda word: "".join(chr(ord(c) + 0xFEE0) for c in word[0]), CLEAN),
+    "full stops": CLEAN.replace("female", "Female.").replace(",es,", ",es.,").replace("twenties", "twenties."),
+    "macOS": CLEAN.replace("é", "e\u0301"),
+    "padded with NUL": CLEAN.replace("José", "José\0").replace("b.wav", "b.wav\0\0"),
+    "from a terminal": CLEAN.replace("José", "\x1b[32mJosé\x1b[0m"),
+    "a failed formula": CLEAN.replace("twenties,", "twenties,#DIV/0!"),
     "notes": CLEAN.replace("seconds", "seconds,notes").replace("2.5", '2.5,"loud,\nthen quiet"'),
 }
 
@@ -53,12 +63,36 @@ def test_as_people_save_it(tmp_path, way):
         ("2.5", "teens", "line 2: seconds"),
         ("2.5", '"1,200"', "line 2: seconds: .* decimals or thousands"),
         ("2.5", "2,5", "line 2: more cells"),
+        ("2.5", "about 2.5", "line 2: seconds"),
+        ("2.5", "1.2.5", "line 2: seconds"),
+        ("calls/a 1.wav", "", "line 2: path"),
         ("José", '"José', "line 3: .* quote left open"),
     ],
 )
 def test_a_fault_is_named_with_its_line(tmp_path, old, new, cause):
     with pytest.raises(EarmarkError, match=cause):
         read(tmp_path, CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize("number", ["1,204.75", "1.204,75", "1 204,75", "1\u00a0204,750", "1\u202f204.75", "1'204.75"])
+def test_thousands_may_be_marked(tmp_path, number):
+    assert read(tmp_path, f'path,seconds\na.wav,"{number}"')[0].seconds == 1204.75
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\t", "\n", "\r\n", "  "])
+def test_any_space_in_a_name_is_a_space_but_a_path_is_exact(tmp_path, space):
+    (clip,) = read(tmp_path, f'path,speaker\ne\u0301\u00a0 a.wav,"Ana{space}Gil"')
+    assert (clip.path.name, clip.speaker) == ("e\u0301\u00a0 a.wav", "Ana Gil")
+
+
+def test_an_open_quote_in_an_unread_column_swallows_no_rows(tmp_path):
+    with pytest.raises(EarmarkError, match="quote left open"):
+        read(tmp_path, 'path,language,notes\na.wav,en,"loud\nb.wav,es,\n')
+
+
+def test_a_recording_may_be_named_total(tmp_path):
+    (tmp_path / "total").touch()
+    assert [clip.path.name for clip in read(tmp_path, "path,age\ntotal,30\nSum,30\n")] == ["total"]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

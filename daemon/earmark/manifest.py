@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from earmark.events import AGES
 from earmark.language import codes
-from earmark.table import Table
+from earmark.table import Table, keyword
 
 _DECADES = {word: 10 * n + 5 for n, word in enumerate([*AGES[1:-1], "sixties", "seventies", "eighties"], 1)}
 _AGE_WORDS = _DECADES | {"child": 8, "teens": 16, "fourties": 45, "sixties+": 65, "nineties": 95}
@@ -17,6 +17,8 @@ _OLDEST = 120
 """More is a year of birth, or a code for an unknown age."""
 _LANGUAGE_NAMES = {name.lower() for name in codes.NAMES.values()}
 _GENDER_WORDS = {"f": "female", "m": "male", "female_feminine": "female", "male_masculine": "male"}
+_GROUPED_NUMBER = re.compile(r"\d{1,3}((?P<mark>[,.])\d{3}(?!(?P=mark))[,.]\d+|((?P<gap>[ '\u2019])\d{3})+([,.]\d+)?)")
+"""With a mark between thousands that cannot be the decimal one: 1,234.5, 1.234,5 or 1 234."""
 
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -39,26 +41,29 @@ class Clip(BaseModel, frozen=True):
     @field_validator("split", mode="before")
     @classmethod
     def _any_case(cls, word: str) -> str:
-        return word.lower()
+        return keyword(word)
 
     @field_validator("language", mode="before")
     @classmethod
     def _as_code(cls, word: str) -> str:
-        return _language_code(word)
+        return _language_code(keyword(word))
 
     @field_validator("gender", mode="before")
     @classmethod
     def _word_or_letter(cls, word: str | None) -> str | None:
-        return word and _GENDER_WORDS.get(word.lower(), word.lower())
+        return word and _GENDER_WORDS.get(keyword(word), keyword(word))
 
     @field_validator("age", "seconds", "onset", mode="before")
     @classmethod
     def _as_number(cls, cell: object, info: ValidationInfo) -> object:
         if not isinstance(cell, str):
             return cell
-        if info.field_name == "age" and cell.lower() in _AGE_WORDS:
-            return _AGE_WORDS[cell.lower()]
-        if info.context == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        cell = keyword(cell)
+        if info.field_name == "age" and cell in _AGE_WORDS:
+            return _AGE_WORDS[cell]
+        if grouped := _GROUPED_NUMBER.fullmatch(cell):
+            cell = cell.replace(grouped["mark"] or grouped["gap"], "")
+        elif info.context == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
             raise ValueError(f"the comma in {cell!r} could mark decimals or thousands; use a point, or leave it out")
         return cell.replace(",", ".")
 
@@ -77,13 +82,13 @@ class Clip(BaseModel, frozen=True):
 @cache
 def _language_code(word: str) -> str:
     """`Spanish` and `es-MX` are `es`. A language that Earmark does not know keeps its label."""
-    parts = re.split(r"\s*[-_+]\s*", word.lower())
+    parts = re.split(r"\s*[-_+]\s*", word)
     try:
         if "+" in word or (len(parts) > 1 and set(parts) <= _LANGUAGE_NAMES):  # Mixed speech, and not a locale.
             return "+".join(codes.parse(parts))
         (code,) = codes.parse(word)
     except ValueError:
-        return word.lower()
+        return word
     return code
 
 

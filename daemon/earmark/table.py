@@ -1,6 +1,8 @@
 """A CSV or TSV file about recordings, as people, spreadsheets and Common Voice save one."""
 
 import csv
+import re
+import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -12,8 +14,19 @@ from earmark.errors import EarmarkError, explain
 Row = TypeVar("Row")
 
 _SEPARATORS = ",;\t|"
-_UNKNOWN_CELLS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL"}
+_SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+_UNKNOWN_CELLS = {"", "NA", "N/A", "n/a", "NaN", "NULL", *_SPREADSHEET_ERRORS}
 """As R, spreadsheets and databases write them. Not `nan`, which is a language."""
+_CODE_FENCE = re.compile(r"\s*```\w*\s*")
+_UNIT = re.compile(r"|[-–—]+|\(.*\)|\[.*\]|s|secs?|seconds|y|yrs?|years", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+def keyword(cell: str) -> str:
+    """The same word in any case or width, and with or without the full stop that a phone's keyboard adds."""
+    word = unicodedata.normalize("NFKC", cell).casefold()
+    return word.removesuffix(".") or word
 
 
 class Table:
@@ -23,7 +36,7 @@ class Table:
         self._path = path
         try:
             with path.open(encoding="utf-8-sig", newline="") as file:
-                self._lines = file.readlines()
+                self._lines = ["\n" if _CODE_FENCE.fullmatch(line) else line for line in file]
         except OSError as error:
             raise EarmarkError(f"{path}: {error.strerror}") from error
         except UnicodeError as error:
@@ -43,7 +56,8 @@ class Table:
         lines = self._lines[self._header_line :]
         rows = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, quoting=quoting)
         try:
-            return [parse(self._cells(row, columns)) for row in rows if "".join(row).strip()]
+            filled = enumerate(row for row in rows if "".join(row).strip())
+            return [parse(self._cells(row, columns)) for n, row in filled if self._is_data(row, is_first=n == 0)]
         except (ValueError, csv.Error) as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
             raise EarmarkError(f"{self._path}, line {self._header_line + rows.line_num}: {cause}") from error
@@ -65,10 +79,24 @@ class Table:
                 return number, names, separator
         raise EarmarkError(f"{self._path}: no line names a `path` column")
 
+    def _is_data(self, row: list[str], *, is_first: bool) -> bool:
+        """A spreadsheet may have units under its header, and totals under its rows. Neither names a file."""
+        cells = [cell.strip() for cell in row]
+        if is_first and all(map(_UNIT.fullmatch, cells)):
+            return False
+        path = dict(zip(self.names, cells, strict=False)).get("path", "")
+        return not _TOTAL.fullmatch(path or next(filter(None, cells))) or bool(path and (self._folder / path).is_file())
+
     def _cells(self, row: list[str], columns: Collection[str]) -> dict[str, str]:
         if "".join(row[len(self.names) :]).strip():
             raise ValueError(f"more cells than the header has; put quotes around a cell that holds {self.separator!r}")
-        cells = {name: cell.strip() for name, cell in zip(self.names, row, strict=False) if name in columns}
-        if any("\n" in cell for cell in cells.values()):
-            raise ValueError("a cell runs over several lines; is a quote left open?")
+        cells = {}
+        for name, cell in zip(self.names, row, strict=False):
+            # A line break may be part of a text, but not if what follows it could be a row.
+            fewest = 0 if name == "path" else 1 if name in columns else len(self.names) - 1
+            if any(line.count(self.separator) >= fewest for line in re.split(r"[\r\n]+", cell.strip())[1:]):
+                raise ValueError("a cell runs over several lines; is a quote left open?")
+            if name in columns:
+                cell = _TERMINAL_COLOUR.sub("", cell).replace("\0", "").strip()
+                cells[name] = cell if name == "path" else " ".join(unicodedata.normalize("NFC", cell).split())
         return {name: cell for name, cell in cells.items() if cell not in _UNKNOWN_CELLS}

@@ -15,6 +15,9 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "a title and blank lines": "Animals, March\n\n" + CLEAN.replace("\n", "\n\n"),
     "typed": CLEAN.replace(",", " , ").replace("label", "Label").replace("cat , 007 , test", "CAT , 007 , Test"),
+    "from a chat": f"```csv\n{CLEAN}```\n",
+    "full stops and full width": CLEAN.replace("cat,José,train", "cat.,José,train.").replace("test", "\uff54est"),
+    "a line break and a NUL": CLEAN.replace("sea lion", '"sea\nlion"').replace("007", "007\0"),
     "decomposed accents": CLEAN.replace("lion,José", "lion,Jose\u0301").replace("sea lion", "sea\u00a0lion"),
 }
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from earmark.audio.folders import recordings_in
 from earmark.errors import EarmarkError
-from earmark.table import Table
+from earmark.table import Table, keyword
 from earmark_training.custom.workshop import say
 
 Part: TypeAlias = Literal["train", "validation", "test"]
@@ -91,7 +91,7 @@ def announce(unusable: Sequence[Unusable]) -> None:
 
 
 def spelt_alike(entries: Sequence[Entry]) -> list[Entry]:
-    """`Dog` and `dog` are one class, and take the commoner spelling. The same goes for groups."""
+    """`Dog`, `dog` and `dog.` are one class, and take the commoner spelling. The same goes for groups."""
     label, group = _speller(e.label for e in entries), _speller(e.group for e in entries)
     return [replace(entry, label=label(entry.label), group=group(entry.group)) for entry in entries]
 
@@ -100,8 +100,10 @@ def _speller(words: Iterable[str]) -> Callable[[str], str]:
     def tidy(word: str) -> str:
         return " ".join(unicodedata.normalize("NFC", word.encode(errors="replace").decode()).split())
 
-    commonest = {word.casefold(): word for word, _ in reversed(Counter(map(tidy, words)).most_common())}
-    return lambda word: commonest[tidy(word).casefold()]
+    counts = Counter(map(tidy, words))
+    ranked = sorted(counts, key=lambda word: (-counts[word], keyword(word) != word.casefold()))
+    commonest = {keyword(word): word for word in reversed(ranked)}
+    return lambda word: commonest[keyword(tidy(word))]
 
 
 def _from_table(path: Path, layout: Layout, needs_labels: bool) -> list[Entry]:
@@ -137,7 +139,7 @@ def _from_folder(
 
 
 def _entry(path: Path, fields: Fields, label: str, group: str) -> Entry:
-    if (split := fields.get("split", "train").lower()) not in _PARTS:
+    if (split := keyword(fields.get("split", "train"))) not in _PARTS:
         raise ValueError(f"a split is train, validation or test, not {fields['split']!r}")
     return Entry(path, fields.get(label, ""), fields.get(group, ""), _PARTS[split])
 
