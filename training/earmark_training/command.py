@@ -24,5 +24,5 @@ def run(command: Callable[..., None]) -> None:
     log.setLevel(logging.INFO)
     try:
         cyclopts.run(command)
-    except EarmarkError as error:
+    except (EarmarkError, OSError) as error:
         raise SystemExit(str(error)) from error

@@ -1,7 +1,9 @@
 """The gradient descent behind the shipped voice model and users' networks: seeded, and resumable."""
 
+import errno
+import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,26 @@ import numpy as np
 import tensorflow as tf
 from numpy.random import Generator
 
+from earmark.errors import EarmarkError
+
 
 def use_threads(threads: int) -> None:
     """TensorFlow takes the number only until it first runs."""
     with suppress(RuntimeError):
         tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.threading.set_inter_op_parallelism_threads(1)
+
+
+@contextmanager
+def writing_to(folder: Path | str) -> Iterator[None]:
+    """TensorFlow and HDF5 report a full disk in their own ways, and at length."""
+    try:
+        yield
+    except (tf.errors.OpError, OSError, RuntimeError) as error:
+        causes = (os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES))
+        if not (cause := next((cause for cause in causes if cause in str(error)), None)):
+            raise
+        raise EarmarkError(f"cannot write to {folder}: {cause}") from error
 
 
 class Fitting:
@@ -55,4 +71,5 @@ class Fitting:
         return ((step, np.random.default_rng([seed, step])) for step in range(self.done + 1, self._steps + 1))
 
     def save(self) -> None:
-        self._saver.save()
+        with writing_to(self._saver.directory):
+            self._saver.save()

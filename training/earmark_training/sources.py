@@ -2,7 +2,6 @@
 
 import hashlib
 import pickle
-import uuid
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from rich.progress import track
 from earmark.audio.files import read
 from earmark.errors import EarmarkError
 from earmark.manifest import Clip, read_manifest
+from earmark.staging import staged
 from earmark.units import FRAME_SAMPLES, Floats
 from earmark_training.silero import Silero
 
@@ -68,10 +68,13 @@ def load_corpus(manifests: Sequence[Path], work: Path | None, seed: int, threads
 
 def cached(path: Path, make: Callable[[], T]) -> T:
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(f".{uuid.uuid4().hex}.partial")  # Another thread may be making the same.
-        unfinished.write_bytes(pickle.dumps(make()))
-        unfinished.replace(path)
+        content = pickle.dumps(make())
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with staged(path) as partial:  # Another thread may be making the same.
+                partial.write_bytes(content)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path.parent)) from error
     return pickle.loads(path.read_bytes())
 
 

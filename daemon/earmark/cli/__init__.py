@@ -43,8 +43,24 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("earmark").setLevel(logging.INFO)
     try:
-        app()
+        try:
+            app()
+        finally:
+            _flush_output()
     except EarmarkError as error:
         sys.exit(f"earmark: {error}")
     except BrokenPipeError:  # As in `earmark tail | head`.
+        pass
+    except OSError as error:  # Such as a full disk.
+        sys.exit(f"earmark: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+
+
+def _flush_output() -> None:
+    """Left to the interpreter's exit, a failure would be printed as an ignored exception."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise EarmarkError(f"cannot write to standard output: {error.strerror}") from error

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from earmark.audio.files import Recording
 from earmark.audio.folders import recordings_in
 from earmark.classifier import Classifier
-from earmark.errors import AudioError
+from earmark.errors import AudioError, EarmarkError
 from earmark.events import Status
 from earmark.reports import Report
 from earmark.wording import printable
@@ -74,10 +74,17 @@ class Batch:
 
 def _write(text: str) -> None:
     """Reports are UTF-8 whatever the locale, and keep their own line endings."""
-    if text:
-        with tqdm.external_write_mode():
-            sys.stdout.buffer.write(text.encode())
+    if not (rest := text.encode()):
+        return
+    with tqdm.external_write_mode():
+        try:
+            while rest:  # With PYTHONUNBUFFERED, a disk that fills up takes only a part.
+                rest = rest[sys.stdout.buffer.write(rest) :]
             sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise EarmarkError(f"cannot write to standard output: {error.strerror}") from error
 
 
 def _warn(message: str) -> None:

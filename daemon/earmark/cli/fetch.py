@@ -17,6 +17,7 @@ def fetch(folder: Path | None = None, /, *, config: Config = None) -> None:
     from earmark.language.cache import load_whisper
     from earmark.settings import Settings
     from earmark.speakers.loading import named_files
+    from earmark.staging import staged
 
     settings = Settings.load(config, cache_dir=folder)
     load_whisper(settings)
@@ -31,8 +32,9 @@ def fetch(folder: Path | None = None, /, *, config: Config = None) -> None:
         paths["speakers.model"] = model = folder / f"speakers-{speakers.id}"
         try:
             model.mkdir(exist_ok=True)
-            (model / GRAPH_FILE).write_bytes(speakers.graph)
-            (model / CARD_FILE).write_text(speakers.card, "utf-8")
+            with staged(model / CARD_FILE) as card, staged(model / GRAPH_FILE) as graph:
+                graph.write_bytes(speakers.graph)
+                card.write_text(speakers.card, "utf-8")
         except OSError as error:
             raise ModelError(f"{model}: {error.strerror}") from error
     print("# Copy the folder to a machine with this release of Earmark, and say where it is in that one's settings:")

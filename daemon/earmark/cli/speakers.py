@@ -82,10 +82,20 @@ def export_voices(file: Path, /, *name: str, config: Config = None) -> None:
         name: By default, everyone.
     """
     from earmark.speakers.store import Store
+    from earmark.staging import staged
 
     if file.exists():
         raise StoreError(f"{file} exists already; choose another name or remove it")
-    print(f"Voices exported: {len(Store(file).copy_from(_store(config), name))}")
+    try:
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with staged(file) as partial:
+            try:
+                names = Store(partial).copy_from(_store(config), name)
+            except StoreError as error:
+                raise StoreError(str(error).replace(str(partial), str(file))) from error
+    except OSError as error:
+        raise StoreError(f"{file}: {error.strerror}") from error
+    print(f"Voices exported: {len(names)}")
 
 
 @app.command(name="import")

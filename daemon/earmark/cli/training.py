@@ -165,7 +165,7 @@ def _training(after_interrupt: str) -> Iterator[None]:
         advice = 'in Earmark\'s folder, run: pip install ".[train]"'
         raise EarmarkError(f"this needs the `train` extra ({error.name} is missing); {advice}") from error
     except OSError as error:
-        raise EarmarkError(f"{error.filename or 'training'}: {error.strerror}") from error
+        raise EarmarkError(f"{error.filename or 'training'}: {error.strerror or error}") from error
     except KeyboardInterrupt:
         print(f"earmark: interrupted. {after_interrupt}", file=sys.stderr)
         raise SystemExit(130) from None

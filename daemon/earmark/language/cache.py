@@ -59,8 +59,8 @@ def _load(language: LanguageSettings, cache_dir: Path | None, report: Callable[[
         return light
     check_provider(language.provider)
     adapters = [Adapter.read(folder) for folder in ([language.adapter] if language.adapter else ADAPTERS)]
+    cache = cache_dir or platformdirs.user_cache_path("earmark")
     try:
-        cache = cache_dir or platformdirs.user_cache_path("earmark")
         folder = cache / f"{Path(language.model).name}-{_key(language, adapters)}"
         try:
             return _open(folder, adapters, language.provider)
@@ -74,7 +74,7 @@ def _load(language: LanguageSettings, cache_dir: Path | None, report: Callable[[
                 _convert(language, adapters, folder, report)
                 return _open(folder, adapters, language.provider)
     except OSError as error:
-        raise ModelError(f"cannot prepare {language.model}: {error}") from error
+        raise ModelError(f"cannot prepare {language.model} in {cache}: {error}") from error
 
 
 def _key(language: LanguageSettings, adapters: Sequence[Adapter]) -> str:
@@ -111,15 +111,19 @@ def _convert(
     report(f"converting {language.model}")
     graph = build(adapter.applied_to(weights))
 
-    partial = folder.with_name(f"{folder.name}.partial")
-    partial.mkdir(exist_ok=True)
-    (partial / GRAPH_FILE).write_bytes(graph)
-    WhisperCard(
+    card = WhisperCard(
         description=f"The encoder and one decoder step of {language.model}, in int8, for language only.",
         licence=f"that of {language.model}",
         credits=["Whisper: Radford et al. 2022, OpenAI", *adapter.card.credits],
         fingerprint=adapter.card.fingerprint,
         graph_crc32=zlib.crc32(graph),
-    ).write(partial)
-    shutil.rmtree(folder, ignore_errors=True)
-    partial.rename(folder)
+    )
+    partial = folder.with_name(f"{folder.name}.partial")  # One name, so that what a killed process left is used again.
+    try:
+        partial.mkdir(exist_ok=True)
+        (partial / GRAPH_FILE).write_bytes(graph)
+        card.write(partial)
+        shutil.rmtree(folder, ignore_errors=True)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

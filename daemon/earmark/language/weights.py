@@ -1,6 +1,7 @@
 """Finds Whisper's weights, in a folder or on huggingface.co."""
 
 import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from earmark.downloads import without_leftovers
 from earmark.errors import ModelError
 from earmark.features.mel import BANDS
 from earmark.settings import LanguageSettings
@@ -49,13 +51,17 @@ def load_weights(settings: LanguageSettings, report: Callable[[str], None] = log
 def download_weights(repository: str, revision: str, how_to_name: str, progress: Any = None) -> Path:
     """`how_to_name` ends the advice on a failure: how the user names a folder instead."""
     from huggingface_hub import hf_hub_download  # Most starts download nothing.
+    from huggingface_hub.constants import HF_HUB_CACHE
 
     try:
-        return Path(hf_hub_download(repository, WEIGHTS_FILE, revision=revision, tqdm_class=progress))
+        with without_leftovers(repository):
+            return Path(hf_hub_download(repository, WEIGHTS_FILE, revision=revision, tqdm_class=progress))
     except Exception as error:  # The hub's client passes on its HTTP library's errors.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        is_full = re.search("No space left|quota exceeded|not enough space", cause)  # Xet's errors have no number.
+        advice = f"Make room in {HF_HUB_CACHE}" if is_full else "Check the connection"
         raise ModelError(
-            f"cannot download {repository} from huggingface.co ({cause}). Check the connection, "
+            f"cannot download {repository} from huggingface.co ({cause}). {advice}, "
             f"or put its {WEIGHTS_FILE} in a folder and name that folder {how_to_name}"
         ) from error
 

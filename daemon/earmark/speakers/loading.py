@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from earmark.card import CARD_FILE, GRAPH_FILE
+from earmark.downloads import without_leftovers
 from earmark.errors import ModelError
 from earmark.runtime import load_graph
 from earmark.speakers.comparison import Comparison
@@ -55,7 +56,8 @@ def _download(name: str) -> Path:
     repository, file = match.groups("")
     for is_cached in (True, False):  # A cached copy is never updated: new weights would be another model.
         try:
-            folder = snapshot_download(repository, allow_patterns=file or "*.onnx", local_files_only=is_cached)
+            with without_leftovers(repository):
+                folder = snapshot_download(repository, allow_patterns=file or "*.onnx", local_files_only=is_cached)
         except Exception as error:  # The hub's errors share no base class.
             if not is_cached:
                 raise ModelError(f"speakers.model: {name} is not a path, and cannot be downloaded: {error}") from error

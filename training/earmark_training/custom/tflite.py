@@ -19,6 +19,7 @@ from earmark_training.custom.families.architectures import BODIES, masked_mean, 
 from earmark_training.custom.folder import KERAS_FILE, RECIPE_FILE, TFLITE_FILE, Destination
 from earmark_training.custom.recipe import recipe
 from earmark_training.custom.workshop import say
+from earmark_training.fitting import writing_to
 from earmark_training.sounds import any_sound
 
 _CHECKED_WINDOWS, _TOLERANCE = 8, 1e-3
@@ -99,7 +100,7 @@ def convert(network: keras.Sequential, shapes: dict[str, list[int]]) -> bytes:
     archive = keras.export.ExportArchive()
     archive.track(network)
     archive.add_endpoint("serving_default", run, [specs])
-    with tempfile.TemporaryDirectory() as saved:
+    with writing_to(tempfile.gettempdir()), tempfile.TemporaryDirectory() as saved:
         archive.write_out(saved, verbose=False)
         return tf.lite.TFLiteConverter.from_saved_model(saved).convert()
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from earmark.language.codes import TOKEN_CODES
 from earmark.units import Floats
 from earmark_training.command import log
+from earmark_training.fitting import writing_to
 from earmark_training.language.lessons import Lessons
 from earmark_training.language.network import Look
 
@@ -59,6 +60,7 @@ def fit(
         descend(slopes)
         recent.append(loss)
         if step % _CHECKPOINT_STEPS == 0 or step == steps:
-            saver.save()
+            with writing_to(saver.directory):
+                saver.save()
             log.info("step %d of %d: loss %.3f", step, steps, np.mean(recent))
             recent.clear()

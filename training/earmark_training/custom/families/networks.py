@@ -13,7 +13,7 @@ from earmark_training.custom.families.architectures import build, window_logits
 from earmark_training.custom.families.lesson import Fitted, Lesson, Progress
 from earmark_training.custom.families.network_graph import export
 from earmark_training.custom.workshop import progress
-from earmark_training.fitting import Fitting
+from earmark_training.fitting import Fitting, writing_to
 
 _BATCH_SIZE = 32
 _CHECKS, _PATIENCE = 20, 6
@@ -88,6 +88,6 @@ def _padded(examples: Examples, rows: int) -> tuple[Floats, Floats, np.ndarray]:
 
 
 def _as_file(network: keras.Model) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
+    with writing_to(tempfile.gettempdir()), tempfile.TemporaryDirectory() as folder:
         network.save(path := Path(folder, "network.keras"))
         return path.read_bytes()
