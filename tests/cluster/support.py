@@ -1,5 +1,6 @@
 """Real NATS servers, replicas and HAProxy, on loopback."""
 
+import asyncio
 import csv
 import json
 import os
@@ -7,14 +8,19 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from itertools import cycle
+from unittest.mock import patch
 from urllib.parse import quote, urlencode
 
 import httpx
+import nats
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from earmark.server.cluster.names import Names
+from earmark.server.cluster.tasks import stop
+from earmark.server.cluster.voices import Voices
 from earmark.speakers.listing import listing
 from earmark.speakers.store import Store
 from tests.support.daemon import PATIENCE, Daemon, patched, wait_for
@@ -241,3 +247,29 @@ def stored_names(cluster, index):
 
 def local_streams(replica):
     return int(float(replica.http.get("/metrics").text.split("\nearmark_streams ")[1].split()[0]))
+
+
+@asynccontextmanager
+async def joined(server, name, store):
+    """After one merge."""
+    voices = Voices(Names(name), 1, store)
+    async with await nats.connect(server.url) as client:
+        keeping = asyncio.create_task(voices.keep(client))
+        try:
+            while not (voices.is_connected or keeping.done()):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            # A request gives up on a slow merge, and a test must not.
+            with patch("earmark.server.cluster.voices._REQUEST_PATIENCE_SECONDS", PATIENCE):
+                async with voices.in_step(to_change=False):
+                    yield voices, await client.jetstream().key_value(f"{name}-voices")
+        finally:
+            await stop(keeping)
+
+
+def merge(server, name, *stores):
+    async def each():
+        for store in stores:
+            async with joined(server, name, store):
+                pass
+
+    asyncio.run(each())

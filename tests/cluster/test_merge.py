@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import shutil
-from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 import nats
@@ -14,13 +13,11 @@ import pytest
 from earmark.errors import StoreError
 from earmark.server.cluster.merge import Entry, Voice
 from earmark.server.cluster.names import Names
-from earmark.server.cluster.tasks import stop
 from earmark.server.cluster.vault import Vault
-from earmark.server.cluster.voices import Voices
 from earmark.speakers.lineage import key_of
 from earmark.speakers.model import ModelFiles
 from earmark.speakers.store import Store
-from tests.cluster.support import Nats
+from tests.cluster.support import Nats, joined, merge
 from tests.telephony.callers import new_id
 
 GRAPH = bytes(range(256)) * 5000
@@ -41,30 +38,6 @@ def server(tmp_path_factory):
 @pytest.fixture
 def name():
     return new_id()
-
-
-@asynccontextmanager
-async def joined(server, name, store):
-    """After one merge."""
-    voices = Voices(Names(name), 1, store)
-    async with await nats.connect(server.url) as client:
-        keeping = asyncio.create_task(voices.keep(client))
-        try:
-            while not (voices.is_connected or keeping.done()):  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
-            async with voices.in_step(to_change=False):
-                yield voices, await client.jetstream().key_value(f"{name}-voices")
-        finally:
-            await stop(keeping)
-
-
-def merge(server, name, *stores):
-    async def each():
-        for store in stores:
-            async with joined(server, name, store):
-                pass
-
-    asyncio.run(each())
 
 
 def store_with(path, **evidence):
