@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from earmark.errors import SpeakerError, StoreError
+from earmark.speakers.lineage import key_of
 from earmark.speakers.model import ModelFiles
 from earmark.speakers.store import Store
 
@@ -78,7 +79,7 @@ def test_renaming_never_overwrites(store):
 
 
 def test_what_is_removed_is_gone_from_the_disk(store):
-    traces = [put(store, "Ana Secret").tobytes()[:64], b"Ana Secret", MODEL.graph[:64]]
+    traces = [put(store, "Ana Secret").tobytes()[:64], b"Ana Secret", key_of("Ana Secret").encode(), MODEL.graph[:64]]
     assert all(trace in store.path.read_bytes() for trace in traces)
     with store.writing() as contents:
         contents.remove("Ana Secret")
@@ -105,6 +106,29 @@ with store.writing() as contents:
     assert names(store) == ["Ana"]
     put(store, "Bea")
     assert names(store) == ["Ana", "Bea"]
+
+
+@pytest.mark.parametrize("room", [0, 5])
+def test_a_full_disk_is_named_and_changes_nothing(store, monkeypatch, room):
+    def with_little_room(*arguments, connect=sqlite3.connect, **options):
+        db = connect(*arguments, **options)
+        db.execute(f"PRAGMA max_page_count = {db.execute('PRAGMA page_count').fetchone()[0] + room}")
+        return db
+
+    def replace():
+        with store.writing() as contents:
+            contents.remove("Reception")
+            contents.put("Sales", MODEL, np.ones(20_000))
+
+    put(store, "Reception")
+    before = store.path.read_bytes()
+    with monkeypatch.context() as patches:
+        patches.setattr(sqlite3, "connect", with_little_room)
+        with pytest.raises(StoreError, match=r"speakers\.sqlite: the disk is full, so nothing was changed"):
+            replace()
+    assert store.path.read_bytes() == before
+    replace()
+    assert names(store) == ["Sales"]
 
 
 def test_processes_write_side_by_side(store):
