@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from tests.support.daemon import Daemon, listen, run
+from tests.support.daemon import Daemon, listen, run, wait_for
 from tests.support.events import answers
 from tests.support.needs import ROOT, need_program
 from tests.support.sounds import encode, s16le, synthetic_english
@@ -65,4 +65,4 @@ def test_it_classifies_and_serves(classifier, repository, wheel, venv, tmp_path,
     with Daemon("--source", "demo", command=earmark) as daemon:
         assert answers(listen(daemon, [s16le(speech)])[-1]) == ("en", "female")
         assert daemon.http.get("/").content == (ROOT / "frontend" / "index.html").read_bytes()
-        assert daemon.http.get("/v1/streams/demo").json()["update"]
+        wait_for(lambda: daemon.http.get("/v1/streams/demo").json().get("update"), "the demo to play")

@@ -22,7 +22,14 @@ def enrolled(daemon):
 
 def open_voices(page):
     page.get_by_role("button", name="Voices").click()
-    return page.get_by_role("dialog", name="Voices")
+    return ready_dialog(page)
+
+
+def ready_dialog(page):
+    """It takes no change until it has fetched the list."""
+    dialog = page.get_by_role("dialog", name="Voices")
+    expect(dialog).not_to_have_attribute("aria-busy", "true")
+    return dialog
 
 
 def enrol_from_file(dialog, name, samples, path):
@@ -38,11 +45,11 @@ def test_a_live_voice_is_named_renamed_and_deleted(page, daemon, spanish_man, en
         visit(page, proxy.url, stream="desk #1")
         send(spanish_man)
         wait_for(
-            lambda: (daemon.http.get("/v1/streams/desk%20%231").json()["update"] or {}).get("time", 0) > 8, "speech"
+            lambda: (daemon.http.get("/v1/streams/desk%20%231").json().get("update") or {}).get("time", 0) > 8, "speech"
         )
         card(page, "speaker").get_by_role("button", name="Name this voice").click()
+        dialog = ready_dialog(page)
         page.keyboard.type(f"{MARKUP}\n")
-        dialog = page.get_by_role("dialog", name="Voices")
         expect(dialog.get_by_label("Enrolled name")).to_have_value(MARKUP)
         send(spanish_man[: 3 * RATE])
         expect(verdict(page, "speaker")).to_have_text(MARKUP)
