@@ -130,18 +130,22 @@ class World:
     async def merge(self, store, *after_writes):
         """Each merge is by a daemon that has just started."""
         before, self.bucket.after_write = self.held(store), [*reversed(after_writes)]
+        self._may_have_met(store)
         try:
             await Voices(Names("test"), 1, store)._merge(self.bucket)
             self.heard[store] = self.heard["nats"] = self.heard[store] | self.heard["nats"]
         finally:
             self.bucket.after_write = []
-            for one, other in ((store, "nats"), ("nats", store)):
-                self.heard[one] |= Heard(maybe=self.heard[other].maybe)
+            self._may_have_met(store)
             after = self.held(store)
             for name, number in after.items():
                 self.moved_to[number].add(name)
             lost = {*before.values()} - {*after.values()} - self.obsolete(self.replaced)
             assert not lost, "a voiceprint that nobody replaced was lost"
+
+    def _may_have_met(self, store):
+        for one, other in ((store, "nats"), ("nats", store)):
+            self.heard[one] |= Heard(maybe=self.heard[other].maybe)
 
     def back_up(self, holder):
         data = dict(self.bucket.values) if holder == "nats" else holder.path.read_bytes()
