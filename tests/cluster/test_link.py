@@ -1,9 +1,13 @@
 """Reaching NATS, and working without it."""
 
 import asyncio
+import json
+import socket
 import ssl
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import nats.errors
 import pytest
@@ -12,10 +16,11 @@ from earmark import Settings
 from earmark.errors import SettingsError
 from earmark.server import cluster
 from earmark.server.cluster.ledger import Ledger
-from earmark.server.cluster.link import Link, cause
+from earmark.server.cluster.link import TROUBLE, Link, cause
 from earmark.server.cluster.names import Names
 from earmark.settings import ClusterSettings
 from tests.cluster.support import PASSWORD, Nats
+from tests.support.daemon import PATIENCE
 from tests.support.needs import need_program
 
 ALONE = """
@@ -66,6 +71,27 @@ def test_a_wrong_password_and_a_server_that_is_down_are_named(tmp_path):
         server.kill()
         with pytest.raises(ConnectionRefusedError):
             connects(server.url)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "offer", "is_sent"), [("nats", {}, True), ("tls", {}, False), ("tls", {"tls_available": True}, False)]
+)
+def test_the_password_of_a_tls_url_is_never_sent_in_the_clear(scheme, offer, is_sent):
+    def overhear(server):
+        info = {"server_id": "mock", "version": "2.9.0", "max_payload": 1 << 20, "auth_required": True} | offer
+        with server.accept()[0] as connection:
+            connection.settimeout(PATIENCE)
+            connection.sendall(f"INFO {json.dumps(info)}\r\n".encode())
+            server.close()
+            return connection.recv(1 << 16)
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(PATIENCE)
+        url = f"{scheme}://earmark:{PASSWORD}@127.0.0.1:{server.getsockname()[1]}"
+        first_words = pool.submit(overhear, server)
+        with suppress(*TROUBLE):
+            connects(url)
+        assert (PASSWORD.encode() in first_words.result()) is is_sent
 
 
 def test_a_server_without_jetstream_is_named(tmp_path):
