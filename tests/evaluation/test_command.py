@@ -45,6 +45,28 @@ def test_it_measures_what_the_labels_allow_and_says_what_they_do_not(classifier,
     assert not any(text in page for text in ("<b>desk", "<script", "src=", "://"))
 
 
+def test_every_row_is_measured_or_named_and_so_is_every_mistake(classifier, folder):
+    encode(SPANISH_MAN.samples()[:24_000], folder / "short.wav")
+    for name in ("odd", "bare", "held"):
+        (folder / f"{name}.wav").write_bytes((folder / "one.wav").read_bytes())
+    rows = "one.wav,es,dev two.wav,es,dev one.wav,ru,dev short.wav,es,dev odd.wav,elvish,dev bare.wav,,dev held.wav,es,"
+    (folder / "calls.csv").write_text("\n".join(["path,language,split", *rows.split()]))
+    status, output, _ = run("evaluate", "calls.csv", "--only", "language,short-answers", cwd=folder)
+    evaluation = json.loads((folder / "evaluation/evaluation.json").read_text())
+    language, short = evaluation["findings"]["language"], evaluation["findings"]["short-answers"]
+
+    assert (status, language["figures"]["at 3 s"]["count"], language["left_out"]) == (0, 4, {})
+    assert {"file": "one.wav", "truth": "es", "said": "ru"} in language["mistakes"]
+    assert short["left_out"] == {"shorter than 2.2 s": ["short.wav"]}
+    assert evaluation["unused"] == {
+        "in 'elvish', which Earmark does not know": ["odd.wav"],
+        "without the labels that these measurements need": ["bare.wav"],
+        "of the split ''": ["held.wav"],
+    }
+    for text in (output, (folder / "evaluation/evaluation.html").read_text()):
+        assert all(f"{name}.wav" in text for name in ("one", "short", "odd", "bare", "held"))
+
+
 @pytest.mark.parametrize(
     ("manifest", "options", "cause"),
     [

@@ -41,3 +41,14 @@ def test_calibration_error_is_the_gap_between_promise_and_outcome(rng, overconfi
     confidence = rng.uniform(0.3, 1, 40_000)
     right = rng.random(40_000) < confidence - overconfidence
     assert statistics.calibration_error(confidence, right, np.ones(40_000)) == pytest.approx(overconfidence, abs=0.01)
+
+
+@pytest.mark.parametrize(("hit", "interval"), [(0, (0, 0.278)), (1, (0.722, 1))])
+def test_ten_speakers_who_agree_leave_wilsons_interval(hit, interval):
+    figure = statistics.share([hit] * 50, np.arange(50) // 5)
+    assert (figure.value, figure.low, figure.high) == pytest.approx((hit, *interval), abs=0.001)
+
+
+def test_one_speaker_proves_little():
+    figure = statistics.share([0, 1] * 20, ["only"] * 40)
+    assert (figure.low, figure.high) == pytest.approx((0.055, 0.945), abs=0.001)

@@ -36,14 +36,16 @@ def evaluate(
     from earmark.evaluation.trials import Trials
     from earmark.manifest import read_manifest
     from earmark.settings import Settings
+    from earmark.wording import printable
 
     names = run.measurement_names(only)
-    examples = [clip for clip in read_manifest(manifest) if clip.split == "example" != (split or "").lower()]
+    rows = read_manifest(manifest)
+    examples = [clip for clip in rows if clip.split == "example" != (split or "").lower()]
     trials = Trials(run.clips_to_measure(manifest, split), Settings.load(config, languages=languages), most, examples)
     try:
         out.mkdir(parents=True, exist_ok=True)
         console = Console(markup=False, highlight=False)
-        for evaluation, name in run.measure(manifest.name, trials, names):
+        for evaluation, name in run.measure(manifest.name, rows, trials, names):
             console.print(report.summary(evaluation, name))
             # After each measurement, so that an interruption loses only the one under way.
             if evaluation.findings:
@@ -51,6 +53,8 @@ def evaluate(
                 (out / "evaluation.html").write_text(report.page(evaluation), "utf-8")
     except OSError as error:
         raise EarmarkError(f"cannot write to {out}: {error.strerror}") from error
+    for line in report.omitted(evaluation.unused):
+        console.print(printable(f"In no measurement, {line}"))
     if not evaluation.findings:
         raise EarmarkError(f"{manifest}: its labels allow none of these measurements")
     console.print(f"Wrote {out / 'evaluation.html'} and {out / 'evaluation.json'}", soft_wrap=True)

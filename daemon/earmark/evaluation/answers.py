@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from earmark.evaluation import statistics
-from earmark.evaluation.findings import ClassScores, Details, Figure
-from earmark.events import Result
+from earmark.evaluation.findings import ClassScores, Details, Figure, Mistake
+from earmark.events import Decision, Result
 from earmark.manifest import Clip
 
 NO_ANSWER = "none"
@@ -27,6 +27,10 @@ class Answer(NamedTuple):
             return cls(clip, truth, NO_ANSWER, 0)
         said = result.top if among is None else max(among, key=result.probs.__getitem__)
         return cls(clip, truth, said, result.probs[said])
+
+    @classmethod
+    def of_decision(cls, clip: Clip, decision: Decision) -> "Answer":
+        return cls(clip, clip.language or NO_ANSWER, decision.language or NO_ANSWER, decision.confidence)
 
     @property
     def is_right(self) -> bool:
@@ -51,6 +55,12 @@ def calibration_error(answers: Sequence[Answer], *, by_class: bool = True) -> Fi
         speakers(answer.clip for answer in answers),
         unit="",
     )
+
+
+def mistakes(answers: Iterable[Answer]) -> list[Mistake]:
+    """The surest first, as those are the likeliest to be wrong labels."""
+    wrong = sorted((answer for answer in answers if not answer.is_right), key=lambda answer: -answer.confidence)
+    return [Mistake(file=str(answer.clip.path), truth=answer.truth, said=answer.said) for answer in wrong]
 
 
 def details(title: str, answers: Sequence[Answer], *, by_class: bool = True) -> Details:

@@ -1,5 +1,7 @@
 """What an evaluation found: the contents of its JSON file and of its report."""
 
+from typing import TypeAlias
+
 from pydantic import BaseModel
 
 
@@ -16,7 +18,17 @@ class Figure(BaseModel, frozen=True):
     def __str__(self) -> str:
         if self.unit == "%":
             return f"{100 * self.value:.1f}% ({100 * self.low:.1f}–{100 * self.high:.1f})"
-        return f"{self.value:.3g}{self.unit} ({self.low:.3g}–{self.high:.3g})"
+        return f"{self.value:.3g}{self.unit}" + f" ({self.low:.3g}–{self.high:.3g})" * (self.low < self.high)
+
+
+class Mistake(BaseModel, frozen=True):
+    file: str
+    truth: str
+    said: str
+
+
+Omissions: TypeAlias = dict[str, list[str]]
+"""Files, by the reason that they were left out."""
 
 
 class ClassScores(BaseModel, frozen=True):
@@ -52,6 +64,8 @@ class Finding(BaseModel, frozen=True):
     figures: dict[str, Figure]
     by_seconds: dict[float, Figure] = {}
     details: Details | None = None
+    mistakes: list[Mistake] = []
+    left_out: Omissions = {}
 
 
 class Evaluation(BaseModel, frozen=True):
@@ -62,3 +76,5 @@ class Evaluation(BaseModel, frozen=True):
     findings: dict[str, Finding]
     skipped: dict[str, str]
     """The measurements that these recordings do not allow, and why."""
+    unused: Omissions = {}
+    """The rows that are in no measurement."""

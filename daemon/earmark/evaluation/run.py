@@ -1,14 +1,16 @@
 """From a manifest to an evaluation."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from earmark.errors import EarmarkError
-from earmark.evaluation.findings import Evaluation
+from earmark.evaluation.findings import Evaluation, Omissions
 from earmark.evaluation.measurements import CALLS, MEASUREMENTS
+from earmark.evaluation.report import first_few
 from earmark.evaluation.trials import NotMeasurableError, Trials
+from earmark.language.codes import CODES
 from earmark.manifest import Clip, read_manifest
 
 
@@ -27,12 +29,12 @@ def clips_to_measure(manifest: Path, split: str | None) -> list[Clip]:
     clips = [clip for clip in clips if split is None or clip.split == split.lower()]
     if not clips:
         raise EarmarkError(f"{manifest} has no rows" + (f" whose `split` is {split!r}" if split else ""))
-    if missing := [clip.path for clip in clips if not os.path.isfile(clip.path)]:  # noqa: PTH113 (never raises)
-        raise EarmarkError(f"{manifest}: {len(missing)} of {len(clips)} files do not exist, such as {missing[0]}")
+    if missing := [str(clip.path) for clip in clips if not os.path.isfile(clip.path)]:  # noqa: PTH113 (never raises)
+        raise EarmarkError(f"{manifest}: {len(missing)} of {len(clips)} files do not exist: {first_few(missing)}")
     return clips
 
 
-def measure(title: str, trials: Trials, names: Sequence[str]) -> Iterator[tuple[Evaluation, str]]:
+def measure(title: str, rows: Sequence[Clip], trials: Trials, names: Sequence[str]) -> Iterator[tuple[Evaluation, str]]:
     """The evaluation so far, and the name of the measurement that was last added to it."""
     evaluation = Evaluation(
         manifest=title,
@@ -42,9 +44,32 @@ def measure(title: str, trials: Trials, names: Sequence[str]) -> Iterator[tuple[
         findings={},
         skipped={},
     )
+    unused = {clip: _why_unused(clip, trials) for clip in trials.clips}
+    unused |= {clip: f"of the split {clip.split!r}" for clip in rows if clip not in unused}
     for name in names:
+        trials.heard, trials.passed_over = set(), {}
         try:
-            evaluation.findings[name] = MEASUREMENTS[name](trials)
+            finding = MEASUREMENTS[name](trials)
         except NotMeasurableError as reason:
             evaluation.skipped[name] = str(reason)
+        else:
+            left_out = {clip: why for clip, why in trials.passed_over.items() if clip not in trials.heard}
+            evaluation.findings[name] = finding.model_copy(update={"left_out": _by_reason(left_out)})
+        unused = {clip: trials.passed_over.get(clip, why) for clip, why in unused.items() if clip not in trials.heard}
+        evaluation = evaluation.model_copy(update={"unused": _by_reason(unused)})
         yield evaluation, name
+
+
+def _why_unused(clip: Clip, trials: Trials) -> str:
+    if clip.language and not set(clip.language.split("+")) <= set(CODES):
+        return f"in {clip.language!r}, which Earmark does not know"
+    if clip.language and clip.language not in trials.candidates:
+        return "in a language that is no candidate"
+    return "without the labels that these measurements need"
+
+
+def _by_reason(reasons: Mapping[Clip, str]) -> Omissions:
+    files: Omissions = {}
+    for clip, why in reasons.items():
+        files.setdefault(why, []).append(str(clip.path))
+    return files

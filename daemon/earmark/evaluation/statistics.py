@@ -1,5 +1,6 @@
 """Statistics of weighted cases, so that resampling is only a change of weights."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from earmark.units import Floats
 
 _RESAMPLES = 400
 _BANDS = 10
+_Z = 1.96
 
 
 def estimate(statistic: Callable[[Floats], float], speakers: Sequence[Hashable], unit: str = "%") -> Figure:
@@ -20,7 +22,20 @@ def estimate(statistic: Callable[[Floats], float], speakers: Sequence[Hashable],
     with np.errstate(divide="ignore", invalid="ignore"):
         value, *resampled = (statistic(weights) for weights in np.vstack([np.ones(count), draws])[:, owners])
     low, high = np.nanpercentile([value, *resampled], (2.5, 97.5))
+    if (
+        unit == "%" and np.isclose(low, high) and round(value, 9) <= 1
+    ):  # Speakers who all agree still prove only so much.
+        value = min(value, 1)
+        low, high = _wilson(value, count)
     return Figure(value=value, low=low, high=high, count=len(speakers), unit=unit)
+
+
+def _wilson(proportion: float, count: int) -> tuple[float, float]:
+    """Wilson's score interval."""
+    pseudo = _Z**2 / count
+    reach = math.sqrt(pseudo * proportion * (1 - proportion) + pseudo**2 / 4)
+    low, high = ((proportion + pseudo / 2 + side) / (1 + pseudo) for side in (-reach, reach))
+    return min(max(low, 0), proportion), max(min(high, 1), proportion)
 
 
 def share(hits: ArrayLike, speakers: Sequence[Hashable], classes: Sequence[Hashable] | None = None) -> Figure:

@@ -4,7 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 from rich.console import Console
@@ -26,6 +26,7 @@ LANGUAGE_SETS = ("commonvoice", "fleurs", "urdu-talkshows", "korean-talks", "ara
 
 _SHORTEST_SECONDS = 2.2
 _LONGEST_SECONDS = 60
+_LEAST_AUDIBLE_SECONDS = 0.1
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -46,10 +47,15 @@ class Trials:
         )
         self.settings, self._most = settings, most
         self._ends: dict[Hashable, End] = {}
-        self.samples = lru_cache(1000)(_samples)
+        self._samples = lru_cache(1000)(_samples)
+        self.heard: set[Clip] = set()
+        self.passed_over: dict[Clip, str] = {}
+        """Clips that have the labels that were asked for, and why they were not chosen."""
 
         # The standard measurements name their sets. Anyone else's recordings count wherever their labels allow.
         self.is_standard = {clip.set for clip in clips} >= {*LANGUAGE_SETS, "accents"}
+        self.least_seconds = _SHORTEST_SECONDS if self.is_standard else _LEAST_AUDIBLE_SECONDS
+        """For the measurements that can hear a short clip whole."""
         own = tuple(dict.fromkeys(clip.language for clip in clips if clip.language in CODES))
         self.candidates = settings.languages or (STANDARD_CANDIDATES if self.is_standard else own)
 
@@ -75,10 +81,21 @@ class Trials:
         counts: Counter[Hashable] = Counter()
         for clip in self.clips:
             in_sets = clip.set in sets or not (sets and self.is_standard)
-            if in_sets and (name := class_of(clip)) and counts[name] < limit and self.length(clip) >= seconds:
+            if not (in_sets and (name := class_of(clip))):
+                continue
+            if counts[name] >= limit:
+                self.passed_over[clip] = f"past {limit} of their class"
+            elif self.length(clip) < seconds:
+                self.passed_over[clip] = f"shorter than {seconds:g} s"
+            else:
                 chosen.append(clip)
                 counts[name] += 1
         return chosen
+
+    def samples(self, clip: Clip) -> Floats:
+        """From its onset."""
+        self.heard.add(clip)
+        return self._samples(clip)
 
     def candidate_of(self, clip: Clip) -> str | None:
         return clip.language if clip.language in self.candidates else None
@@ -97,6 +114,7 @@ class Trials:
         """What each clip's first seconds come to, as a stream of their own."""
 
         def end(clip: Clip) -> End:
+            self.heard.add(clip)
             if (key := (clip, line, seconds, candidates)) not in self._ends:
                 *_, last = self.events(self.audio(clip, line, seconds), candidates)
                 assert isinstance(last, End)
@@ -109,13 +127,13 @@ class Trials:
         self.classifier  # noqa: B018 (loaded once, before the threads want it)
         pool = ThreadPoolExecutor(self.settings.language.workers)
         try:
-            return list(_with_progress(pool.map(trial, cases), len(cases)))
+            return list(_with_progress(pool.map(partial(_naming_its_file, trial), cases), len(cases)))
         finally:
             pool.shutdown(cancel_futures=True)
 
     def length(self, clip: Clip) -> float:
         """In seconds from its onset."""
-        return len(self.samples(clip)) / RATE if clip.seconds is None else clip.seconds - clip.onset
+        return len(self._samples(clip)) / RATE if clip.seconds is None else clip.seconds - clip.onset
 
 
 def need(cases: Sequence[T], what: str) -> Sequence[T]:
@@ -126,6 +144,17 @@ def need(cases: Sequence[T], what: str) -> Sequence[T]:
 
 def _samples(clip: Clip) -> Floats:
     return read(clip.path)[round(clip.onset * RATE) :][: _LONGEST_SECONDS * RATE].copy()
+
+
+def _naming_its_file(trial: Callable[[T], R], case: T) -> R:
+    try:
+        return trial(case)
+    except Exception as error:
+        if isinstance(case, Clip) and case.path.name not in str(error):
+            if isinstance(error, EarmarkError):
+                raise EarmarkError(f"{case.path}: {error}") from error
+            error.add_note(f"The recording was {case.path}")
+        raise
 
 
 def _with_progress(results: Iterable[R], total: int) -> Iterable[R]:

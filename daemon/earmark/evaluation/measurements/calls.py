@@ -12,8 +12,8 @@ import numpy as np
 from earmark.audio.telephone import TELEPHONE_RATE
 from earmark.classifier import Classifier
 from earmark.evaluation import lines
-from earmark.evaluation.answers import Answer, calibration_error, speakers
-from earmark.evaluation.findings import Figure, Finding
+from earmark.evaluation.answers import Answer, calibration_error, mistakes, speakers
+from earmark.evaluation.findings import Figure, Finding, Mistake
 from earmark.evaluation.scenes import Call, Scenes, in_a_row
 from earmark.evaluation.statistics import median, share
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
@@ -115,7 +115,8 @@ def words(trials: Trials) -> Finding:
         scenes = Scenes(in_a_row([trials.samples(c) for c in (own * 3)[own.index(clip) :][:3]], 0.1), clip.path.name)
         return scenes.at_once()
 
-    figures = _figures(trials, _play(trials, clips, lambda scenes, _: scenes.at_once()), "one word: ")
+    alone = _play(trials, clips, lambda scenes, _: scenes.at_once())
+    figures = _figures(trials, alone, "one word: ")
     figures |= _figures(trials, _play(trials, clips, a_few), "three words: ")
     for name, candidates in (("calibration error", None), ("the same, with no candidates", ())):
         ends = trials.ends(clips, lines.telephone, _LONGEST_WORD_SECONDS, candidates)
@@ -123,7 +124,7 @@ def words(trials: Trials) -> Finding:
         if answers := [Answer.of(clip, clip.language, result) for clip, result in results if result]:
             figures[name] = calibration_error(answers)
     method = f"Clips of up to {_LONGEST_WORD_SECONDS} s, alone and three in a row. The calibration is of one word."
-    return Finding(title="Calls: single words", method=method, figures=figures)
+    return Finding(title="Calls: single words", method=method, figures=figures, mistakes=_mistakes(alone))
 
 
 def _callers(trials: Trials) -> Sequence[Clip]:
@@ -155,9 +156,9 @@ def _prompted(
 
 
 def _with_reference(trials: Trials, title: str, method: str, classifier: Classifier | None) -> Finding:
-    figures = _figures(trials, _prompted(trials, Scenes.after_any_echo, classifier), "after it: ")
-    figures |= _figures(trials, _prompted(trials, Scenes.over_any_echo, classifier), "over it: ")
-    return Finding(title=title, method=method, figures=figures)
+    after, over = (_prompted(trials, scene, classifier) for scene in (Scenes.after_any_echo, Scenes.over_any_echo))
+    figures = _figures(trials, after, "after it: ") | _figures(trials, over, "over it: ")
+    return Finding(title=title, method=method, figures=figures, mistakes=_mistakes(after + over))
 
 
 def _play(trials: Trials, clips: Sequence[Clip], scene: Scene, classifier: Classifier | None = None) -> list[_Outcome]:
@@ -177,7 +178,11 @@ def _play(trials: Trials, clips: Sequence[Clip], scene: Scene, classifier: Class
 
 
 def _finding(trials: Trials, title: str, method: str, outcomes: Sequence[_Outcome]) -> Finding:
-    return Finding(title=title, method=method, figures=_figures(trials, outcomes))
+    return Finding(title=title, method=method, figures=_figures(trials, outcomes), mistakes=_mistakes(outcomes))
+
+
+def _mistakes(outcomes: Sequence[_Outcome]) -> list[Mistake]:
+    return mistakes(Answer.of_decision(outcome.clip, outcome.decision) for outcome in outcomes)
 
 
 def _figures(trials: Trials, outcomes: Sequence[_Outcome], prefix: str = "") -> dict[str, Figure]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from earmark.evaluation import lines
-from earmark.evaluation.answers import NO_ANSWER, Answer, accuracy, details, speakers
+from earmark.evaluation.answers import Answer, accuracy, details, mistakes, speakers
 from earmark.evaluation.findings import Finding
 from earmark.evaluation.statistics import median, share
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
@@ -21,9 +21,7 @@ _NEIGHBOURS = (("uk", "ru"), ("yue", "zh"), ("hi", "ur"))
 def of_callers(trials: Trials) -> Finding:
     clips = trials.choose(trials.candidate_of, sets=LANGUAGE_SETS, seconds=_CALL_SECONDS)
     decisions = _first_decisions(trials, need(clips, f"clips of over {_CALL_SECONDS} s in a candidate language"))
-    answers = [
-        Answer(c, c.language, d.language or NO_ANSWER, d.confidence) for c, d in zip(clips, decisions, strict=True)
-    ]
+    answers = [*map(Answer.of_decision, clips, decisions)]
     misrouted = [answer.said in trials.candidates and not answer.is_right for answer in answers]
     return Finding(
         title="Decisions",
@@ -34,6 +32,7 @@ def of_callers(trials: Trials) -> Finding:
             "median speech": median([decision.speech_seconds for decision in decisions], speakers(clips), " s"),
         },
         details=details("First decisions", answers),
+        mistakes=mistakes(answers),
     )
 
 
@@ -54,6 +53,7 @@ def of_strangers(trials: Trials) -> Finding:
             "called other": share([decision.language == OTHER for decision in decisions], speakers(clips)),
             "the guess is right": share(guessed, speakers(clips)),
         },
+        mistakes=mistakes(a for a in map(Answer.of_decision, clips, decisions) if a.said in trials.candidates),
     )
 
 
@@ -83,12 +83,16 @@ def between_neighbours(trials: Trials) -> Finding:
 
 
 def of_sounds(trials: Trials) -> Finding:
-    clips = need(trials.choose(lambda clip: not clip.is_speech and clip.label), "a `label` with no `language`")
+    clips = need(
+        trials.choose(lambda clip: not clip.is_speech and clip.label, seconds=trials.least_seconds),
+        "a `label` with no `language`",
+    )
     decisions = _first_decisions(trials, clips)
     return Finding(
         title="Sounds that are not speech",
         method="Whole clips by telephone. Any first decision but null is a fault.",
         figures={"given a language": share([d.language is not None for d in decisions], speakers(clips))},
+        mistakes=mistakes(map(Answer.of_decision, clips, decisions)),
     )
 
 

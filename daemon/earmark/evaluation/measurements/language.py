@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from earmark.evaluation import lines
-from earmark.evaluation.answers import Answer, accuracy, calibration_error, details
+from earmark.evaluation.answers import Answer, accuracy, calibration_error, details, mistakes
 from earmark.evaluation.findings import Finding
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
 from earmark.language.codes import CODES
@@ -14,12 +14,14 @@ OPEN_SECONDS = 5
 
 
 def candidate_clips(trials: Trials, most: int | None = None) -> Sequence[Clip]:
-    clips = trials.choose(trials.candidate_of, sets=LANGUAGE_SETS, most=most)
+    clips = trials.choose(trials.candidate_of, sets=LANGUAGE_SETS, seconds=trials.least_seconds, most=most)
     return need(clips if len(trials.candidates) > 1 else [], "speech in two or more candidate languages")
 
 
 def known_language_clips(trials: Trials) -> Sequence[Clip]:
-    clips = trials.choose(lambda clip: clip.language in CODES and clip.language, sets=["fleurs"])
+    clips = trials.choose(
+        lambda clip: clip.language in CODES and clip.language, sets=["fleurs"], seconds=trials.least_seconds
+    )
     return need(clips, "a `language` column with codes such as `en`")
 
 
@@ -34,11 +36,13 @@ def among_candidates(trials: Trials) -> Finding:
     by_seconds = {float(seconds): accuracy(some) for seconds, some in answers.items()}
     return Finding(
         title=f"{len(trials.candidates)} languages",
-        method=f"By telephone. The best of {', '.join(trials.candidates)} counts; the mean of their recalls.",
+        method=f"By telephone. The best of {', '.join(trials.candidates)} counts; the mean of their recalls. "
+        "A shorter clip is heard whole.",
         figures={f"at {seconds:g} s": figure for seconds, figure in by_seconds.items()}
         | {"calibration error": calibration_error([answer for some in answers.values() for answer in some])},
         by_seconds=by_seconds,
         details=details(f"At {SECONDS[-1]} s", answers[SECONDS[-1]]),
+        mistakes=mistakes(answers[SECONDS[-1]]),
     )
 
 
@@ -48,6 +52,7 @@ def after_a_sentence(trials: Trials) -> Finding:
         title=f"{len(trials.candidates)} languages, given time",
         method="By telephone. A shorter clip is heard whole.",
         figures={f"at {OPEN_SECONDS} s": accuracy(answers), "calibration error": calibration_error(answers)},
+        mistakes=mistakes(answers),
     )
 
 
@@ -60,14 +65,17 @@ def among_all(trials: Trials) -> Finding:
         method=f"Wideband, no candidates. The mean of {len({clip.language for clip in clips})} languages' recalls.",
         figures={f"at {OPEN_SECONDS} s": accuracy(answers), "calibration error": calibration_error(answers)},
         details=details(f"At {OPEN_SECONDS} s", answers),
+        mistakes=mistakes(answers),
     )
 
 
 def accented_english(trials: Trials) -> Finding:
+    answers = _answers(trials, accented_clips(trials), lines.telephone, 3)
     return Finding(
         title="Accented English",
         method="By telephone. English must be the best of the candidates.",
-        figures={"at 3 s": accuracy(_answers(trials, accented_clips(trials), lines.telephone, 3))},
+        figures={"at 3 s": accuracy(answers)},
+        mistakes=mistakes(answers),
     )
 
 

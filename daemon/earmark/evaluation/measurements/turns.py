@@ -90,6 +90,7 @@ def meetings(trials: Trials) -> Finding:
         from pyannote.metrics.diarization import DiarizationErrorRate
     except ImportError:
         raise NotMeasurableError("needs `pip install pyannote.metrics`") from None
+    trials.heard.update(clips)
     with empty_roster(trials) as roster:
         hearings = hear(trials, roster, [lines.wideband(read(clip.path)) for clip in clips])
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from earmark.evaluation import lines
-from earmark.evaluation.answers import NO_ANSWER, Answer, accuracy, calibration_error, details, speakers
+from earmark.evaluation.answers import NO_ANSWER, Answer, accuracy, calibration_error, details, mistakes, speakers
 from earmark.evaluation.findings import Finding
 from earmark.evaluation.statistics import correlation, estimate, share
 from earmark.evaluation.trials import Trials, need
@@ -19,7 +19,9 @@ _CHILD, _TEENS = AGES[:2]
 
 
 def gender(trials: Trials) -> Finding:
-    clips = need(trials.choose(lambda clip: clip.gender, sets=["accents"]), "a `gender` column")
+    clips = need(
+        trials.choose(lambda clip: clip.gender, sets=["accents"], seconds=trials.least_seconds), "a `gender` column"
+    )
     answers = [Answer.of(clip, str(clip.gender), result) for clip, result in _results(trials, clips, "gender")]
     by_class = {name: [answer for answer in answers if answer.truth == name] for name in GENDERS}
     return Finding(
@@ -29,11 +31,12 @@ def gender(trials: Trials) -> Finding:
         | {name: accuracy(some) for name, some in by_class.items() if some}
         | {"calibration error": calibration_error(answers)},
         details=details("Gender", answers),
+        mistakes=mistakes(answers),
     )
 
 
 def age(trials: Trials) -> Finding:
-    clips = need(trials.choose(_six_classes, sets=["accents"]), "an `age` column")
+    clips = need(trials.choose(_six_classes, sets=["accents"], seconds=trials.least_seconds), "an `age` column")
     results = _results(trials, clips, "age")
     answers = [Answer.of(clip, _six_classes(clip), _without_children(result)) for clip, result in results]
     years = np.array([clip.age for clip in clips])
@@ -50,6 +53,7 @@ def age(trials: Trials) -> Finding:
             "calibration error": calibration_error(answers, by_class=False),
         },
         details=details("Age", answers, by_class=False),
+        mistakes=mistakes(answers),
     )
 
 
@@ -57,7 +61,7 @@ def children(trials: Trials) -> Finding:
     def child_or_adult(clip: Clip) -> str:
         return "" if clip.age is None or 13 <= clip.age < 18 else _CHILD if clip.age < 13 else "adult"
 
-    clips = trials.choose(child_or_adult, sets=["speechocean"], most=100)
+    clips = trials.choose(child_or_adult, sets=["speechocean"], seconds=trials.least_seconds, most=100)
     need([clip for clip in clips if child_or_adult(clip) == _CHILD], "an `age` under 13")
     answers = [
         Answer(clip, child_or_adult(clip), NO_ANSWER if not r else _CHILD if r.top == _CHILD else "adult", 1)
@@ -67,6 +71,7 @@ def children(trials: Trials) -> Finding:
         title="Child or adult",
         method=f"{_SECONDS} s by telephone, on up to 100 clips each of speakers under 13 and of 18 or more.",
         figures={"accuracy": accuracy(answers)},
+        mistakes=mistakes(answers),
     )
 
 
