@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from earmark import EarmarkError, Settings
+from earmark.settings import daemons_config
+from tests.support.needs import ROOT
 
 CLEAN = 'languages = ["en", "es"]\nport = 9000\n\n[decision]\nconfidence = 0.8\n'
 
@@ -44,8 +46,10 @@ def test_the_file_is_the_named_one_else_the_folders_else_the_users(tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.rstrip().replace("\n", "  # por qué\n\t"),
         CLEAN.replace('["en", "es"]', '"EN-us, Spanish"').replace("9000", '"9000"'),
+        f"```toml\n{CLEAN}```\n",
+        CLEAN.replace(" ", "\u00a0").replace('"es"', '"\uff45\uff53."'),
     ],
-    ids=["notepad", "comments", "strings"],
+    ids=["notepad", "comments", "strings", "fenced", "pasted"],
 )
 def test_as_people_save_it(text):
     assert loaded(text) == Settings(languages=("en", "es"), port=9000, decision={"confidence": 0.8})
@@ -66,6 +70,7 @@ def test_as_people_save_it(text):
         ('allowed_origins = ["https://desk.test/calls"]', "allowed_origins: must be origins"),
         ('allowed_origins = ["*"]', "allowed_origins: must be origins"),
         ('data_dir = "~earmark-data"', "data_dir: ~earmark-data is nobody's home"),
+        ('[calls]\ntoken = "secret"', r"`token` belongs above the first \[table\]"),
     ],
 )
 def test_a_fault_is_named(text, cause):
@@ -110,3 +115,67 @@ def test_a_deployments_own_variables_are_left_alone(monkeypatch):
 @pytest.mark.parametrize("written", ['"García, Ana"', '["Garci\u0301a, Ana "]'])
 def test_a_rule_names_a_speaker_as_the_store_does(written):
     assert loaded(f'[[routes]]\nname = "vip"\nspeaker = {written}').routes[0].speaker == ("García, Ana",)
+
+
+def test_text_within_quotes_is_left_as_it_was_typed():
+    written = 'decision.default_route = \'a\u00a0b\'  # it\'s "here\njambonz.verbs =\u00a0"""["\u00a0"]"""'
+    settings = loaded(written)
+    assert (settings.decision.default_route, settings.jambonz.verbs) == ("a\u00a0b", '["\u00a0"]')
+
+
+@pytest.fixture
+def users_file(tmp_path):
+    path = tmp_path / "user" / "earmark" / "config.toml"
+    path.parent.mkdir(parents=True)
+    path.write_text('token = "the-users-own-token"')
+    return path
+
+
+def test_a_file_that_sets_nothing_does_not_hide_the_users(users_file):
+    assert loaded((ROOT / "config.toml").read_text()).token_for("events") == "the-users-own-token"
+    assert daemons_config() == users_file
+
+
+def test_a_daemon_does_not_start_open_because_one_file_hides_another(users_file, monkeypatch):
+    assert loaded("port = 2").port == 2
+    with pytest.raises(EarmarkError, match=f"config.toml has no token, and hides {users_file}"):
+        daemons_config()
+    monkeypatch.setenv("EARMARK_TOKEN", "another")
+    assert daemons_config() == Path("config.toml")
+
+
+def test_relative_paths_start_from_the_files_folder(tmp_path, monkeypatch):
+    (folder := tmp_path / "etc").mkdir()
+    (folder / "models" / "whisper").mkdir(parents=True)
+    (folder / "config.toml").write_text("""
+        data_dir = "data"
+        cache_dir = "~/cache"
+        models = ["dialect", "/opt/mood"]
+        sources = ["mic:usb", "demo", "rtsp://camera.test/live", "loop.wav"]
+        language = {model = "models/whisper", second_opinion = "best", adapter = "adapter"}
+        speakers.model = "voices.onnx"
+        decision.prompts = ["prompts"]
+        tls.certificate = "chain.pem"
+    """)
+    monkeypatch.setenv("EARMARK_VOICE_MODEL", "voice")
+    settings = Settings.load(Path("etc/config.toml"))
+    assert (settings.data_dir, settings.cache_dir) == (folder / "data", Path.home() / "cache")
+    assert settings.models == (folder / "dialect", Path("/opt/mood"))
+    assert settings.sources == ("mic:usb", "demo", "rtsp://camera.test/live", str(folder / "loop.wav"))
+    assert (settings.language.model, settings.language.adapter) == (str(folder / "models/whisper"), folder / "adapter")
+    assert (settings.language.second_opinion, settings.speakers.model) == (
+        "openai/whisper-small",
+        str(folder / "voices.onnx"),
+    )
+    assert (settings.decision.prompts, settings.tls.certificate) == ((folder / "prompts",), folder / "chain.pem")
+    assert settings.voice_model == Path("voice")
+
+
+def test_voices_in_the_working_folder_are_pointed_out(tmp_path, caplog):
+    for folder in ("etc", "data"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "data" / "speakers.sqlite").touch()
+    loaded('data_dir = "data"')
+    assert not caplog.text
+    Settings.load(Path("config.toml").rename("etc/config.toml"))
+    assert f"{tmp_path / 'data'} is not used" in caplog.text

@@ -14,15 +14,14 @@ def choose_route(decision: Decision, settings: Settings) -> str:
 
 
 def _fits(route: Route, decision: Decision) -> bool:
-    wanted = {"speaker": route.speaker, "gender": route.gender, "age": route.age} | route.models
     return (
         (route.language is None or decision.language in route.language)
         and (route.reason is None or decision.reason in route.reason)
         and route.mixed in (None, decision.mixed)
         and decision.confidence >= route.min_confidence
         and all(
-            labels is None or _probability(decision.results.get(name), labels) > route.min_probability
-            for name, labels in wanted.items()
+            _probability(decision.results.get(name), labels) > route.min_probability
+            for name, labels in route.wanted_labels.items()
         )
     )
 

@@ -3,9 +3,9 @@
 import difflib
 import ipaddress
 import json
+import logging
 import os
 import re
-import tomllib
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -36,6 +36,9 @@ from earmark.assets import VAD_MODEL, VOICE_MODEL
 from earmark.errors import SettingsError, explain
 from earmark.events import AGES, EVENT_TYPES, GENDERS, OTHER, REASONS
 from earmark.language import codes
+from earmark.settings_file import anchored, find_config, read_tables, users_config
+
+log = logging.getLogger(__name__)
 
 _PREFIX = "EARMARK_"
 _HOST = r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d+)?"
@@ -203,6 +206,12 @@ class Route(Section, frozen=True):
     models: dict[str, Names] = {}
     min_probability: float = Field(0.5, ge=0, lt=1)
 
+    @property
+    def wanted_labels(self) -> dict[str, tuple[str, ...]]:
+        """By the name of their result."""
+        built_in = {"speaker": self.speaker, "gender": self.gender, "age": self.age}
+        return {name: labels for name, labels in built_in.items() if labels} | self.models
+
 
 class CallSettings(Section, frozen=True):
     end_on_decision: bool = False
@@ -322,6 +331,10 @@ class Settings(BaseSettings):
         return self.has_tokens or any(others)
 
     @property
+    def data_folder(self) -> Path:
+        return self.data_dir or platformdirs.user_data_path("earmark")
+
+    @property
     def scheme(self) -> str:
         return "https" if self.tls.certificate else "http"
 
@@ -331,10 +344,12 @@ class Settings(BaseSettings):
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"{self.scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
+    def tokens_for(self, right: Right) -> list[str]:
+        return [token.get_secret_value() for token in (self.token, *getattr(self.tokens, right)) if token]
+
     def token_for(self, right: Right) -> str | None:
         """What a command on this machine presents to the daemon."""
-        token = self.token or next(iter(getattr(self.tokens, right)), None)
-        return token.get_secret_value() if token else None
+        return next(iter(self.tokens_for(right)), None)
 
     @classmethod
     def load(cls, config: Path | None = None, **flags: Any) -> Self:
@@ -343,7 +358,7 @@ class Settings(BaseSettings):
         layers = [
             ("", {key: value for key, value in flags.items() if value is not None}),
             ("an EARMARK_ variable: ", _read_variables(cls)),
-            (f"{config}: ", _read_toml(config) if config else {}),
+            (f"{config}: ", cls._layer_of(config) if config else {}),
         ]
         merged: dict[str, Any] = {}
         for origin, layer in reversed(layers):
@@ -360,10 +375,20 @@ class Settings(BaseSettings):
     @classmethod
     def of_file(cls, config: Path) -> Self:
         """Without this process's variables."""
+        return cls(**cls._layer_of(config))
+
+    @classmethod
+    def _layer_of(cls, config: Path) -> dict[str, Any]:
         try:
-            return cls(**_read_toml(config))
+            written = cls(**read_tables(config)).model_dump(exclude_unset=True)
         except ValidationError as error:
-            raise SettingsError(f"{config}: {explain(error)}") from None
+            strays = [fault["loc"] for fault in error.errors() if fault["type"] == "extra_forbidden"]
+            hints = [f"; `{key[-1]}` belongs above the first [table]" for key in strays if key[-1] in cls.model_fields]
+            raise SettingsError(f"{config}: {explain(error)}{''.join(hints[:1])}") from None
+        layer = anchored(written, config.absolute().parent)
+        if (stray := written.get("data_dir")) and stray.absolute() != layer["data_dir"] and any(stray.glob("*.sqlite")):
+            log.warning("%s is not used: data_dir starts from the folder of %s", stray.absolute(), config)
+        return layer
 
     @classmethod
     def settings_customise_sources(
@@ -373,9 +398,18 @@ class Settings(BaseSettings):
         return (init_settings,)
 
 
-def find_config() -> Path | None:
-    paths = (Path("config.toml"), platformdirs.user_config_path("earmark") / "config.toml")
-    return next((path for path in paths if path.is_file()), None)
+def daemons_config() -> Path | None:
+    """The file that is found, unless it would open a daemon that the user's own file guards."""
+    found, own = find_config(), users_config()
+    if (
+        found
+        and found != own
+        and own.is_file()
+        and not Settings.load(found).has_tokens
+        and Settings.of_file(own).has_tokens
+    ):
+        raise SettingsError(f"{found} has no token, and hides {own}, which has; choose one of them with --config")
+    return found
 
 
 def _read_variables(settings: type[Settings]) -> dict[str, Any]:
@@ -396,15 +430,6 @@ def _read_variables(settings: type[Settings]) -> dict[str, Any]:
         return EnvSettingsSource(settings)()
     except pydantic_settings.SettingsError as error:
         raise SettingsError(f"an {_PREFIX} variable: {error}; rules and whole tables are written as JSON") from None
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"{path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise SettingsError(f"{path}: not valid TOML in UTF-8: {error}") from error
 
 
 def is_loopback(host: str) -> bool:

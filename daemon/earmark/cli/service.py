@@ -31,9 +31,9 @@ def install(
     import platformdirs
 
     from earmark.service import unit
-    from earmark.settings import Settings, find_config
+    from earmark.settings import Settings, daemons_config
 
-    config = config or (_SYSTEM_CONFIG if system and os.access(_SYSTEM_CONFIG, os.F_OK) else find_config())
+    config = config or (_SYSTEM_CONFIG if system and os.access(_SYSTEM_CONFIG, os.F_OK) else daemons_config())
     settings = Settings.of_file(config) if config else Settings()
     config = config and config.absolute()
     text = unit.render(settings, config, account if system else None)
@@ -43,7 +43,7 @@ def install(
     _write(path, text, header=text[: text.index(".")])
 
     print(f"Wrote {path}, with {config or 'the default settings'}. To start it:\n")
-    for step in _system_steps(account, unit.own_folders(settings, config)) if system else _USER_STEPS:
+    for step in _system_steps(account, unit.own_folders(settings)) if system else _USER_STEPS:
         print(f"  {step}")
     if variables := sorted(name for name in os.environ if name.startswith("EARMARK_")):
         file = _SYSTEM_CONFIG.parent if system else platformdirs.user_config_path("earmark")

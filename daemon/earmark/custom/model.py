@@ -8,7 +8,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from earmark.custom.card import BUILT_IN_LABELS, CustomCard
 from earmark.custom.features import FEATURES
 from earmark.errors import ModelError, SettingsError
 from earmark.events import Result
+from earmark.language.candidates import Candidates
 from earmark.probability import result
+from earmark.route_checks import dead_routes
 from earmark.runtime import load_graph
 from earmark.settings import Settings
 from earmark.units import HOPS_PER_SECOND, Floats
@@ -73,26 +75,48 @@ class CustomModel:
         return result(self._labels, probabilities)
 
 
-def load_models(settings: Settings) -> list[CustomModel]:
+class UsersModels(NamedTuple):
+    """Those that the settings name, as they were when they were read."""
+
+    panel: Sequence[CustomModel] = ()
+    """They add or replace a result."""
+    language: CustomModel | None = None
+
+    @classmethod
+    def load(cls, settings: Settings) -> Self:
+        folders: dict[str, Path] = {}
+        for folder in settings.models:
+            if (name := CustomCard.read(folder).name) in folders:
+                raise ModelError(f"{folders[name]} and {folder} are both named `{name}`")
+            if name in BUILT_IN_LABELS:
+                log.info("%s replaces the built-in %s result", folder, name)
+            folders[name] = folder
+        models = {name: CustomModel.read(folder) for name, folder in folders.items()}
+        loaded = cls([model for name, model in models.items() if name != "language"], models.get("language"))
+        loaded.check(settings)
+        return loaded
+
+    @property
+    def labels(self) -> dict[str, Sequence[str]]:
+        return {model.card.name: model.card.labels for model in (*self.panel, self.language) if model}
+
+    def check(self, settings: Settings) -> None:
+        """The settings may name only labels that the models have."""
+        labels = self.labels
+        for route in settings.routes:
+            for name, wanted in route.models.items():
+                if strangers := [label for label in wanted if label not in labels.get(name, wanted)]:
+                    choice = ", ".join(labels[name])
+                    raise SettingsError(
+                        f"the route {route.name!r}: `{name}` has no label {strangers[0]!r}, only {choice}"
+                    )
+        if self.language and (strangers := Candidates(settings.languages).beyond(taught := labels["language"])):
+            raise SettingsError(f"languages: your language model has no label {strangers[0]}, only {', '.join(taught)}")
+
+
+def load_models(settings: Settings) -> Sequence[CustomModel]:
     """Those that add or replace a result, but for the language, which `custom.language` loads."""
-    folders: dict[str, Path] = {}
-    cards = [CustomCard.read(folder) for folder in settings.models]
-    for folder, card in zip(settings.models, cards, strict=True):
-        if card.name in folders:
-            raise ModelError(f"{folders[card.name]} and {folder} are both named `{card.name}`")
-        if card.name in BUILT_IN_LABELS:
-            log.info("%s replaces the built-in %s result", folder, card.name)
-        folders[card.name] = folder
-    check_routes(settings, cards)
-    return [CustomModel.read(folder) for name, folder in folders.items() if name != "language"]
-
-
-def check_routes(settings: Settings, cards: Sequence[CustomCard]) -> None:
-    labels = {card.name: card.labels for card in cards}
-    for route in settings.routes:
-        for name, wanted in route.models.items():
-            if name not in (*labels, *BUILT_IN_LABELS, "speaker"):
-                log.warning("the route %r can never be taken: no model named `%s` is loaded", route.name, name)
-            elif strangers := [label for label in wanted if label not in labels.get(name, wanted)]:
-                choice = ", ".join(labels[name])
-                raise SettingsError(f"the route {route.name!r}: `{name}` has no label {strangers[0]!r}, only {choice}")
+    models = UsersModels.load(settings)
+    for message in dead_routes(settings, models.labels):
+        log.warning("%s", message)
+    return models.panel

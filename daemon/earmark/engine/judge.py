@@ -15,8 +15,8 @@ from earmark.engine.decider import Decider, Opinion, Verdict
 from earmark.engine.portrait import Portrait
 from earmark.engine.speech import RecentSpeech
 from earmark.engine.timeline import Timeline
-from earmark.events import Decision, End, Event, Reason, Results, Turn
-from earmark.language.candidates import Candidates
+from earmark.events import Decision, End, Event, Reason, Results, Status, Turn
+from earmark.language.candidates import Candidates, taught_languages
 from earmark.language.schedule import LONGEST, Schedule, Window
 from earmark.language.tracker import LEAST_SPEECH_HOPS, LanguageChange, LanguageTracker
 from earmark.language.whisper import Excerpt, Scores
@@ -84,6 +84,7 @@ class Judge:
         self.decider = Decider(settings.decision)
         self._begin()
         self._emit = emit
+        self._has_looked = False
         self._checkpoints: deque[Checkpoint] = deque()
         self._work = self._judge_checkpoints()
         self.wanted: Excerpt | None = next(self._work)
@@ -172,6 +173,9 @@ class Judge:
             return
         if not (scores := (yield Excerpt(speech.samples_at(hops), window.is_glance, is_second_opinion=again))):
             return
+        if not self._has_looked and (untaught := self._candidates.beyond(taught_languages(scores.languages))):
+            self._emit(Status(code="unknown-candidate", message=f"the language model lacks {', '.join(untaught)}"))
+        self._has_looked = True
         if scores.traits:
             self._portrait.saw(scores.traits, window.start, window.end)
         if change := self.tracker.saw(window, scores, speech.phrase_starts(), is_callers=is_callers):

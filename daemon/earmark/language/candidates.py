@@ -1,6 +1,6 @@
 """Reads Whisper's scores as probabilities of the languages that a stream expects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -50,6 +50,11 @@ class Candidates:
             by_label[-1] /= max(1, np.count_nonzero(log_likelihoods[self._others] > NEVER_TAUGHT / 2))
         return by_label * prior / (by_label @ prior)
 
+    def beyond(self, taught: Iterable[str]) -> list[str]:
+        """The candidates that a model of these languages has no evidence for."""
+        reached = {self._label_index[CODES.index(code)] for code in taught}
+        return [] if self.is_open else [code for index, code in enumerate(self.labels[:-1]) if index not in reached]
+
     def result(self, probabilities: Floats) -> Result:
         if not self.is_open:
             return result(self.labels, probabilities)
@@ -72,6 +77,10 @@ def with_cantonese(scores: Floats, log_odds: float | None = None) -> Floats:
     whole = np.append(scores, scores[chinese])
     whole[[chinese, -1]] -= np.logaddexp(0, [log_odds, -log_odds])
     return whole
+
+
+def taught_languages(scores: Floats) -> list[str]:
+    return [code for code, score in zip(CODES, scores, strict=True) if score > NEVER_TAUGHT / 2]
 
 
 def are_close(one: str, other: str) -> bool:

@@ -1,6 +1,7 @@
 """The languages that Earmark names, in the order of Whisper's tokens."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 _TABLE = """
@@ -32,8 +33,8 @@ def parse(languages: str | Iterable[str]) -> tuple[str, ...]:
     """Codes from a list, or from text such as `en, ES, French, pt-BR`. Raises ValueError if one is unknown."""
     text = languages if isinstance(languages, str) else ",".join(map(str, languages))
     codes = []
-    for word in text.replace(",", " ").replace(";", " ").split():
-        key, _, tail = word.lower().replace("_", "-").partition("-")
+    for word in unicodedata.normalize("NFKC", text).replace(",", " ").replace(";", " ").split():
+        key, _, tail = word.lower().removesuffix(".").replace("_", "-").partition("-")
         if key == "zh" and tail.partition("-")[0] == "yue":  # As BCP 47 allows.
             key = "yue"
         # A tail of two letters is a region, as in `ca-ES`.

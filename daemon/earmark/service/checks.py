@@ -16,16 +16,18 @@ from earmark.audio.devices import find_input
 from earmark.audio.files import read
 from earmark.classifier import Classifier
 from earmark.client import local_trust
+from earmark.custom.model import UsersModels
 from earmark.engine import Engine
 from earmark.errors import DaemonError, EarmarkError
 from earmark.events import End
 from earmark.language.cache import load_whisper
+from earmark.route_checks import dead_routes
 from earmark.server import cluster, webhooks, zeromq
 from earmark.server.guard import check_exposure
 from earmark.server.hub import Hub
 from earmark.server.ports import audiosocket_listener, http_listener
 from earmark.server.tls import Certificate
-from earmark.settings import Settings, find_config, is_loopback
+from earmark.settings import Settings, daemons_config, is_loopback
 from earmark.sources import check_sources, is_microphone
 from earmark.sources.demo import RECORDING
 from earmark.sources.url import is_url, url_name
@@ -49,8 +51,8 @@ class _Doubt(Exception):
 
 
 def examine(config: Path | None) -> Iterator[Finding]:
-    config = config or find_config()
     try:
+        config = config or daemons_config()
         settings = Settings.load(config)
     except EarmarkError as error:
         yield Finding("settings", "failed", str(error))
@@ -61,6 +63,8 @@ def examine(config: Path | None) -> Iterator[Finding]:
     yield _finding("models", partial(_models, settings))
     yield _finding("language", partial(_language, settings))
     yield _finding("voices", partial(_voices, settings))
+    if settings.routes:
+        yield _finding("routes", partial(_routes, settings))
     for source in settings.sources:
         if is_microphone(source):
             yield _finding("microphone", partial(_microphone, source.partition(":")[2] or None))
@@ -120,7 +124,8 @@ def _is_running(settings: Settings) -> bool:
 
 
 def _models(settings: Settings) -> str:
-    Engine(VoiceModel(settings.voice_model), settings, prompts=Prompts.load(settings.decision.prompts))
+    models, prompts = UsersModels.load(settings).panel, Prompts.load(settings.decision.prompts)
+    Engine(VoiceModel(settings.voice_model), settings, models=models, prompts=prompts)
     return "all that run on the fast path load"
 
 
@@ -148,6 +153,14 @@ def _voices(settings: Settings) -> str:
     if not os.access(nearest, os.W_OK):
         raise _Doubt(f"nobody can be enrolled, because {nearest} cannot be written; see data_dir")
     return f"{count} enrolled in {store.path}"
+
+
+def _routes(settings: Settings) -> str:
+    with store_of(settings).reading() as contents:
+        names = [voiceprint.name for voiceprint in contents.voiceprints()]
+    if faults := "; ".join(dead_routes(settings, UsersModels.load(settings).labels | {"speaker": names})):
+        raise _Doubt(faults)
+    return "each can be taken"
 
 
 def _microphone(name: str | None) -> str:

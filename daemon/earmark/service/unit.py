@@ -28,16 +28,16 @@ def render(settings: Settings, config: Path | None, account: str | None) -> str:
         python=sys.executable,
         config=config,
         home=f"{config.parent if config else ''}/",  # The slash keeps a last space or backslash from being lost.
-        writable=own_folders(settings, config),
+        writable=own_folders(settings),
         capability="CAP_NET_BIND_SERVICE" * any(port and port < _FIRST_UNPRIVILEGED_PORT for port in ports),
         has_microphone=any(source.partition(":")[0] == "mic" for source in settings.sources),
         has_accelerator=settings.language.provider != "CPUExecutionProvider",
     )
 
 
-def own_folders(settings: Settings, config: Path | None) -> list[Path]:
+def own_folders(settings: Settings) -> list[Path]:
     """Those that the settings choose for the daemon to write in."""
-    return [config.parent / folder for folder in (settings.data_dir, settings.cache_dir) if folder and config]
+    return [folder for folder in (settings.data_dir, settings.cache_dir) if folder]
 
 
 def _path(path: object) -> str:

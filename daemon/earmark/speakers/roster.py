@@ -3,8 +3,6 @@
 import threading
 from typing import Any
 
-import platformdirs
-
 from earmark.assets import SPEAKER_MODEL
 from earmark.settings import Settings
 from earmark.speakers.gallery import Gallery
@@ -15,7 +13,7 @@ from earmark.speakers.streaming import StreamingModel
 
 
 def store_of(settings: Settings) -> Store:
-    return Store((settings.data_dir or platformdirs.user_data_path("earmark")) / "speakers.sqlite")
+    return Store(settings.data_folder / "speakers.sqlite")
 
 
 class Roster:

@@ -1,0 +1,57 @@
+"""Finds the rules that no decision can fit."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from earmark.events import OTHER
+from earmark.language.candidates import are_close
+from earmark.settings import Route, Settings
+
+_WITHOUT_SPEECH = {"no-speech", "no-audio"}
+
+
+def dead_routes(settings: Settings, labels: Mapping[str, Collection[str]]) -> Iterator[str]:
+    """A message for each. `labels` are those of the user's models, and of `speaker` if the voices are known."""
+    for number, route in enumerate(settings.routes):
+        hidden = (
+            f"{other.name!r} comes first, and takes all its calls"
+            for other in settings.routes[:number]
+            if _covers(other, route)
+        )
+        if cause := next(_obstacles(route, settings.languages, labels), None) or next(hidden, None):
+            yield f"the route {route.name!r} can never be taken: {cause}"
+
+
+def _obstacles(route: Route, candidates: Collection[str], labels: Mapping[str, Collection[str]]) -> Iterator[str]:
+    if route.language:
+        if route.reason and set(route.reason) <= _WITHOUT_SPEECH:
+            yield "a call without speech has no language"
+        if not set(route.language) & ({*candidates, OTHER} if candidates else set(route.language) - {OTHER}):
+            yield f"{route.language[0]} needs a call that brings other candidates than those in `languages`"
+        taught = (*labels.get("language", route.language), OTHER)
+        if not any(are_close(wanted, label) for wanted in route.language for label in taught):
+            yield f"your language model has no label {route.language[0]}"
+    for name, wanted in route.wanted_labels.items():
+        if name not in (*labels, "language", "speaker", "gender", "age"):
+            yield f"no model named `{name}` is loaded"
+        elif not set(wanted) & set(labels.get(name, wanted)) and not wanted[0].startswith("unknown-"):
+            yield (
+                f"nobody is enrolled as {wanted[0]!r}" if name == "speaker" else f"`{name}` has no label {wanted[0]!r}"
+            )
+
+
+def _covers(first: Route, second: Route) -> bool:
+    """Whether the first fits every decision that the second does."""
+
+    def includes(wide: Collection[str] | None, narrow: Collection[str] | None) -> bool:
+        return wide is None or (narrow is not None and set(narrow) <= set(wide))
+
+    return (
+        includes(first.language, second.language)
+        and includes(first.reason, second.reason)
+        and first.mixed in (None, second.mixed)
+        and first.min_confidence <= second.min_confidence
+        and all(
+            includes(labels, second.wanted_labels.get(name)) and first.min_probability <= second.min_probability
+            for name, labels in first.wanted_labels.items()
+        )
+    )
