@@ -47,6 +47,10 @@ class StoreError(EarmarkError):
     """The file of enrolled voices cannot be read or written."""
 
 
+class ClusterError(EarmarkError):
+    """The answer may be on a replica that cannot be asked."""
+
+
 class CallError(EarmarkError):
     """A call's connection cannot go on. `code` is that of the `status` event which says so."""
 

@@ -68,7 +68,7 @@ def test_requests_about_a_call_reach_the_replica_that_hears_it(cluster, phrase):
 
         for action in ("/pause", "/resume", "/forget"):
             assert there.http.post(about(stream, action)).status_code == 204
-        wait_for(lambda: yonder.http.get(about(stream, "/decision")).status_code == 404, "it to be forgotten")
+        assert yonder.http.get(about(stream, "/decision")).status_code == 404
         switch.send(wire.pcm(phrase["it"]))
         assert yonder.http.get(about(stream, "/decision?wait=100&format=text")).text == "it"
 

@@ -118,3 +118,55 @@ def test_a_stopping_replica_finishes_its_calls_and_gets_no_new_ones(cluster, phr
         assert leaving.process.wait(PATIENCE) == 0
         assert subscriber.wait_for("draining", "end") == caller.events[-1]
     assert cluster.proxy.http.get(about("draining", "/decision?wait=100")).json() == decision
+
+
+def test_without_nats_a_replica_says_that_it_cannot_tell_and_the_proxy_finds_the_one_that_can(cluster, phrase):
+    here, there, _ = cluster.replicas
+    with calling(here, forgotten := new_id()) as caller, calling(here, unheard_of := new_id()) as other:
+        caller.say(phrase["fr"])
+        assert there.http.get(about(forgotten, "/decision?format=text")).text == "fr"
+        cluster.nats.kill()
+        try:
+            here.http.post(about(forgotten, "/forget")).raise_for_status()
+            other.say(phrase["it"])
+            with calling(here, ended := new_id()) as brief:
+                brief.say(phrase["en"])
+                brief.hang_up()
+            for stream in (forgotten, unheard_of, ended):
+                for query in ("", "?format=text", "?wait=100"):
+                    assert there.http.get(about(stream, f"/decision{query}")).status_code == 503
+            assert there.http.post("/v1/twilio/route", data={"CallSid": ended}).status_code == 503
+            for _ in cluster.replicas:
+                assert cluster.proxy.http.get(about(unheard_of, "/decision?format=text")).text == "it"
+                assert (
+                    cluster.proxy.http.get(about(forgotten, "/decision?format=text")).raise_for_status().text
+                    == "operator"
+                )
+                assert cluster.proxy.http.post("/v1/jambonz/route", json={"call_sid": ended}).json()[0]["name"] == "en"
+        finally:
+            cluster.nats.start()
+
+        def answer(stream):
+            response = there.http.get(about(stream, "/decision?format=text"))
+            return response.is_success and response.text
+
+        assert wait_for(lambda: answer(ended), "NATS") == "en"
+        assert wait_for(lambda: answer(forgotten), "NATS") == "operator"
+
+
+@pytest.mark.parametrize("action", ["/forget", "/expect"])
+def test_a_replica_that_joins_later_does_not_give_a_decision_that_was_set_aside(cluster, phrase, action):
+    newcomer, here, there = cluster.replicas
+    newcomer.process.kill()
+    newcomer.process.wait()
+    with calling(here, stream := new_id()) as caller:
+        caller.say(phrase["fr"])
+        caller.hang_up()
+    wait_for(lambda: there.http.get(about(stream)).json().get("end"), "the end")
+    there.http.post(about(stream, action)).raise_for_status()
+    here.process.terminate()
+    here.process.wait(PATIENCE)
+    cluster.mend()
+    for replica in cluster.replicas:
+        wait_for(lambda replica=replica: replica.http.get(about(stream)).is_success, "the record")
+        assert replica.http.get(about(stream, "/decision")).status_code == 404

@@ -60,13 +60,29 @@ def test_the_token_works_as_a_header_or_in_the_query_and_is_never_logged(guarded
     assert TOKEN not in guarded.log
 
 
+@pytest.mark.parametrize(
+    ("header", "query"), [("Basic YXBwOml0cy1vd24=", TOKEN), ("Bearer a-proxys-own", TOKEN), (f"Bearer {TOKEN}", "old")]
+)
+def test_any_matching_credential_counts(guarded, header, query):
+    assert guarded.http.get(f"/v1/streams?token={query}", headers={"Authorization": header}).status_code == 200
+
+
 @pytest.mark.parametrize("path", ["/", "/healthz", "/readyz"])
 def test_the_page_and_the_probes_are_open(guarded, path):
     assert guarded.http.get(path).status_code == 200
 
 
 @pytest.mark.parametrize(
-    ("origin", "status"), [("https://earmark.test", 200), ("https://desk.test", 200), ("https://foreign.test", 403)]
+    ("origin", "status"),
+    [
+        ("https://earmark.test", 200),
+        ("https://desk.test", 200),
+        ("https://foreign.test", 403),
+        ("https://earmark.test:443", 200),
+        ("https://desk.test:443", 200),
+        ("https://desk.test:80", 403),
+        ("https://desk.test:8443", 403),
+    ],
 )
 def test_behind_a_proxy_only_listed_origins_pass_even_with_the_token(guarded, origin, status):
     assert (

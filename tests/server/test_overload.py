@@ -107,5 +107,5 @@ Whisper.look = slowly
         after = metrics(daemon)
         assert after["earmark_update_delay_seconds_count",] == 8 * hops + 1
         assert after["earmark_decision_seconds_count",] == 9
-        assert after["earmark_decisions_total", "none", "no-speech"] == 1
+        assert after["earmark_decisions_total", "none", "no-speech", "default"] == 1
         assert after["earmark_waiting_hops",] == after["earmark_waiting_events",] == 0

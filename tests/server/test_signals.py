@@ -105,6 +105,9 @@ def test_a_bad_or_missing_file_leaves_the_old_settings_in_force(reloading):
     reloading.reload(routed_to("good", ["en", "it"]))
     assert "not valid TOML" in reloading.reload('languages = ["en"')
     assert "klingon" in reloading.reload(routed_to("bad", ["klingon"]))
+    for empty in ("", "# Settings\n[decision]\n"):
+        assert "sets nothing" in reloading.reload(empty)
+    assert "cut short" in reloading.reload(routed_to("good", ["en", "it"]).partition("00\n")[0])
     reloading.config.unlink()
     reloading.process.send_signal(signal.SIGHUP)
     reloading.wait_for_log("keeping the old settings: config.toml: No such file")
@@ -118,6 +121,17 @@ def test_a_bad_or_missing_file_leaves_the_old_settings_in_force(reloading):
 
 def test_reloaded_routes_are_checked_against_the_models(reloading):
     assert "no model named `dialect`" in reloading.reload(routed_to("old", ["en"]) + 'models.dialect = "north"')
+
+
+def test_a_route_that_cannot_be_taken_shows_in_the_status_until_it_is_mended(reloading):
+    reloading.reload(routed_to("english", ["de", "fr"]))
+    assert "'english' can never be taken" in reloading.http.get("/v1/status").json()["parts"]["routes"]["message"]
+    reloading.reload(routed_to("english", ["de", "en"]))
+    assert "routes" not in reloading.http.get("/v1/status").json()["parts"]
+
+
+def test_the_log_names_the_settings_file(reloading):
+    assert f"settings: {reloading.config}\n" in reloading.log
 
 
 def test_a_change_that_needs_a_restart_is_named(reloading):

@@ -105,7 +105,7 @@ def test_a_reload_revokes_a_token_but_never_leaves_the_daemon_open(guarded):
         guarded.reload(CONFIG.replace(TOKENS["audio"], "the-next-token-for-audio"))
         assert status(guarded, "WS /v1/listen", bearer(TOKENS["audio"])) == 401
         assert listen(guarded, [], "rate=8000&encoding=alaw&token=the-next-token-for-audio")[-1]["type"] == "end"
-        assert "have no token" in guarded.reload("")
+        assert "have no token" in guarded.reload("max_streams = 9")
         assert status(guarded, "GET /v1/streams", {}) == 401
     finally:
         guarded.reload(CONFIG)

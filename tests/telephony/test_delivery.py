@@ -1,6 +1,7 @@
 """How a decision reaches a router."""
 
 import json
+import re
 import select
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from tests.support.daemon import Daemon, environment, read_until, wait_for
+from tests.support.daemon import Daemon, environment, listen, read_until, wait_for
 from tests.support.needs import ROOT
 from tests.telephony import wire
 from tests.telephony.callers import calling, decision, new_id, open_rtp, outline, read_to_the_end, send_rtp, watching
@@ -40,6 +41,41 @@ def test_a_wait_may_begin_before_the_call_and_the_answer_outlasts_it(routed, pro
         assert early.result() == published == decision(routed, call)
     text = routed.http.get(f"/v1/streams/{call}/decision?format=text")
     assert (text.text, text.headers["content-type"]) == ("queue-fr", "text/plain; charset=utf-8")
+
+
+@pytest.mark.parametrize("way", ["new", "expect", "forget", "expect before the hang-up"])
+def test_an_id_that_is_used_again_gets_its_new_callers_route(routed, prompts, way):
+    call = new_id()
+    with watching(routed, call) as read, calling(routed, "twilio", call, prompts["fr"]) as connection:
+        assert decision(routed, call)["route"] == "queue-fr"
+        if "hang-up" in way:
+            routed.http.post(f"/v1/streams/{call}/expect").raise_for_status()
+        connection.close()
+        read()
+    if way in ("expect", "forget"):
+        routed.http.post(f"/v1/streams/{call}/{way}").raise_for_status()
+    asking = f"/v1/streams/{call}/decision?new={way == 'new'}"
+    assert routed.http.get(asking).status_code == 404
+    with ThreadPoolExecutor() as pool:
+        early = pool.submit(routed.http.get, f"{asking}&wait=100&format=text")
+        with calling(routed, "twilio", call, prompts["it"]):
+            assert early.result().text == "queue-it"
+
+
+def test_an_outbound_leg_counts_as_no_call_and_decisions_count_by_route(classifier, prompts):
+    config = "languages = 'en,fr'\nroutes = [{name = 'french', language = 'fr'}]\ndecision.no_speech_seconds = 200"
+    with Daemon(config=config) as daemon:
+        for call in ("a", "a.outbound"):
+            with calling(daemon, "rtp", call, prompts["fr"] if call == "a" else b""):
+                wait_for(lambda: daemon.http.get("/v1/streams/a/decision").is_success, "the decision")
+        decision(daemon, "a.outbound")
+        listen(daemon, [], "rate=8000&encoding=alaw&default_route=its-own")
+        counted = re.findall(r"(?m)^earmark_(?:calls|decisions)_total.*", daemon.http.get("/metrics").text)
+    assert counted == [
+        'earmark_decisions_total{language="fr",reason="confident",route="french"} 1.0',
+        'earmark_decisions_total{language="none",reason="no-audio",route="default_route"} 1.0',
+        'earmark_calls_total{source="rtp"} 1.0',
+    ]
 
 
 def test_as_text_there_is_always_a_route(routed):

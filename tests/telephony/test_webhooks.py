@@ -7,13 +7,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import Mock
 
 import pytest
+from prometheus_client import REGISTRY
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from earmark.errors import SettingsError
 from earmark.events import Status
 from earmark.server import webhooks
-from earmark.settings import WebhookSettings
-from tests.support.daemon import PATIENCE, Daemon, wait_for
+from earmark.server.spool import Spool
+from earmark.settings import Settings, WebhookSettings
+from tests.support.daemon import PATIENCE, Daemon, listen, wait_for
 from tests.telephony.callers import calling, decision, new_id, outline, watching
 
 SECRET = "whsec_" + base64.b64encode(b"twenty-four bytes of key").decode()
@@ -26,6 +28,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.posts = defaultdict(list)
+        self.is_down = False
         self.released = threading.Event()
 
 
@@ -36,7 +39,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/hang":
             self.server.released.wait(PATIENCE)
             return
-        answers = self.path[1:].split("-")
+        answers = ["503"] if self.server.is_down else self.path[1:].split("-")
         self.send_response(int(answers[min(len(posts), len(answers)) - 1]))
         self.send_header("location", "/200")
         self.end_headers()
@@ -75,42 +78,112 @@ def test_decisions_are_signed_and_a_broken_receiver_holds_nothing_up(receiver, c
         Webhook(SECRET).verify(body.replace(b'"fr"', b'"en"'), first)
 
 
-def post(url, events, monkeypatch):
+@pytest.fixture
+def post(monkeypatch, tmp_path):
+    """Runs the webhooks, with hasty retries, until a condition holds or nothing is pending."""
     monkeypatch.setattr(webhooks, "RETRY_SECONDS", [0.01] * len(webhooks.RETRY_SECONDS))
-    monkeypatch.setattr(webhooks, "_FLUSH_SECONDS", PATIENCE)
+    for wait in ("_LATER_RETRY_SECONDS", "_REST_SECONDS"):
+        monkeypatch.setattr(webhooks, wait, 0.01)
 
-    async def run():
-        hub = Mock(sinks=[])
-        async with webhooks.posting(hub, Mock(), WebhookSettings(urls=[url], secret="words", types="status")):
+    async def run(url, events, until):
+        hub, settings = (
+            Mock(sinks=[]),
+            Settings(data_dir=tmp_path, webhook={"urls": url, "secret": "words", "types": "status"}),
+        )
+        async with webhooks.posting(hub, Mock(), settings):
             for stream, code in events:
                 event = Status(stream=stream, code=code, message="")
                 hub.sinks[0](event, event.model_dump_json())
+            await asyncio.to_thread(wait_for, until, "the webhooks")
 
-    asyncio.run(run())
+    def nothing_is_pending():
+        return not REGISTRY.get_sample_value("earmark_waiting_webhooks")
+
+    return lambda url, events=(), until=nothing_is_pending: asyncio.run(run(url, events, until))
 
 
-@pytest.mark.parametrize(("path", "tries"), [("/500", 5), ("/429-408-204", 3), ("/401", 1), ("/307", 1)])
-def test_retries_are_bounded_and_only_for_what_may_pass(receiver, monkeypatch, path, tries):
-    post(receiver.url + path, [("a", "one")], monkeypatch)
+def codes(posts):
+    return [Webhook(b"words").verify(*posted)["code"] for posted in posts]
+
+
+@pytest.mark.parametrize(
+    ("path", "tries"), [("/" + "500-" * 30 + "200", 31), ("/429-408-204", 3), ("/401", 1), ("/307", 1)]
+)
+def test_what_may_pass_is_retried_until_it_does(receiver, post, path, tries):
+    post(receiver.url + path, [("a", "one")])
     assert {asked: len(posts) for asked, posts in receiver.posts.items()} == {path: tries}
 
 
-def test_a_receiver_that_never_answers_is_given_up(receiver, monkeypatch, caplog):
+def test_a_receiver_that_never_answers_is_given_up_in_the_end(receiver, post, monkeypatch, caplog):
     monkeypatch.setattr(webhooks, "_TIMEOUT_SECONDS", 0.05)
-    post(f"{receiver.url}/hang", [("a", "one")], monkeypatch)
-    assert "could not be reached (TimeoutError)" in caplog.text
+    monkeypatch.setattr(webhooks, "_GIVE_UP_SECONDS", 0.5)
+    post(f"{receiver.url}/hang", [("a", "one")])
+    assert "not delivered to the webhook at 127.0.0.1: it could not be reached (TimeoutError)" in caplog.text
     assert "/hang" not in caplog.text
 
 
-def test_a_streams_events_keep_their_order_through_retries(receiver, monkeypatch):
-    post(f"{receiver.url}/503-503-200", [("a", "one"), ("a", "two")], monkeypatch)
-    codes = [Webhook(b"words").verify(*posted)["code"] for posted in receiver.posts["/503-503-200"]]
-    assert codes == ["one", "one", "one", "two"]
+def test_the_next_run_delivers_what_one_could_not_in_order_and_only_once(receiver, post, tmp_path, caplog):
+    receiver.is_down, url, posts = True, f"{receiver.url}/200", receiver.posts["/200"]
+    post(url, [("a", "one"), ("a", "two"), ("a", "three")], until=lambda: posts)
+    spool, first_id = tmp_path / "webhooks.sqlite", posts[0][1]["webhook-id"]
+    assert (spool.stat().st_mode & 0o77, url.encode() in spool.read_bytes()) == (0, False)
+
+    receiver.is_down = False
+    post(f"{receiver.url}/204")
+    assert "3 events wait for a webhook that is no longer in webhook.urls" in caplog.text
+    posts.clear()
+    for _ in range(2):
+        post(url)
+    assert (codes(posts), posts[0][1]["webhook-id"]) == (["one", "two", "three"], first_id)
+    assert b"three" not in spool.read_bytes()
 
 
-def test_the_backlog_is_bounded(receiver, monkeypatch, caplog):
-    monkeypatch.setattr(webhooks, "_MOST_PENDING", 3)
-    post(f"{receiver.url}/200", [(stream, "one") for stream in "abcde"], monkeypatch)
+def test_a_disk_that_fails_does_not_stop_deliveries(receiver, post, tmp_path, caplog):
+    (tmp_path / "webhooks.sqlite").write_bytes(damaged := b"not a database" * 100)
+    receiver.is_down = True
+
+    def delivered_after_the_warning():
+        receiver.is_down = "in memory alone" not in caplog.text
+        return not REGISTRY.get_sample_value("earmark_waiting_webhooks")
+
+    post(f"{receiver.url}/200", [("a", "one")], until=delivered_after_the_warning)
+    assert "not delivered" not in caplog.text
+    assert (tmp_path / "webhooks.sqlite").read_bytes() == damaged
+
+
+@pytest.mark.parametrize("stop", ["terminate", "kill"])
+def test_a_decision_outlives_the_daemon(receiver, classifier, tmp_path, stop):
+    config, env = f"webhook = {{urls = '{receiver.url}/200', secret = '{SECRET}'}}", {"EARMARK_DATA_DIR": str(tmp_path)}
+    receiver.is_down, spool = True, Spool(tmp_path / "webhooks.sqlite")
+    with Daemon(config=config, env=env) as daemon:
+        decided = listen(daemon, [])[-2]
+        if stop == "kill":
+            wait_for(spool.read, "the disk")
+        getattr(daemon.process, stop)()
+        daemon.process.wait(PATIENCE)
+    receiver.is_down = False
+    receiver.posts.clear()
+    with Daemon(config=config, env=env):
+        assert Webhook(SECRET).verify(*wait_for(lambda: receiver.posts["/200"], "the delivery")[0]) == decided
+    assert spool.read() == []
+
+
+@pytest.mark.parametrize("failures", [2, 9])
+def test_a_streams_events_keep_their_order_through_retries(receiver, post, failures):
+    post(receiver.url + (path := "/" + "503-" * failures + "200"), [("a", "one"), ("a", "two")])
+    assert codes(receiver.posts[path]) == ["one"] * (failures + 1) + ["two"]
+
+
+def test_more_streams_than_are_sent_at_once_all_arrive(receiver, post, monkeypatch):
+    monkeypatch.setattr(webhooks, "_MOST_STREAMS_AT_ONCE", 2)
+    post(f"{receiver.url}/200", [(stream, stream) for stream in "abcdeabcde"])
+    assert sorted(codes(receiver.posts["/200"])) == sorted("abcdeabcde")
+
+
+def test_the_backlog_is_bounded(receiver, post, monkeypatch, caplog):
+    size = len(Status(stream="a", code="one", message="").model_dump_json())
+    monkeypatch.setattr(webhooks, "_MOST_PENDING_BYTES", 3 * size)
+    post(f"{receiver.url}/200", [(stream, "one") for stream in "abcde"])
     assert (len(receiver.posts["/200"]), caplog.text.count("others are waiting")) == (3, 2)
 
 

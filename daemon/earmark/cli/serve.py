@@ -23,9 +23,9 @@ def serve(
         audiosocket: A port on which to take calls from Asterisk's AudioSocket.
     """
     from earmark.server import daemon
-    from earmark.settings import Settings, find_config
+    from earmark.settings import Settings, daemons_config
 
-    config = config or find_config()  # A reload must not take a file that has gone for an empty one.
+    config = config or daemons_config()  # A reload must not take a file that has gone for an empty one.
     calls = None if audiosocket is None else {"audiosocket_port": audiosocket}
     read = partial(Settings.load, config, sources=source, host=host, port=port, calls=calls, languages=languages)
-    daemon.serve(read(), read)
+    daemon.serve(read(), config, read)

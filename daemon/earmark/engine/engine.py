@@ -94,13 +94,12 @@ class Engine:
 
     def next_batch(self, most_hops: int, *, ahead: int) -> Batch:
         """The waiting hops of every stream that has no more than `ahead` sensed already."""
-        batch = {
-            stream: [*map(Sensed, hops)]
-            for stream in self.streams.values()
-            if stream not in self._being_sensed
-            and len(stream.sensed) <= ahead
-            and (hops := stream.intake.take(most_hops, to_the_end=stream.is_closing))
-        }
+        batch: Batch = {}
+        for stream in self.streams.values():
+            if not (stream.has_ended or stream in self._being_sensed) and len(stream.sensed) <= ahead:
+                with stream.contained():
+                    if hops := stream.intake.take(most_hops, to_the_end=stream.is_closing):
+                        batch[stream] = [*map(Sensed, hops)]
         self._being_sensed.update(batch)
         return batch
 
@@ -118,8 +117,9 @@ class Engine:
         """Advance every stream that has a sensed hop by that hop. Returns how many did."""
         ready = [stream for stream in self.streams.values() if stream.can_advance]
         for stream in ready:
-            stream.advance()
-            self._skipped += stream.judge.shed_backlog()
+            with stream.contained():
+                stream.advance()
+                self._skipped += stream.judge.shed_backlog()
         return len(ready)
 
     def next_look(self) -> Look | None:
@@ -137,7 +137,9 @@ class Engine:
     def finish(self, look: Look, scores: Scores | None) -> None:
         """None means that there is no language model, or that it failed."""
         self._being_looked_at.remove(look.stream)
-        look.stream.judge.resume(scores)
+        if not look.stream.has_ended:
+            with look.stream.contained():
+                look.stream.judge.resume(scores)
 
     def take_events(self) -> list[Event]:
         """A stream's id is free again once its `end` has been taken."""
@@ -145,7 +147,9 @@ class Engine:
         self._events.clear()
         for event in events:
             if isinstance(event, End):
-                self.streams.pop(event.stream).release()
+                stream = self.streams.pop(event.stream)
+                self._waiting.pop(stream, None)
+                stream.release()
         return events
 
     def take_skipped_looks(self) -> int:

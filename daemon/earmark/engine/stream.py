@@ -1,12 +1,15 @@
 """One stream's fast path: a hop in, an `update` out, and now and then a checkpoint for its judge."""
 
+import logging
 import math
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from earmark.custom.panel import Panel
 from earmark.engine.clocks import Clocks, Timeout
+from earmark.engine.ending import last_events
 from earmark.engine.intake import Hop, Intake
 from earmark.engine.judge import Cause, Checkpoint, Judge
 from earmark.engine.senses import Sensed, Senses
@@ -19,6 +22,8 @@ from earmark.settings import Settings
 from earmark.speakers.model import Phrase
 from earmark.units import HOPS_PER_SECOND, Floats
 from earmark.voice.tracker import SpeakerChange, VoiceTracker
+
+log = logging.getLogger(__name__)
 
 _CHECKPOINT_HOPS = 5
 """Of speech, or of silence after it."""
@@ -73,6 +78,8 @@ class Stream:
         """Recordings wait, so that every event repeats. Live audio does not."""
         self.taps: list[Callable[[float, Floats], None]] = []
         """Each is handed the time at a hop's end and its samples, at the engine's rate. None may block or raise."""
+        self.contains_faults = False
+        """Whether an exception ends the stream, as one among many calls, or is raised."""
         self.is_closing = False
         self.has_ended = False
         self._gate = SpeechGate()
@@ -81,6 +88,8 @@ class Stream:
         self._publish = emit
         self._seq, self._time = 0, 0.0
         self._reported: set[str] = set()
+        self._latest: Update | Decision | None = None
+        self._is_decided = False
         self._emit(Start(source=spec.source, metadata=dict(spec.metadata), candidates=list(languages)))
 
     def reconfigure(self, settings: Settings) -> None:
@@ -98,6 +107,17 @@ class Stream:
             self.is_closing = True
             self._end_if_drained()
 
+    @contextmanager
+    def contained(self) -> Iterator[None]:
+        """Around any work on this stream alone."""
+        try:
+            yield
+        except Exception:
+            if not self.contains_faults:
+                raise
+            log.exception("the stream %r failed", self.id)
+            self._abort()
+
     def stall(self, seconds: float) -> None:
         """No audio has come for so long, which the clocks take for silence."""
         silent_hops = 0 if self.intake.is_paused else math.floor(seconds * HOPS_PER_SECOND)
@@ -113,20 +133,22 @@ class Stream:
         """Decide afresh, with new clocks, on the audio that has not been heard yet."""
         if not self.is_closing:
             self.clocks, self._is_forgotten = Clocks(self.clocks.settings), self._gate.spoken > 0
+            self._is_decided = False
             self._checkpoint(Cause.FORGET)
-            self.voices.end_turn()
-            self._panel.forget()
+            with self.contained():
+                self.voices.end_turn()
+                self._panel.forget()
             self.senses.phrase = Phrase()
 
     def release(self) -> None:
         """Drop the last seconds of speech now. A stream is in a cycle, which an idle daemon may never collect."""
-        self.judge.release()
-        self.voices.end_turn()
         self._gate = SpeechGate()
+        with self.contained():
+            self.judge.release()
+            self.voices.end_turn()
 
     def report(self, code: str, message: str) -> None:
-        if not self.has_ended:
-            self._emit(Status(code=code, message=message))
+        self._emit(Status(code=code, message=message))
 
     def report_once(self, code: str, message: str) -> None:
         """For a fault that may recur with every packet."""
@@ -137,11 +159,11 @@ class Stream:
     @property
     def backlog(self) -> int:
         """Hops that have arrived and have not had their update."""
-        return max(self.intake.whole_hops, 0) + self.intake.hops_taken - self.hops_heard
+        return 0 if self.has_ended else max(self.intake.whole_hops, 0) + self.intake.hops_taken - self.hops_heard
 
     @property
     def can_advance(self) -> bool:
-        return bool(self.sensed) and not (self.waits_for_looks and self.judge.wanted is not None)
+        return bool(self.sensed) and not (self.has_ended or (self.waits_for_looks and self.judge.wanted is not None))
 
     def advance(self) -> None:
         """Take in the next of the `sensed` hops."""
@@ -224,28 +246,43 @@ class Stream:
         if self.is_closing and self.intake.is_empty and not self.backlog:
             self._checkpoint(Cause.END)
 
+    def _abort(self) -> None:
+        self.is_closing = True
+        cause = Status(code="stream-failed", message="a bug in Earmark has ended this stream; the log has the details")
+        for event in last_events(cause, self._latest, is_decided=self._is_decided):
+            if isinstance(event, Decision):
+                event.route = self.settings.decision.default_route
+            self._emit(event)
+
     def _checkpoint(self, cause: Cause, change: SpeakerChange | None = None) -> None:
+        if not self.has_ended:
+            with self.contained():
+                self.judge.add(self._snapshot(cause, change))
+
+    def _snapshot(self, cause: Cause, change: SpeakerChange | None) -> Checkpoint:
         results, names = (
             (self.voices.conclude(), self.voices.names()) if cause is Cause.END else (self.voices.results, {})
         )
-        self.judge.add(
-            Checkpoint(
-                cause,
-                self._gate.snapshot(),
-                self.clocks.caller.positions(),
-                self.clocks.may_decide_early,
-                self.voices.speaker,
-                results,
-                has_audio=self.hops_heard > 0,
-                change=change,
-                names=names,
-                custom=self._panel.conclude() if cause is Cause.END else self._panel.results,
-            )
+        return Checkpoint(
+            cause,
+            self._gate.snapshot(),
+            self.clocks.caller.positions(),
+            self.clocks.may_decide_early,
+            self.voices.speaker,
+            results,
+            has_audio=self.hops_heard > 0,
+            change=change,
+            names=names,
+            custom=self._panel.conclude() if cause is Cause.END else self._panel.results,
         )
 
     def _emit(self, event: Event) -> None:
+        if self.has_ended:
+            return
         if isinstance(event, Decision):
-            event.route = choose_route(event, self.settings)
+            event.route, self._is_decided = event.route or choose_route(event, self.settings), True
+        if isinstance(event, Update | Decision):
+            self._latest = event
         event.stream, event.seq, event.time = self.id, self._seq, self._time
         self._seq += 1
         self.has_ended = isinstance(event, End)

@@ -7,9 +7,10 @@ from pydantic import BaseModel
 from starlette.requests import HTTPConnection
 
 from earmark.assets import FRONTEND
-from earmark.errors import EarmarkError, SpeakerError, StoreError, StreamRefusedError, explain
+from earmark.errors import ClusterError, EarmarkError, SpeakerError, StoreError, StreamRefusedError, explain
 from earmark.server.guard import Guard
 from earmark.server.limits import Limits
+from earmark.server.revocation import Revocation
 from earmark.server.routes import (
     calls,
     classify,
@@ -39,6 +40,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.add_middleware(Limits, settings=services.settings.limits)
+    app.add_middleware(Revocation, services=services)
     app.add_middleware(Guard, current_settings=lambda: services.settings)  # The last to be added is the first to run.
     app.add_exception_handler(EarmarkError, _explain)
     app.add_exception_handler(Exception, _apologise)
@@ -56,5 +58,5 @@ async def _apologise(request: HTTPConnection, error: Exception) -> JSONResponse:
 
 async def _explain(request: HTTPConnection, error: Exception) -> JSONResponse:
     code = _REFUSAL_STATUS[error.why] if isinstance(error, StreamRefusedError | SpeakerError) else 400
-    code = 503 if isinstance(error, StoreError) else code
+    code = 503 if isinstance(error, StoreError | ClusterError) else code
     return JSONResponse({"detail": explain(error) if isinstance(error, RequestValidationError) else str(error)}, code)

@@ -6,23 +6,25 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import uvicorn
 
-from earmark.errors import StoreError
+from earmark.errors import DaemonError, StoreError
 from earmark.server import cluster, logs, systemd, webhooks, zeromq
 from earmark.server.audiosocket import serve_audiosocket
 from earmark.server.guard import check_exposure
-from earmark.server.health import Health
+from earmark.server.health import Condition, Health
 from earmark.server.hub import Hub
 from earmark.server.language import load_language_model
 from earmark.server.ports import address_of, audiosocket_listener, http_listener
-from earmark.server.reload import reload_settings
+from earmark.server.reload import Reloader
 from earmark.server.runner import Runner
 from earmark.server.services import Services
 from earmark.server.signals import Signals
-from earmark.server.speakers import follow_store
+from earmark.server.speakers import check_routes, follow_store
 from earmark.server.tls import Certificate
 from earmark.server.web import WebServer
 from earmark.settings import Settings
@@ -43,12 +45,14 @@ class _Ports(NamedTuple):
     http: socket.socket
     certificate: Certificate | None
     audiosocket: socket.socket | None
-    zeromq: str | None
+    publisher: zeromq.Publisher | None
 
 
-def serve(settings: Settings, read_settings: Callable[[], Settings] | None = None) -> None:
-    """Run until SIGINT or SIGTERM. At SIGHUP, `read_settings` gives the new settings."""
+def serve(settings: Settings, config: Path | None, read_settings: Callable[[], Settings]) -> None:
+    """Run until SIGINT or SIGTERM. At SIGHUP, `read_settings` gives the new settings, from the same file."""
+    reloader = Reloader(config, read_settings)
     logs.configure(settings.log)
+    log.info("settings: %s", config.absolute() if config else "no config.toml was found")
     check_exposure(settings)
     webhooks.signing_key(settings.webhook)
     check_sources(settings.sources)
@@ -68,21 +72,22 @@ def serve(settings: Settings, read_settings: Callable[[], Settings] | None = Non
         )
         loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()))
         try:
-            loop.run(_run(settings, read_settings or (lambda: settings), runner, hub, ports))
+            loop.run(_run(settings, reloader, runner, hub, ports))
         except ExceptionGroup:
             log.critical("the daemon has crashed; this is a bug in Earmark", exc_info=True)
             raise SystemExit(1) from None
 
 
-async def _run(
-    settings: Settings, read_settings: Callable[[], Settings], runner: Runner, hub: Hub, ports: _Ports
-) -> None:
-    async with webhooks.posting(hub, runner, settings.webhook), asyncio.TaskGroup() as group:
-        services = Services(settings, hub, runner, Health(), group, ports.zeromq)
-        signals = Signals(on_reload=lambda: services.spawn(reload_settings(services, read_settings, ports.certificate)))
+async def _run(settings: Settings, reloader: Reloader, runner: Runner, hub: Hub, ports: _Ports) -> None:
+    async with webhooks.posting(hub, runner, settings), asyncio.TaskGroup() as group:
+        services = Services(
+            settings, hub, runner, Health(), group, ports.publisher.address if ports.publisher else None
+        )
+        services.on_reload |= {partial(check_routes, services), partial(_guard_zeromq, services, ports.publisher)}
+        signals = Signals(on_reload=lambda: services.spawn(reloader.reload(services, ports.certificate)))
         running = group.create_task(runner.run())
         loading = services.spawn(load_language_model(settings, runner, services.health))
-        services.spawn(follow_store(runner.roster, services.health))
+        services.spawn(follow_store(services))
         cluster.join(services)
         web = WebServer(services, ports.certificate)
         # A cached model is worth a moment: the first streams then miss no look.
@@ -92,7 +97,7 @@ async def _run(
             log.info("AudioSocket: %s", address_of(ports.audiosocket))
             services.spawn(serve_audiosocket(services.switchboard, ports.audiosocket))
         log.info("live view: %s://%s/", settings.scheme, address_of(ports.http))
-        log.info("ZeroMQ: %s", ports.zeromq or "off")
+        log.info("ZeroMQ: %s", services.zeromq_address or "off")
         serving = group.create_task(web.serve([ports.http]))
         services.spawn(systemd.keep_informed(services.health))
 
@@ -106,6 +111,14 @@ async def _run(
         services.cancel_jobs()
         running.cancel()
     log.info("stopped")
+
+
+def _guard_zeromq(services: Services, publisher: zeromq.Publisher | None) -> None:
+    try:
+        if publisher:
+            publisher.reconfigure(services.settings)
+    except DaemonError as error:
+        services.health.set("zeromq", Condition(state="failed", message=str(error)))
 
 
 async def _drain(services: Services, hurry: asyncio.Event) -> None:

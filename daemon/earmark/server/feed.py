@@ -8,15 +8,12 @@ from types import TracebackType
 from typing import Self
 
 from earmark.engine import Stream
+from earmark.server.pace import Pace
+from earmark.telephony.parser import OUTBOUND
 from earmark.units import Floats
 from earmark.vad.echo import is_audible
 
 _BACKLOG_HOPS = 10
-_RECORDING_LEAD_SECONDS, _MOST_LEAD_SECONDS = 0.5, 2.0
-_LONGEST_STALL_SECONDS = 5.0
-"""A live source may catch up by this much in one burst."""
-_FORGIVING_CLOCK = 1.1
-"""A clock that runs fast, so that a live source's drift or one burst does not count against it for long."""
 _PAUSED = "paused", "what comes from now on is no evidence"
 _RESUMED = "resumed", "what comes from now on counts again"
 
@@ -38,11 +35,16 @@ class Feed:
         self._rate, self._inbound = rate, inbound
         self._wake = wake
         self._has_room = asyncio.Event()
-        self._lead = 0.0
+        self._pace = Pace()
         self._written_at: float | None = None
         self._arrivals: deque[float] = deque()
         """When each hop of the stream's backlog became whole."""
-        stream.waits_for_looks = False
+        stream.waits_for_looks, stream.contains_faults = False, True
+
+    @property
+    def is_outbound(self) -> bool:
+        """What is played to a caller, and so no call of its own."""
+        return self.stream.id.endswith(OUTBOUND)
 
     async def write(self, samples: Floats, rate: int | None = None) -> None:
         """Add mono samples, by default at the rate of those before. Audio that comes too fast waits here."""
@@ -50,7 +52,8 @@ class Feed:
         if inbound := self._inbound():
             inbound.add_outbound(samples, self._rate)
         now, waiting = time.monotonic(), self.stream.intake.whole_hops
-        self._notice_pace(len(samples) / self._rate, now)
+        self._pace.arrived(len(samples) / self._rate, awaited=now - (self._written_at or now))
+        self.stream.waits_for_looks = self._pace.is_recording
         self.stream.feed(samples, rate)
         if completed := self.stream.intake.whole_hops - waiting:
             self._arrivals.extend([now] * completed)
@@ -58,10 +61,13 @@ class Feed:
         while self._is_full:
             self._has_room.clear()
             await self._has_room.wait()
+        self._written_at = time.monotonic()
+        self._pace.held_up(self._written_at - now)
 
     def add_outbound(self, samples: Floats, rate: int) -> None:
         is_awaited = self.stream.intake.awaiting_outbound
-        self.stream.intake.add_outbound(samples, rate)
+        with self.stream.contained():
+            self.stream.intake.add_outbound(samples, rate)
         if self.idle_checks and is_audible(samples):  # A silent caller's leg may send nothing during a prompt.
             self.idle_checks = 0
         if self.stream.intake.awaiting_outbound < is_awaited:
@@ -99,10 +105,3 @@ class Feed:
     @property
     def _is_full(self) -> bool:
         return self.stream.backlog > _BACKLOG_HOPS
-
-    def _notice_pace(self, seconds: float, now: float) -> None:
-        """Audio that runs ahead of the clock is a recording, and gets every look that a file would."""
-        elapsed = _FORGIVING_CLOCK * (now - (self._written_at or now))
-        self._lead = min(max(self._lead - elapsed, -_LONGEST_STALL_SECONDS) + seconds, _MOST_LEAD_SECONDS)
-        self._written_at = now
-        self.stream.waits_for_looks = self._lead > _RECORDING_LEAD_SECONDS

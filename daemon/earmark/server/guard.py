@@ -57,6 +57,17 @@ def check_twilio(request: HTTPConnection, settings: Settings, form: Iterable[tup
         raise HTTPException(403, "X-Twilio-Signature is missing or wrong; check twilio.auth_token and public_hosts")
 
 
+def is_admitted(request: HTTPConnection, settings: Settings) -> bool:
+    """Whether the credentials of a request without a body hold."""
+    if request.scope["path"] not in _TWILIO_PATHS:
+        return _is_open(request.scope["path"]) or not _token_refusal(request, settings)
+    try:
+        check_twilio(request, settings)
+    except HTTPException:
+        return False
+    return True
+
+
 class Guard:
     """ASGI middleware. A refused WebSocket gets its HTTP status before any upgrade."""
 
@@ -65,8 +76,7 @@ class Guard:
         self._current_settings = current_settings
         settings = current_settings()
         self._public_names = {_hostname(host) for host in (settings.host, *settings.public_hosts)} - {""}
-        self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
-        self._origins |= {f"{s}://{host.lower()}" for host in settings.public_hosts for s in ("http", "https")}
+        self._origins = {*map(_canonical, settings.allowed_origins), *_origins_of(*settings.public_hosts)}
         self._is_exposed = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -80,13 +90,7 @@ class Guard:
         if origin is not None and not self._is_our_origin(origin.lower(), host):
             return JSONResponse({"detail": "this Origin is not allowed; add it to allowed_origins"}, 403)
         path = request.scope["path"]
-        if path in _OPEN_PATHS or path in _TWILIO_PATHS or path.startswith(_OPEN_PREFIX):
-            return None
-        if not (rights := rights_held(request, self._current_settings())):
-            return JSONResponse({"detail": "a valid token is needed"}, 401, {"WWW-Authenticate": "Bearer"})
-        if rights.isdisjoint(rights_needed(request)):
-            return JSONResponse({"detail": _lacking(request)}, 403)
-        return None
+        return None if _is_open(path) or path in _TWILIO_PATHS else _token_refusal(request, self._current_settings())
 
     def _is_our_name(self, name: str) -> bool:
         """A page can point its own DNS name at us, but cannot claim a bare address."""
@@ -96,7 +100,29 @@ class Guard:
         scheme, _, address = origin.partition("://")
         if scheme in ("ws", "wss"):  # No page has such an origin. FreeSWITCH's mod_audio_stream sends one.
             return self._is_our_name(_hostname(address))
-        return origin in {f"http://{host}", f"https://{host}", *self._origins}
+        return _canonical(origin) in self._origins | _origins_of(host)
+
+
+def _origins_of(*hosts: str) -> set[str]:
+    return {_canonical(f"{scheme}://{host}") for host in hosts for scheme in ("http", "https")}
+
+
+def _canonical(origin: str) -> str:
+    """A scheme's default port may be written or left out."""
+    origin = origin.lower().rstrip("/")
+    return origin.removesuffix({"http": ":80", "https": ":443"}.get(origin.partition(":")[0], ""))
+
+
+def _is_open(path: str) -> bool:
+    return path in _OPEN_PATHS or path.startswith(_OPEN_PREFIX)
+
+
+def _token_refusal(request: HTTPConnection, settings: Settings) -> JSONResponse | None:
+    if not (rights := rights_held(request, settings)):
+        return JSONResponse({"detail": "a valid token is needed"}, 401, {"WWW-Authenticate": "Bearer"})
+    if rights.isdisjoint(rights_needed(request)):
+        return JSONResponse({"detail": _lacking(request)}, 403)
+    return None
 
 
 def _lacking(request: HTTPConnection) -> str:

@@ -1,17 +1,21 @@
 """Serialises each event once, fans it out, and remembers the state of recent streams."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from earmark.events import Decision, End, Event, Start, Status, Update
 from earmark.server import metrics
 from earmark.server.subscriber import Subscriber
+
+log = logging.getLogger(__name__)
 
 KEEP_ENDED_SECONDS = 300
 _MOST_ENDED = 10_000
@@ -29,6 +33,8 @@ class StreamState(BaseModel):
     decision: Decision | None = None
     status: Status | None = None
     end: End | None = None
+    is_superseded: SkipJsonSchema[bool] = Field(False, exclude=True)
+    """Whoever asks about its id now means the next stream."""
 
     def latest(self) -> tuple[Event | None, ...]:
         return self.start, self.update, self.decision, self.status, self.end
@@ -43,6 +49,7 @@ class Hub:
         self.open: dict[str, StreamState] = {}
         self.ended: dict[str, StreamState] = {}
         self.sinks: list[Sink] = []
+        self.is_closed = False
         self.on_subscribers_changed: Callable[[], None] = lambda: None
         self._subscribers: defaultdict[str | None, set[Subscriber]] = defaultdict(set)
         """By the stream that they follow; None follows all."""
@@ -55,7 +62,16 @@ class Hub:
         text = event.model_dump_json()
         self.relay(event, text)
         for sink in self.sinks:
-            sink(event, text)
+            try:
+                sink(event, text)
+            except Exception:
+                log.exception("a %s of %r did not reach one of its outputs", event.type, event.stream)
+
+    def supersede(self, stream: str) -> None:
+        if state := self.state(stream):
+            state.is_superseded = True
+            if state.end:
+                state.decision = None
 
     def relay(self, event: Event, text: str) -> None:
         """To the subscribers alone. Another replica's event has been through that replica's sinks."""
@@ -85,14 +101,19 @@ class Hub:
                 del self._subscribers[subscriber.stream]
             self.on_subscribers_changed()
 
-    async def wait_for(self, stream: str, kind: str, seconds: float | None) -> None:
-        """Until the stream, open now or later, has an event of that type; or time is up; or the daemon stops."""
+    async def wait_for(
+        self, stream: str, kind: str, seconds: float | None, until: Callable[[], object] = lambda: True
+    ) -> None:
+        """For an event of that type, of the stream that is open now or later. Time may run out, or the daemon stop."""
         with suppress(TimeoutError), self.subscribed(Subscriber(stream, [kind])) as subscriber:
             async with asyncio.timeout(seconds):
-                await anext(aiter(subscriber), None)
+                async for _ in subscriber:
+                    if until():
+                        return
 
     async def close(self, patience: float) -> None:
         """Let the subscribers read what is left."""
+        self.is_closed = True
         for peers in self._subscribers.values():
             for subscriber in peers:
                 subscriber.close()

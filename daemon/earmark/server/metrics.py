@@ -2,6 +2,9 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from earmark.events import Decision
+from earmark.settings import Settings
+
 _SHORT_DELAYS = (0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5)
 _LONG_DELAYS = (1, 1.5, 2, 2.5, 3, 4, 5, 7.5, 10, 15)
 
@@ -18,7 +21,7 @@ WAITING_LOOKS = Gauge("earmark_waiting_looks", "Streams that want a language loo
 WAITING_EVENTS = Gauge("earmark_waiting_events", "Events in subscribers' queues")
 OVERLOADED = Gauge("earmark_overloaded", "1 while new streams are refused because open ones are late")
 MODEL_CPU = Counter("earmark_model_cpu_seconds", "Processor time in the models and their features", ["path"])
-DECISIONS = Counter("earmark_decisions", "Decisions", ["language", "reason"])
+DECISIONS = Counter("earmark_decisions", "Decisions, but for those of outbound legs", ["language", "reason", "route"])
 DECISION_SECONDS = Histogram(
     "earmark_decision_seconds", "From a live stream's start, or its forgetting, to its decision", buckets=_LONG_DELAYS
 )
@@ -27,4 +30,12 @@ UPDATES_DROPPED = Counter("earmark_updates_dropped", "Updates that slow subscrib
 CALLS = Counter("earmark_calls", "Calls taken", ["source"])
 CALLS_REFUSED = Counter("earmark_calls_refused", "Calls turned away", ["why"])
 CALL_FAULTS = Counter("earmark_call_faults", "Faults in calls, counting each repeat", ["code"])
+WAITING_WEBHOOKS = Gauge("earmark_waiting_webhooks", "Events that a webhook has yet to take")
 WEBHOOKS = Counter("earmark_webhooks", "Events posted to webhooks", ["outcome"])
+
+
+def count_decision(decision: Decision, settings: Settings) -> None:
+    """Calls can bring any number of default routes, and a label may have only a few values."""
+    known = {decision.language, settings.decision.default_route, *(route.name for route in settings.routes)}
+    route = decision.route if decision.route in known else "default_route"
+    DECISIONS.labels(decision.language or "none", decision.reason, route).inc()

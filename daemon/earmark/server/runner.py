@@ -5,7 +5,9 @@ import logging
 import math
 import time
 from functools import partial
+from weakref import WeakSet
 
+from earmark.custom.model import UsersModels
 from earmark.engine import Batch, Engine, Look, Stream, StreamSpec
 from earmark.errors import StreamRefusedError
 from earmark.events import Decision, End, Event, Update
@@ -37,15 +39,17 @@ _LONGEST_ID = 128
 class Runner:
     def __init__(self, voice_model: VoiceModel, roster: Roster, settings: Settings, hub: Hub) -> None:
         self.voice_model, self.roster = voice_model, roster
-        self._engine = Engine(voice_model, settings, roster, prompts=Prompts.load(settings.decision.prompts))
-        self._hub = hub
-        self._whisper: Whisper | None = None
+        self.users_models, self.prompts = UsersModels.load(settings), Prompts.load(settings.decision.prompts)
+        self.whisper: Whisper | None = None
+        self._engine = Engine(voice_model, settings, roster, self.users_models.panel, self.prompts)
+        self._settings, self._hub = settings, hub
         self._sensers = Workers("fast", max(1, settings.language.workers // 2))
         self._lookers = Workers("look", settings.language.workers, _LOOK_NICENESS)
         self._update_lag, self._look_lag = Lag(_LATE_UPDATE_SECONDS), Lag(_LATE_LOOK_SECONDS)
         self._tasks = asyncio.TaskGroup()
         self._feeds: dict[str, Feed] = {}
         self._deadlines: dict[str, asyncio.TimerHandle] = {}
+        self._failed_in_sensing: WeakSet[Stream] = WeakSet()
         self._work = asyncio.Event()
         self._all_ended = asyncio.Event()
         self._is_draining = False
@@ -61,7 +65,7 @@ class Runner:
         self.check_room(0)
         inbound = partial(self.feed, spec.id.removesuffix(OUTBOUND) if spec.id.endswith(OUTBOUND) else "")
         feed = self._feeds[spec.id] = Feed(self._engine.open(spec), spec.rate, self._work.set, inbound)
-        if self._whisper is None:
+        if self.whisper is None:
             feed.report("language-unavailable", "no language results until the model is loaded; see /readyz")
         self._watch_clocks(feed)
         self._publish()
@@ -95,7 +99,7 @@ class Runner:
         return self._engine.streams.get(name)
 
     def use_whisper(self, whisper: Whisper) -> None:
-        self._whisper = whisper
+        self.whisper = whisper
         for feed in self._feeds.values():
             feed.report("language-ready", "the language model is loaded")
 
@@ -106,7 +110,7 @@ class Runner:
                     await self._work.wait()
                     self._work.clear()
                     if self._sensers.idle and (batch := self._engine.next_batch(_MOST_HOPS, ahead=_MOST_HOPS)):
-                        self._tasks.create_task(self._sense(batch, self._sensers.start(self._engine.sense, batch)))
+                        self._start_sensing(batch)
                     self._catch_up()
                     if (live := sum(not feed.stream.waits_for_looks for feed in self._feeds.values())) > 1:
                         # A moment's wait puts more calls' hops into one batch.
@@ -114,6 +118,7 @@ class Runner:
 
     def reconfigure(self, settings: Settings, prompts: Prompts | None) -> None:
         """New streams take all of them; open streams take the routes."""
+        self._settings, self.prompts = settings, prompts
         self._engine.reconfigure(settings, prompts)
 
     def stop_admitting(self) -> None:
@@ -142,15 +147,28 @@ class Runner:
         for feed in self._feeds.values():
             feed.notice_progress()
 
+    def _start_sensing(self, batch: Batch) -> None:
+        """A stream that has failed before is sensed apart, so that it cannot spoil another batch."""
+        apart = [{stream: batch.pop(stream)} for stream in [*batch] if stream in self._failed_in_sensing]
+        for part in filter(None, (batch, *apart)):
+            self._tasks.create_task(self._sense(part, self._sensers.start(self._engine.sense, part)))
+
     async def _sense(self, batch: Batch, sensing: "asyncio.Future[Batch]") -> None:
         try:
             await sensing
         except Exception as error:
-            log.exception("the voice models failed")
-            for stream, hops in batch.items():
-                stream.report_once("hearing-failed", f"a fault made some audio count as silence: {error}")
-                for sensed in hops:
-                    sensed.speech, sensed.digests = 0, {}
+            if len(batch) > 1:
+                log.exception("the voice models failed; each stream of that batch is tried by itself")
+                for stream, hops in batch.items():
+                    await self._sense({stream: hops}, self._sensers.start(self._engine.sense, {stream: hops}))
+                return
+            ((stream, hops),) = batch.items()
+            if stream not in self._failed_in_sensing:
+                log.exception("the voice models failed on %r", stream.id)
+                self._failed_in_sensing.add(stream)
+                stream.report("hearing-failed", f"a fault made some audio count as silence: {error}")
+            for sensed in hops:
+                sensed.speech, sensed.digests = 0, {}
         self._engine.deliver(batch)
         self._catch_up()
         self._work.set()
@@ -159,12 +177,12 @@ class Runner:
         started = 0
         while self._lookers.idle and (look := self._engine.next_look()):
             started += 1
-            if self._whisper is None:
+            if self.whisper is None:
                 self._engine.finish(look, None)
                 continue
             if not (look.stream.waits_for_looks or look.stream.judge.decider.has_decided):
                 self._look_lag.note(look.waited_seconds)
-            self._tasks.create_task(self._look(look, self._lookers.start(partial(_timed_look, self._whisper), look)))
+            self._tasks.create_task(self._look(look, self._lookers.start(partial(_timed_look, self.whisper), look)))
         return started
 
     async def _look(self, look: Look, looking: "asyncio.Future[Scores]") -> None:
@@ -180,10 +198,15 @@ class Runner:
 
     def _publish(self) -> None:
         for event in self._engine.take_events():
-            self._hub.publish(event)
-            self._measure(event, self._feeds[event.stream])
+            feed = self._feeds[event.stream]
+            with feed.stream.contained():
+                self._hub.publish(event)
+                self._measure(event, feed)
+            if feed.stream.has_ended:  # It may just have failed, and then has more to publish.
+                self._work.set()
             if isinstance(event, End):
-                if self._feeds.pop(event.stream).is_call:
+                self._feeds.pop(event.stream).notice_progress()
+                if feed.is_call:
                     self.call_ended_at = time.monotonic()
                 self._deadlines.pop(event.stream).cancel()
         metrics.STREAMS.set(len(self._feeds))
@@ -199,10 +222,11 @@ class Runner:
                 metrics.UPDATE_DELAY.observe(delay)
                 self._update_lag.note(delay)
         elif isinstance(event, Decision):
-            metrics.DECISIONS.labels(event.language or "none", event.reason).inc()
-            if is_live and feed.asked_at is not None:
-                metrics.DECISION_SECONDS.observe(time.monotonic() - feed.asked_at)
-            feed.asked_at = None
+            asked_at, feed.asked_at = feed.asked_at, None
+            if not feed.is_outbound:
+                metrics.count_decision(event, self._settings)
+                if is_live and asked_at is not None:
+                    metrics.DECISION_SECONDS.observe(time.monotonic() - asked_at)
 
     def _watch_clocks(self, feed: Feed) -> None:
         """The engine counts time in samples, so it cannot know that they have stopped coming.

@@ -1,7 +1,7 @@
 """What the endpoints work with."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -27,6 +27,9 @@ class Cluster:
         """Whether another replica would take a call."""
         return False
 
+    async def catch_up(self, stream: str, *, is_known: bool) -> None:
+        """Bring the hub up to date on the stream that it shows, or else on any of that id. Raises `ClusterError`."""
+
     def using_voices(self, *, to_change: bool = False) -> AbstractAsyncContextManager[None]:
         """The store is the cluster's latest within, and the cluster has any change afterwards."""
         return nullcontext()
@@ -44,7 +47,8 @@ class Services:
     group: asyncio.TaskGroup
     zeromq_address: str | None = None
     cluster: Cluster = field(default_factory=Cluster)
-    reloading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    on_reload: set[Callable[[], None]] = field(default_factory=set)
+    """Called when new settings are in force."""
     _jobs: set[asyncio.Task[None]] = field(default_factory=set)
     _sources: set[asyncio.Task[None]] = field(default_factory=set)
     switchboard: Switchboard = field(init=False)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from ipaddress import IPv6Address, ip_address
@@ -27,6 +28,7 @@ class Switchboard:
         self.settings, self.hub, self._runner = settings, hub, runner
         self._expected: OrderedDict[str, tuple[float, Details]] = OrderedDict()
         """Each with the time that it lapses."""
+        self.on_superseded: Callable[[str], None] = lambda stream: None
         self._carrying: set[asyncio.Task[object]] = set()
 
     def check(self, parameters: Parameters) -> Details:
@@ -40,23 +42,21 @@ class Switchboard:
         """Keep the details of a call whose protocol has no room for them."""
         check_id(call)
         details = self.check(parameters)
-        self.hub.ended.pop(call, None)  # An earlier call's decision must not pass for this one's.
+        self._supersede(call)
         self._runner.check_room()
         self._expected.pop(call, None)
         self._expected[call] = (time.monotonic() + EXPECT_SECONDS, details)
         if len(self._expected) > _MOST_EXPECTED:
             self._expected.popitem(last=False)
 
-    async def forget(self, stream: str) -> bool:
+    def forget(self, stream: str) -> bool:
         """Drop a stream's decision. Returns whether there is such a stream."""
         if (feed := self._runner.feed(stream)) and not feed.stream.is_closing:
             self._runner.forget(feed)
             return True
-        if feed:
-            await self.hub.wait_for(stream, "end", _LAST_LOOK_SECONDS)
-        if state := self.hub.state(stream):
-            state.decision = None  # Whoever asks now waits for the call's next stream.
-        return state is not None
+        if feed or stream in self.hub.ended:
+            self._supersede(stream)
+        return self.hub.state(stream) is not None
 
     async def connect(self, call: str, start: Open, source: str) -> tuple[dict[str, Feed], Details]:
         """Opens every leg, or raises `StreamRefusedError` and opens none."""
@@ -85,7 +85,8 @@ class Switchboard:
             if faults:
                 feed.report("bad-parameter", f"the call goes on without {'; '.join(faults[:3])}")
         self.arrived(call)
-        metrics.CALLS.labels(source).inc()
+        if not call.endswith(OUTBOUND):
+            metrics.CALLS.labels(source).inc()
         return legs, details
 
     def details_of(self, call: str) -> Details:
@@ -107,6 +108,11 @@ class Switchboard:
         """A switch that is told goodbye goes on with its call. One that is cut off may drop it."""
         if self._carrying:
             await asyncio.wait(self._carrying, timeout=patience)
+
+    def _supersede(self, stream: str) -> None:
+        """An earlier call's decision must not pass for the next one's."""
+        self.hub.supersede(stream)
+        self.on_superseded(stream)
 
     def _check_free(self, stream: str, source: str) -> None:
         if feed := self._runner.feed(stream):

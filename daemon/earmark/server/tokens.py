@@ -3,6 +3,7 @@
 import base64
 import hmac
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import get_args
 
@@ -32,21 +33,22 @@ def rights_needed(request: HTTPConnection) -> frozenset[Right]:
 def rights_held(request: HTTPConnection, settings: Settings) -> frozenset[Right]:
     if not settings.has_tokens:
         return RIGHTS
-    offered = _offered(request)
-    return frozenset(
-        right
-        for right in RIGHTS
-        for token in (settings.token, *getattr(settings.tokens, right))
-        if token and hmac.compare_digest(offered, token.get_secret_value().encode())
-    )
+    offered = [*_offered(request)]
+    return frozenset(right for right in RIGHTS if is_among(offered, settings.tokens_for(right)))
 
 
-def _offered(request: HTTPConnection) -> bytes:
-    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return credentials.encode("latin-1")  # The bytes as they were sent.
-    if scheme.lower() == "basic":  # All that Asterisk and jambonz can send. The token is the password.
-        with suppress(ValueError):
-            return base64.b64decode(credentials).partition(b":")[2]
-    # A browser cannot put a header on a WebSocket.
-    return request.query_params.get("token", "").encode()
+def is_among(offered: Iterable[bytes], tokens: Sequence[str]) -> bool:
+    return any(hmac.compare_digest(one, token.encode()) for one in offered for token in tokens)
+
+
+def _offered(request: HTTPConnection) -> Iterator[bytes]:
+    """Any may be the token: jambonz adds its application's own password to every hook."""
+    for header in request.headers.getlist("authorization"):
+        scheme, _, credentials = header.partition(" ")
+        if scheme.lower() == "bearer":
+            yield credentials.encode("latin-1")  # The bytes as they were sent.
+        elif scheme.lower() == "basic":  # All that Asterisk and jambonz can send. The token is the password.
+            with suppress(ValueError):
+                yield base64.b64decode(credentials).partition(b":")[2]
+    for token in request.query_params.getlist("token"):  # A browser cannot put a header on a WebSocket.
+        yield token.encode()

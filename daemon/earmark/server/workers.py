@@ -24,7 +24,7 @@ class Workers(ThreadPoolExecutor):
     @property
     def idle(self) -> int:
         """Whoever awaits a result may go on before its callbacks have run, and must find the worker free."""
-        return self._count - sum(not running.done() for running in self._running)
+        return max(self._count - sum(not running.done() for running in self._running), 0)
 
     def start(self, work: Callable[[T], R], given: T) -> "asyncio.Future[R]":
         running = asyncio.get_running_loop().run_in_executor(self, self._counted, work, given)

@@ -1,76 +1,97 @@
 """Publishes every event on a ZeroMQ PUB socket."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import zmq
-from zmq.auth.thread import ThreadAuthenticator
+from zmq.utils import z85
 
 from earmark.errors import DaemonError, SettingsError
 from earmark.events import Event
 from earmark.server.hub import Hub
-from earmark.settings import Settings, ZeroMQSettings, is_loopback
+from earmark.server.tokens import is_among
+from earmark.settings import Settings, is_loopback
 
 _QUEUE_LIMIT = 10_000
-_LINGER_MILLISECONDS = 1000
+_LINGER_MILLISECONDS, _REOPENING_LINGER_MILLISECONDS = 1000, 20
 _LARGEST_SUBSCRIPTION_BYTES = 1024
 
 
-class _ListedClients:
-    def __init__(self, keys: tuple[str, ...]) -> None:
-        self._keys = {key.encode() for key in keys}
-
-    def callback(self, domain: str, key: bytes) -> bool:
-        return key in self._keys
-
-
 @contextmanager
-def publishing(hub: Hub, settings: Settings) -> Iterator[str | None]:
-    """Yields the address to connect to, unless ZeroMQ is off."""
+def publishing(hub: Hub, settings: Settings) -> Iterator["Publisher | None"]:
+    """None if ZeroMQ is off."""
     if not settings.zeromq.enabled:
         yield None
         return
-    with _bound(settings.zeromq, default_port=settings.port and settings.port + 1) as socket:
-
-        def send(event: Event, text: str) -> None:
-            socket.send_multipart((f"{event.type}/{event.stream}/".encode(), text.encode()))
-
-        hub.sinks.append(send)
-        try:
-            yield socket.getsockopt_string(zmq.LAST_ENDPOINT)
-        finally:
-            hub.sinks.remove(send)
+    with Publisher(settings) as publisher:
+        hub.sinks.append(publisher.send)
+        publisher.callback(hub.sinks.remove, publisher.send)
+        yield publisher
 
 
-@contextmanager
-def _bound(settings: ZeroMQSettings, default_port: int) -> Iterator["zmq.Socket[bytes]"]:
-    if (not is_loopback(settings.host) or settings.secret_key or settings.client_keys) and not (
-        settings.secret_key and settings.client_keys
-    ):
-        raise SettingsError("ZeroMQ beyond loopback, or with CURVE, needs zeromq.secret_key and zeromq.client_keys")
-    with ExitStack() as stack:
-        context = stack.enter_context(zmq.Context())
-        socket = stack.enter_context(context.socket(zmq.PUB))
-        socket.sndhwm, socket.linger = _QUEUE_LIMIT, _LINGER_MILLISECONDS
-        socket.maxmsgsize, socket.ipv6 = _LARGEST_SUBSCRIPTION_BYTES, ":" in settings.host
-        if settings.secret_key:
+class Publisher(ExitStack):
+    """A subscriber needs one of the CURVE keys if there are any, or else a token if there are any."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        own = settings.zeromq
+        if (not is_loopback(own.host) or own.secret_key or own.client_keys) and not (
+            own.secret_key and own.client_keys
+        ):
+            raise SettingsError("ZeroMQ beyond loopback, or with CURVE, needs zeromq.secret_key and zeromq.client_keys")
+        self._settings, self._opened = settings, self.enter_context(ExitStack())
+        host = "127.0.0.1" if own.host == "localhost" else own.host
+        self._open(f"tcp://{host}:{settings.port and settings.port + 1 if own.port is None else own.port}")
+        self.address = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    def send(self, event: Event, text: str) -> None:
+        if not self._socket.closed:
+            self._socket.send_multipart((f"{event.type}/{event.stream}/".encode(), text.encode()))
+
+    def reconfigure(self, settings: Settings) -> None:
+        """ZeroMQ cannot drop one subscriber, so all are dropped. Those that may come back do so by themselves."""
+        old, self._settings = self._settings, settings
+        has_revoked = set(old.tokens_for("events")) - set(settings.tokens_for("events"))
+        if not settings.zeromq.secret_key and (has_revoked or settings.has_tokens > old.has_tokens):
+            self._socket.linger = _REOPENING_LINGER_MILLISECONDS
+            self._opened.close()
+            self._open(self.address)
+
+    def _open(self, address: str) -> None:
+        own = self._settings.zeromq
+        with ExitStack() as stack:
+            context = zmq.Context()
+            stack.callback(context.term)
+            socket = self._socket = stack.enter_context(context.socket(zmq.PUB))
+            socket.sndhwm, socket.linger = _QUEUE_LIMIT, _LINGER_MILLISECONDS
+            socket.maxmsgsize, socket.ipv6 = _LARGEST_SUBSCRIPTION_BYTES, ":" in own.host
+            if own.secret_key:
+                try:
+                    socket.curve_secretkey = own.secret_key.get_secret_value().encode()
+                except zmq.ZMQError:
+                    raise SettingsError("zeromq.secret_key: must be 40 Z85 characters") from None
+                socket.curve_server = True
+            elif self._settings.has_tokens:
+                socket.plain_server = True
+            if socket.mechanism != zmq.NULL:
+                requests = context.socket(zmq.REP)
+                requests.bind("inproc://zeromq.zap.01")
+                threading.Thread(target=self._authenticate, args=[requests], name="zeromq", daemon=True).start()
             try:
-                socket.curve_secretkey = settings.secret_key.get_secret_value().encode()
-            except zmq.ZMQError:
-                raise SettingsError("zeromq.secret_key: must be 40 Z85 characters") from None
-            socket.curve_server = True
-            # Without an authenticator, CURVE admits anyone who knows the server's public key.
-            authenticator = ThreadAuthenticator(context)
-            authenticator.start()
-            stack.callback(authenticator.stop)
-            authenticator.configure_curve_callback(credentials_provider=_ListedClients(settings.client_keys))
+                socket.bind(address)
+            except zmq.ZMQError as error:
+                cause = zmq.strerror(error.errno or 0)
+                raise DaemonError(f"ZeroMQ cannot listen on {address}: {cause}; set zeromq.port") from error
+            self._opened.push(stack.pop_all())
 
-        host = "127.0.0.1" if settings.host == "localhost" else settings.host
-        address = f"tcp://{host}:{default_port if settings.port is None else settings.port}"
-        try:
-            socket.bind(address)
-        except zmq.ZMQError as error:
-            raise DaemonError(
-                f"ZeroMQ cannot listen on {address}: {zmq.strerror(error.errno or 0)}; set zeromq.port"
-            ) from error
-        yield socket
+    def _authenticate(self, requests: "zmq.Socket[bytes]") -> None:
+        """Answers ZAP requests (RFC 27). pyzmq's authenticator knows only one password for a user name."""
+        with requests, suppress(zmq.ContextTerminated):
+            while True:
+                version, request, _, _, _, mechanism, *_, credential = requests.recv_multipart()
+                if mechanism == b"CURVE":
+                    is_admitted = z85.encode(credential).decode() in self._settings.zeromq.client_keys
+                else:
+                    is_admitted = is_among([credential], self._settings.tokens_for("events"))
+                requests.send_multipart([version, request, b"200" if is_admitted else b"400", b"", b"", b""])

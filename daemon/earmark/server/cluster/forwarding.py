@@ -75,7 +75,7 @@ class Forwarding:
         self.routes = [
             _RouteElsewhere("GET", "", self._ask_owner_if_there, mirror),
             _RouteElsewhere("DELETE", "", self._ask_owner, mirror),
-            _RouteElsewhere("POST", "/forget", self._forget_at_owner, mirror),
+            _RouteElsewhere("POST", "/forget", self._ask_owner, mirror),
             _RouteElsewhere("POST", "/pause", self._ask_owner, mirror),
             _RouteElsewhere("POST", "/resume", self._ask_owner, mirror),
             _RouteElsewhere("POST", "/speakers", self._ask_owner, mirror),
@@ -88,9 +88,7 @@ class Forwarding:
         await client.subscribe(self._names.service("requests"), cb=crew.each(self._serve))
 
     async def _ask_owner(self, request: Request) -> Response:
-        return await self._pass_on(await _Question.of(request))
-
-    async def _pass_on(self, question: _Question) -> Response:
+        question = await _Question.of(request)
         try:
             return (await self._ask(self._mirror.owner(question.stream), question, _LONGEST_ANSWER_SECONDS)).response()
         except TROUBLE as error:
@@ -109,22 +107,14 @@ class Forwarding:
         answers = await self._ask_all(await _Question.of(request))
         return min(answers, key=lambda answer: answer.status).response()
 
-    async def _forget_at_owner(self, request: Request) -> Response:
-        """The stream may be ending there, and then publishes nothing that would clear the others' copies."""
-        question = await _Question.of(request)
-        owner = self._mirror.owner(question.stream)
-        response = await self._pass_on(question)
-        await self._ask_all(question, but=owner)
-        return response
-
     async def _forget_here_or_everywhere(self, request: Request) -> Response:
         """Every replica has its own copy of an ended stream's decision."""
         if self._mirror.is_heard_here(request.path_params["stream"]):
             return (await self._answer(await _Question.of(request))).response()
         return await self._tell_everyone(request)
 
-    async def _ask_all(self, question: _Question, but: str | None = None) -> list[_Answer]:
-        asked = (self._ask(replica, question) for replica in self._peers.alive if replica != but)
+    async def _ask_all(self, question: _Question) -> list[_Answer]:
+        asked = (self._ask(replica, question) for replica in self._peers.alive)
         answers = [answer for answer in await asyncio.gather(*asked, return_exceptions=True) if type(answer) is _Answer]
         return [await self._answer(question), *answers]
 

@@ -35,7 +35,7 @@ class Inbox:
             return
         if event.at and event.at.tzinfo:
             if not self._arrived:
-                asyncio.get_running_loop().call_soon(self._deliver)
+                asyncio.get_running_loop().call_soon(self.deliver)
             self._arrived.append((replica, event, data.decode()))
 
     def reconsider(self) -> None:
@@ -78,7 +78,7 @@ class Inbox:
         if (replica := sender(message.subject)) != self._names.replica:
             self.hear(replica, message.data)
 
-    def _deliver(self) -> None:
+    def deliver(self) -> None:
         """nats-py deals messages out to a task for each subscription. Once they have run, restore the order."""
         arrived, self._arrived = self._arrived, []
         for replica, event, text in sorted(arrived, key=lambda item: (item[1].at, item[1].seq)):

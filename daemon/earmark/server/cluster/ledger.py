@@ -4,16 +4,18 @@ A record is lines of JSON: a header with the format, then the stream's latest ev
 """
 
 import asyncio
+import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from itertools import islice
 from typing import NoReturn, TypeAlias
 
 from nats.aio.client import Client
 from nats.js.kv import KeyValue
 
-from earmark.events import Event
+from earmark.events import Event, Status
 from earmark.server.cluster.buckets import open_bucket, watching
-from earmark.server.cluster.mirror import slot
+from earmark.server.cluster.mirror import SUPERSEDED, slot
 from earmark.server.cluster.names import Names, sender
 from earmark.server.cluster.tasks import race
 from earmark.server.hub import KEEP_ENDED_SECONDS
@@ -32,6 +34,8 @@ class Ledger:
         """`hear` is given each event in the other replicas' records, with its replica."""
         self._names, self._copies, self._hear = names, copies, hear
         self._open: dict[str, _Record] = {}
+        self._ended: dict[str, tuple[float, _Record]] = {}
+        """Each with the time that it lapses."""
         self._unwritten: dict[str, _Record] = {}
         self._has_work, self._must_reread = asyncio.Event(), asyncio.Event()
         self.is_written = asyncio.Event()
@@ -39,13 +43,26 @@ class Ledger:
     def offer(self, event: Event, data: bytes) -> None:
         if event.type == "start":
             self._open[event.stream] = {}
+            self._ended.pop(event.stream, None)
         if event.type == "turn" or (record := self._open.get(event.stream)) is None:
             return
         record[slot(event)] = data
         if event.type != "update":
             self._write_soon(event.stream, record)
         if event.type == "end":
-            del self._open[event.stream]
+            self._ended[event.stream] = time.monotonic() + KEEP_ENDED_SECONDS, self._open.pop(event.stream)
+            while len(self._ended) > MOST_UNWRITTEN or not self._record(next(iter(self._ended))):
+                del self._ended[next(iter(self._ended))]
+
+    def supersede(self, stream: str) -> None:
+        """A line for the record alone, since a stream that has ended publishes nothing."""
+        if record := self._record(stream):
+            mark = Status(code=SUPERSEDED, message="", stream=stream, at=datetime.now(UTC))
+            record[slot(mark)] = mark.model_dump_json().encode()
+            self._write_soon(stream, record)
+
+    def record_of(self, stream: str) -> bytes:
+        return _as_lines(self._record(stream))
 
     def reread(self) -> None:
         self._must_reread.set()
@@ -54,6 +71,10 @@ class Ledger:
         name = self._names.bucket("streams")
         bucket = await open_bucket(client.jetstream(), name, self._copies, seconds=KEEP_ENDED_SECONDS)
         await race(self._renew(), self._write(bucket), self._read(bucket))
+
+    def _record(self, stream: str) -> _Record:
+        lapses, ended = self._ended.get(stream, (0, {}))
+        return self._open.get(stream, ended if lapses > time.monotonic() else {})
 
     def _write_soon(self, stream: str, record: _Record) -> None:
         self._unwritten[stream] = record
@@ -82,17 +103,26 @@ class Ledger:
             await self._has_work.wait()
 
     async def _put(self, bucket: KeyValue, stream: str, record: _Record) -> None:
-        await bucket.put(self._names.record(stream), b"\n".join([HEADER, *record.values()]))
+        await bucket.put(self._names.record(stream), _as_lines(record))
 
     async def _read(self, bucket: KeyValue) -> NoReturn:
         async def follow() -> None:
             async with watching(bucket) as entries:
                 async for entry in entries:
                     if entry and entry.value and sender(entry.key) != self._names.replica:
-                        header, *events = entry.value.split(b"\n")
-                        for event in events if header == HEADER else ():
+                        for event in events_in(entry.value):
                             self._hear(sender(entry.key), event)
 
         while True:
             self._must_reread.clear()
             await race(follow(), self._must_reread.wait())
+
+
+def events_in(lines: bytes) -> list[bytes]:
+    """None, if the record is of a later format."""
+    header, *events = lines.split(b"\n")
+    return events if header == HEADER else []
+
+
+def _as_lines(record: _Record) -> bytes:
+    return b"\n".join([HEADER, *record.values()])

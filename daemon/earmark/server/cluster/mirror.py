@@ -6,19 +6,20 @@ An event may come twice, as news and in its stream's record, or only late. Subsc
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from earmark.events import Decision, End, Event, Results, Start, Status
+from earmark.engine.ending import last_events
+from earmark.events import Decision, Event, Start, Status
 from earmark.routing import choose_route
 from earmark.server.hub import KEEP_ENDED_SECONDS, StreamState
 from earmark.server.services import Services
 
 _REMEMBERED_BEATS = KEEP_ENDED_SECONDS + 60
 """Longer than a record lasts, so that none is taken for news."""
-_NO_RESULTS: Results = dict.fromkeys(("language", "gender", "age", "speaker"))
+SUPERSEDED = "superseded"
 
 
 def slot(event: Event) -> str:
-    """Of a stream's events, the latest in each slot matters. No other status undoes `forgotten`."""
-    return "forgotten" if isinstance(event, Status) and event.code == "forgotten" else event.type
+    """Of a stream's events, the latest in each slot matters. No other status undoes these two."""
+    return event.code if isinstance(event, Status) and event.code in ("forgotten", SUPERSEDED) else event.type
 
 
 @dataclass
@@ -45,6 +46,13 @@ class Mirror:
         remote = self._remotes.get(stream)
         return remote.replica if remote and (state := self._shown(remote)) and not state.end else None
 
+    def origin(self, stream: str) -> str | None:
+        """The other replica that heard the stream which is shown, open or ended."""
+        return remote.replica if (remote := self._remotes.get(stream)) and self._shown(remote) else None
+
+    def is_given_up(self, stream: str, replica: str) -> bool:
+        return bool((remote := self._remotes.get(stream)) and remote.is_lost and remote.replica == replica)
+
     def is_heard_here(self, stream: str) -> bool:
         return bool((feed := self._services.runner.feed(stream)) and not feed.stream.is_closing)
 
@@ -58,6 +66,10 @@ class Mirror:
         if not remote or remote.replica != replica or remote.is_lost or _is_before(event, remote.start):
             return
         remote.silent_beats = 0
+        if slot(event) == SUPERSEDED:
+            if self._shown(remote):
+                self._hub.supersede(event.stream)
+            return
         if not self._is_news(remote, event):
             return
         remote.seqs[slot(event)] = event.seq
@@ -119,20 +131,13 @@ class Mirror:
         remote.is_lost = True
         known = [event for event in (state.update, state.decision) if event]
         last = max(known, key=lambda event: event.seq, default=None)
-        results, spoken, mixed = (last.results, last.speech_seconds, last.mixed) if last else (_NO_RESULTS, 0, False)
-
-        events: list[Event] = [Status(code="replica-lost", message="the replica that heard this stream is gone")]
-        if not state.decision:
-            decision = Decision(
-                language=None, confidence=0, reason="ended", results=results, speech_seconds=spoken, mixed=mixed
-            )
-            decision.route = choose_route(decision, self._services.settings)
-            events.append(decision)
-        events.append(End(results=results, speech_seconds=spoken, mixed=mixed, segments=[], languages={}))
-
+        cause = Status(code="replica-lost", message="the replica that heard this stream is gone")
+        events = last_events(cause, last, is_decided=state.decision is not None)
         time = max(event.time for event in state.latest() if event)
         for seq, event in enumerate(events, max(remote.seqs.values()) + 1):
             event.stream, event.seq, event.time, event.at = stream, seq, time, datetime.now(UTC)
+            if isinstance(event, Decision):
+                event.route = choose_route(event, self._services.settings)
             if announce:
                 self._hub.publish(event)
             else:

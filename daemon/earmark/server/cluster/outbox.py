@@ -45,14 +45,18 @@ class Outbox:
         self._has_events.set()
         self.is_empty.clear()
 
+    async def hand_over(self, client: Client) -> None:
+        """Whatever is sent after this comes after the events so far."""
+        while self._queue:
+            await client.publish(*self._queue.popleft())
+
     async def send(self, client: Client) -> NoReturn:
         self._is_sending = True
         try:
             while True:
                 await self._has_events.wait()
                 self._has_events.clear()
-                while self._queue:
-                    await client.publish(*self._queue.popleft())
+                await self.hand_over(client)
                 await client.flush(PATIENCE_SECONDS)
                 if not self._queue:
                     self.is_empty.set()

@@ -4,6 +4,7 @@ Silence is counted in this replica's own beats as NATS echoes them. So neither a
 machine is blamed on the others.
 """
 
+import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ BEAT_SECONDS = 1
 LOST_AFTER_BEATS = 8
 """Time enough to notice a NATS server that hangs, and to move to another."""
 _DOUBTED_AFTER_BEATS = 3
+SETTLING_SECONDS = (_DOUBTED_AFTER_BEATS - 1) * BEAT_SECONDS
 
 
 @dataclass
@@ -34,6 +36,9 @@ class Peers:
     def __init__(self, replica: str, mirror: Mirror, reread: Callable[[], None]) -> None:
         self._replica, self._mirror, self._reread = replica, mirror, reread
         self._peers: dict[str, _Peer] = {}
+        self._own_beats = 0
+        self.are_known = asyncio.Event()
+        """Every replica that is alive has had time to be heard on this connection."""
 
     @property
     def alive(self) -> list[str]:
@@ -45,6 +50,8 @@ class Peers:
     def start_over(self) -> None:
         """On a new connection. The others may need a moment for theirs."""
         self._peers.clear()
+        self._own_beats = 0
+        self.are_known.clear()
 
     def hear(self, replica: str, has_room: bool) -> None:
         if replica == self._replica:
@@ -56,6 +63,9 @@ class Peers:
         self._peers[replica] = _Peer(has_room, has_beaten=True)
 
     def _tick(self) -> None:
+        self._own_beats += 1
+        if self._own_beats >= _DOUBTED_AFTER_BEATS:
+            self.are_known.set()
         self._mirror.age()
         for peer in self._peers.values():
             peer.silent_beats += 1

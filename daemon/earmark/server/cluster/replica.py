@@ -20,6 +20,7 @@ from earmark.server.cluster.mirror import Mirror
 from earmark.server.cluster.names import Names, sender
 from earmark.server.cluster.outbox import Outbox, payload
 from earmark.server.cluster.peers import BEAT_SECONDS, Peers
+from earmark.server.cluster.queries import Queries
 from earmark.server.cluster.spectra import Spectra
 from earmark.server.cluster.tasks import Crew, race, stop
 from earmark.server.cluster.voices import Voices
@@ -45,6 +46,7 @@ class Replica(Cluster):
         self._outbox, self._inbox = Outbox(names), Inbox(names, services, mirror)
         self._ledger = Ledger(names, settings.copies, self._inbox.hear)
         self._peers = Peers(names.replica, mirror, self._ledger.reread)
+        self._queries = Queries(names, self._ledger, self._outbox, self._inbox, mirror, self._peers)
         self._voices = Voices(names, settings.copies, services.runner.roster.store)
 
         app = create_app(services)
@@ -55,11 +57,15 @@ class Replica(Cluster):
 
         services.hub.sinks.append(self._share)
         services.hub.on_subscribers_changed = self._inbox.reconsider
+        services.switchboard.on_superseded = self._ledger.supersede
         services.health.set("cluster", Condition(state="starting", message=f"joining as replica {names.replica}"))
         self._running = services.spawn(self._run())
 
     def has_room(self) -> bool:
         return self._peers.has_room()
+
+    async def catch_up(self, stream: str, *, is_known: bool) -> None:
+        await self._queries.catch_up(stream, is_known=is_known)
 
     def using_voices(self, *, to_change: bool = False) -> AbstractAsyncContextManager[None]:
         return self._voices.in_step(to_change)
@@ -89,6 +95,7 @@ class Replica(Cluster):
     async def _take_part(self, client: Client) -> None:
         async with Crew() as crew:
             await self._inbox.subscribe(client)
+            await self._queries.subscribe(client)
             await self._forwarding.subscribe(client, crew)
             await self._spectra.subscribe(client, crew)
             await client.subscribe(self._names.service("beats", "*"), cb=self._hear_beat)

@@ -1,0 +1,73 @@
+"""A bug that one stream meets ends that stream alone."""
+
+import pytest
+
+from tests.support.daemon import Daemon, listen, patched, read_until
+from tests.support.events import assert_same
+from tests.support.sounds import s16le, synthetic_english
+from tests.telephony.callers import outline
+
+# Each function raises for the stream that is named after it.
+POISONED = patched("""
+from earmark.engine import Engine, Stream
+from earmark.engine.intake import Intake
+from earmark.engine.judge import Judge
+from earmark.server.hub import Hub
+
+def poison(owner, name, is_meant):
+    def perhaps(*arguments, real=getattr(owner, name), **options):
+        if is_meant(name, *arguments):
+            raise RuntimeError("sabotage")
+        return real(*arguments, **options)
+    setattr(owner, name, perhaps)
+
+def open_(engine, spec, real=Engine.open):
+    stream = real(engine, spec)
+    stream.intake.id = stream.judge.id = spec.id
+    return stream
+
+Engine.open = open_
+for owner, name in ((Intake, "take"), (Stream, "advance"), (Judge, "resume"), (Judge, "_announce"), (Judge, "_end")):
+    poison(owner, name, lambda name, part, *_: part.id == name)
+poison(Hub, "relay", lambda name, hub, event, text: (event.stream, event.type) == (name, "update"))
+poison(Engine, "sense", lambda name, engine, batch: any(stream.id == name for stream in batch))
+""")
+SPEECH = s16le(synthetic_english(3))
+LISTEN = "/v1/listen?rate=16000&encoding=s16le"
+
+
+@pytest.fixture(scope="module")
+def poisoned(classifier):
+    with Daemon(
+        config="languages = 'en,de'\ndecision.default_route = 'operator'", command=POISONED, crashes=True
+    ) as daemon:
+        yield daemon
+
+
+def beside_a_bystander(daemon, name):
+    """The poisoned stream's events, and the other's."""
+    with daemon.connect(LISTEN) as bystander, daemon.connect(f"{LISTEN}&stream={name}") as victim:
+        victim.send(SPEECH)
+        bystander.send(SPEECH)
+        bystander.send('{"type":"end"}')
+        others = read_until(bystander, "end")
+        if name in ("_end", "sense"):
+            victim.send('{"type":"end"}')
+        return read_until(victim, "end"), others
+
+
+@pytest.mark.parametrize("name", ["take", "advance", "resume", "_announce", "_end", "relay"])
+def test_it_ends_with_one_decision_and_the_others_go_on(poisoned, name):
+    events, others = beside_a_bystander(poisoned, name)
+    assert outline(events) == (["confident", "stream-failed"] if name == "_end" else ["stream-failed", "ended"])
+    assert poisoned.http.get(f"/v1/streams/{name}/decision?format=text").text == (
+        "en" if name == "_end" else "operator"
+    )
+    assert_same(others[-1:], listen(poisoned, [SPEECH])[-1:])
+    assert f"the stream '{name}' failed" in poisoned.log
+
+
+def test_a_stream_on_which_the_voice_models_fail_silences_no_other(poisoned):
+    events, others = beside_a_bystander(poisoned, "sense")
+    assert (outline(events), outline(others)) == (["hearing-failed", "no-speech"], ["confident"])
+    assert_same(others[-1:], listen(poisoned, [SPEECH])[-1:])
