@@ -6,6 +6,7 @@ Debian 12 has no Asterisk, so the suite leaves this file out. It needs version 2
 import itertools
 import json
 import re
+import signal
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -20,15 +21,14 @@ from tests.telephony.callers import decision, new_id, open_rtp, outline, watchin
 
 RECIPES = (ROOT / "docs" / "recipes.md").read_text()
 DIALPLAN, EXPECT, CLIENT, DIAL_WEBSOCKET = re.findall(r"```ini\n(.*?)```", RECIPES, re.DOTALL)
-LISTEN = re.search(r" same => n,TryExec.*\n", DIALPLAN)[0]
-DIAL_AUDIOSOCKET = f" same => n,{re.search(r'`(Dial.AudioSocket.*?)`', RECIPES)[1]}\n"
+LISTEN = re.search(r" same => n,Dial.*\n", DIALPLAN)[0]
 WAYS = {
-    "application": EXPECT + LISTEN,
-    "dial": DIAL_AUDIOSOCKET,
+    "dial": EXPECT + LISTEN,
+    "application": " same => n,TryExec(AudioSocket(${CALL},127.0.0.1:9092))\n",
     "websocket": re.sub(r"v\(.*?\)", re.search(r"`(v\(stream.*?)`", RECIPES)[1], DIAL_WEBSOCKET),
     "websocket-json": " same => n,Set(_EARMARK_DESKS=north,south)\n"
     + DIAL_WEBSOCKET.replace("c(slin16)", "c(ulaw)f(json)"),
-    "mislabelled": DIAL_AUDIOSOCKET.replace("slin", "ulaw"),  # A local channel's own codec is slin.
+    "mislabelled": LISTEN.replace("slin", "ulaw"),  # A local channel's own codec is slin.
     "down": LISTEN.replace(":9092", ":CLOSED"),
 }
 MODULES = """
@@ -36,7 +36,8 @@ res_timing_timerfd res_sorcery_config res_sorcery_memory res_http_websocket res_
 res_audiosocket res_rtp_asterisk res_rtp_multicast res_pjproject res_stasis res_stasis_snoop res_stasis_answer
 res_stasis_playback res_stasis_recording res_ari res_ari_model res_ari_channels res_ari_bridges res_ari_events
 chan_audiosocket chan_websocket chan_rtp codec_ulaw codec_resample format_pcm bridge_simple bridge_softmix pbx_config
-pbx_spool app_audiosocket app_dial app_exec app_playback app_queue app_stasis func_callerid func_curl func_uri func_uuid
+pbx_spool app_audiosocket app_dial app_exec app_playback app_queue app_stasis func_callerid func_curl
+func_strings func_uri func_uuid
 """
 
 
@@ -130,7 +131,7 @@ def test_callers_join_the_queue_of_their_language(asterisk, earmark, prompts, wa
         events = [event for _ in prompts for event in read()]
     assert outline(events) == ["confident"] * len(prompts)
     metadata = [event["metadata"] for event in events if event["type"] == "start"]
-    if way == "application":
+    if way == "dial":
         assert {entries["caller"] for entries in metadata} == set(numbers.values())
     if way == "websocket-json":
         assert {entries["desks"] for entries in metadata} == {"north,south"}
@@ -146,7 +147,7 @@ def test_without_earmark_the_caller_takes_the_default(asterisk):
     assert asterisk.queue_of(asterisk.call("down", "fr")) == "default"
 
 
-@pytest.mark.parametrize("way", ["application", "websocket"])
+@pytest.mark.parametrize("way", ["dial", "websocket"])
 def test_a_caller_who_sends_nothing_waits_for_the_deadline(asterisk, earmark, way):
     with watching(earmark) as read:
         assert asterisk.queue_of(asterisk.call(way, "mute")) == "default"
@@ -206,3 +207,19 @@ def test_callers_outlive_the_daemon(classifier, tmp_path_factory, stop):
         wait_for(lambda: len(earmark.http.get("/v1/streams").json()) == len(numbers), "the calls")
         getattr(earmark.process, stop)()
         assert {asterisk.queue_of(number) for number in numbers} == {"default"}
+
+
+def test_a_frozen_daemon_keeps_no_caller(classifier, prompts, tmp_path_factory):
+    config = "[decision]\nconfidence = 1\nundecided_seconds = 200\npause_seconds = 200\ndeadline_seconds = 200"
+    with (
+        Daemon("--audiosocket", 0, config=config, env={"EARMARK_LANGUAGE__MODEL": "light"}) as earmark,
+        Asterisk(tmp_path_factory.mktemp("pbx"), earmark, {"fr": prompts["fr"] * 8}).running() as asterisk,
+    ):
+        under_way = [asterisk.call(way, "fr") for way in ("dial", "websocket")]
+        wait_for(lambda: len(earmark.http.get("/v1/streams").json()) == len(under_way), "the calls")
+        earmark.process.send_signal(signal.SIGSTOP)
+        try:
+            later = [asterisk.call(way, "fr") for way in ("dial", "websocket")]
+            assert {asterisk.queue_of(number) for number in later + under_way} == {"default"}
+        finally:
+            earmark.process.send_signal(signal.SIGCONT)

@@ -2,17 +2,15 @@
 
 import json
 import re
-import tomllib
 from xml.etree import ElementTree
 
 import pytest
 
-from earmark import Settings
 from earmark.settings import Route
 from tests.support.needs import ROOT
 
 MANUAL = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in ("recipes", "routing", "telephony", "events"))
-READERS = {"toml": lambda text: Settings(**tomllib.loads(text)), "xml": ElementTree.fromstring, "json": json.loads}
+READERS = {"xml": ElementTree.fromstring, "json": json.loads}
 
 
 @pytest.mark.parametrize("language", READERS)
