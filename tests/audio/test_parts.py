@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from earmark.audio.files import Recording
+from earmark.errors import AudioError
 from earmark.units import RATE
 from tests.support.recordings import Pipe, decoded, pitches, wav_bytes
 from tests.support.sounds import encode, tone
@@ -72,6 +73,13 @@ def test_joined_recordings_may_differ_in_rate_channels_and_codec(tmp_path, file,
 def test_a_part_that_cannot_be_read_is_named_and_the_rest_are_heard(file):
     one, two = wav_bytes(tone(300, 1)), wav_bytes(tone(500, 1))
     assert pitches(file(one[:44] + one + one[:20] + bytes(24) + two)) == ([300, 500], ["unread-part"])
+
+
+def test_no_part_is_converted_to_or_from_an_absurd_rate():
+    sound = tone(300, 1)
+    assert pitches(wav_bytes(sound) + wav_bytes(sound, rate=1)) == ([300], ["unread-part"])
+    with pytest.raises(AudioError, match="sample rate of 1000000000 Hz"):
+        decoded(wav_bytes(sound, rate=10**9) + wav_bytes(sound))
 
 
 def test_a_part_with_other_channels_is_mixed_for_each():

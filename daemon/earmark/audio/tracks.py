@@ -15,6 +15,8 @@ MOST_CHANNELS = 64
 
 _TIMED_FORMATS = {"matroska", "mov", "ogg", "mpegts", "mpeg", "flv", "asf", "avi", "nut", "mxf"}
 """For the rest, FFmpeg makes timestamps up, and gets them wrong after a change of rate."""
+_LOWEST_RATE, _HIGHEST_RATE = 1000, 768_000
+"""Beyond these the header is damaged, and converting to or from its rate could take all the memory."""
 _JITTER_SECONDS = 0.1
 _LONGEST_GAP_SECONDS = 3600
 _MOST_LAG_SECONDS = 30
@@ -118,6 +120,8 @@ class Tracks:
         for stream in [stream for stream in decoders if stream is not self._main]:
             if (channels := channels + stream.channels) > MOST_CHANNELS:
                 del decoders[stream]
+        if odd := [one.rate for one in decoders.values() if not _LOWEST_RATE <= one.rate <= _HIGHEST_RATE]:
+            raise AudioError(f"is damaged: it claims a sample rate of {odd[0]} Hz")
         self._decoders = decoders
         self.rate: int = rate or max(one.rate for one in decoders.values())
         self.channels: int = sum(stream.channels for stream in decoders)
