@@ -60,7 +60,7 @@ def test_the_test_part_changes_nothing_but_its_figure(tmp_path):
     assert (fair.measured["test_accuracy"], false.measured["test_accuracy"]) == (1, 0.3333)
     page = Path("fair-model/report.html").read_text()
     assert "single speaker or source of high, higher, low" in page
-    assert "43.9% to 100.0%" in page
+    assert re.search(r"43\.[89]% to 100\.0%", page)  # Wilson's lower bound for 3 of 3 is 43.85%.
     assert fair.model_dump(exclude={"measured"}) == false.model_dump(exclude={"measured"})
     assert Path("fair-model/model.onnx").read_bytes() == Path("false-model/model.onnx").read_bytes()
 

@@ -30,7 +30,7 @@ def test_the_daemon_plays_it_once_on_request_labelled_synthetic_and_beside_a_fil
     with Daemon("--source", file, "--languages", "en,de") as daemon, daemon.connect("/v1/events?stream=demo") as socket:
         assert [daemon.http.post("/v1/demo").json() for _ in range(2)] == [{"stream": "demo"}] * 2
         start, *_, decision = read_until(socket, "decision")
-        played = wait_for(lambda: daemon.http.get("/v1/streams/my call.mp3").json()["end"], "the file's end")
+        played = wait_for(lambda: daemon.http.get("/v1/streams/my call.mp3").json().get("end"), "the file's end")
     assert "synthetic" in start["metadata"]["note"].lower()
     assert decision["language"] == "en"
     assert (*answers(played), played["time"]) == ("en", "female", 2)

@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,15 +13,27 @@ from tests.support.pulse import null_sink, private_sound, pulse_client
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, s16le
 
 NO_PORTAUDIO = "raise OSError('PortAudio library not found')"
-# Delivers eight seconds at once to a ring of five, and then aborts, as PortAudio can when a device is unplugged.
+# Delivers eight seconds at once to a ring of five, and aborts on cue, as PortAudio can when a device is unplugged.
+# Opened again, it delivers one hop, and after that nothing.
 UNRELIABLE_DEVICE = """
-import os, signal, threading, types, numpy
+import os, pathlib, signal, threading, time, types, numpy
+
+here = pathlib.Path(__file__).parent
+
+def abort_on_cue():
+    while not (here / "abort").exists():
+        time.sleep(0.05)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 class InputStream:
     def __init__(self, callback, **options):
-        flags = types.SimpleNamespace(input_overflow=True)
-        self.start = lambda: callback(numpy.zeros((64_000, 1)), 64_000, None, flags)
-        threading.Timer(1, os.kill, [os.getpid(), signal.SIGKILL]).start()
+        with (here / "openings").open("a") as openings:
+            earlier = openings.tell()
+            openings.write("x")
+        frames, flags = {0: 64_000, 1: 800}.get(earlier, 0), types.SimpleNamespace(input_overflow=not earlier)
+        self.start = lambda: callback(numpy.zeros((frames, 1)), frames, None, flags)
+        if not earlier:
+            threading.Thread(target=abort_on_cue, daemon=True).start()
 
 default = types.SimpleNamespace(device=[0, 0])
 query_devices = lambda: [dict(index=0, name="Flaky", default_samplerate=8000, max_input_channels=1)]
@@ -95,6 +106,10 @@ def test_a_real_device_is_heard_when_it_comes_late_and_when_it_comes_back(classi
             wait_for(lambda: not is_running(capture), "the microphone to be let go")
 
 
+def latest_update(daemon):
+    return daemon.http.get("/v1/streams/mic").json().get("update") or {}
+
+
 def read_status(websocket):
     """A busy machine may cause overruns."""
     while (code := read_until(websocket, "status")[-1]["code"]) == "overrun":
@@ -117,11 +132,8 @@ def test_without_portaudio_the_daemon_runs_and_says_what_to_do(classifier, tmp_p
 
 
 def test_a_microphone_in_opposite_phase_is_heard(classifier, tmp_path):
-    def level():
-        return (daemon.http.get("/v1/streams/mic").json().get("update") or {}).get("level")
-
     with Daemon("--source", "mic", env=with_sounddevice(tmp_path, OPPOSITE_PHASE)) as daemon:
-        wait_for(lambda: level() == -9, "the tone at its full level")
+        wait_for(lambda: latest_update(daemon).get("level") == -9, "the tone at its full level")
 
 
 def test_devices_says_what_is_missing(tmp_path):
@@ -132,14 +144,15 @@ def test_devices_says_what_is_missing(tmp_path):
 
 
 def test_overruns_are_counted_and_filled_and_a_crashed_capture_is_started_again(classifier, tmp_path):
-    with (
-        Daemon("--source", "mic", env=with_sounddevice(tmp_path, UNRELIABLE_DEVICE)) as daemon,
-        daemon.connect("/v1/events") as websocket,
-    ):
-        while (status := read_until(websocket, "status")[-1])["code"] != "source-restored":
-            pass
+    def has_heard(seconds):
+        wait_for(lambda: latest_update(daemon).get("time") == seconds, f"{seconds} s of audio")
+
+    with Daemon("--source", "mic", env=with_sounddevice(tmp_path, UNRELIABLE_DEVICE)) as daemon:
+        has_heard(8)
+        with daemon.connect("/v1/events") as websocket:
+            (tmp_path / "abort").touch()
+            while read_status(websocket) != "source-restored":
+                pass
         assert "its capture crashed" in daemon.log
-        assert status["time"] % 8 == 0
-        assert read_until(websocket, "status")[-1]["code"] == "overrun"
-        overruns = float(re.search(r"overruns_total (\d+)", daemon.http.get("/metrics").text)[1])
-        assert overruns in (4, 6, 8)  # The device's and the ring's, each time that it opens.
+        has_heard(8.1)
+        assert "overruns_total 2.0" in daemon.http.get("/metrics").text  # The device's and the ring's.
