@@ -25,7 +25,7 @@ def test_languages(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("config", "cause"), [("prot = 1", "config.toml: prot: no such key"), ('sources = ["mike"]', "source mike")]
+    ("config", "cause"), [("prot = 1", "config.toml: prot: no such key"), ('sources = ["mike"]', "mike: No such file")]
 )
 def test_serve_names_a_wrong_setting(tmp_path, config, cause):
     (tmp_path / "config.toml").write_text(config)
