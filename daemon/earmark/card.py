@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from earmark.errors import ModelError, explain
+from earmark.staging import staged
 
 GRAPH_FILE = "model.onnx"
 CARD_FILE = "card.json"
@@ -41,4 +42,5 @@ class Card(BaseModel, frozen=True):
         return self.model_dump_json(indent=2) + "\n"
 
     def write(self, folder: Path) -> None:
-        (folder / CARD_FILE).write_text(self.text(), "utf-8")
+        with staged(folder / CARD_FILE) as partial:
+            partial.write_text(self.text(), "utf-8")

@@ -2,12 +2,12 @@
 
 import logging
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import repeat
 from pathlib import PurePath
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from earmark.audio.downmix import Downmix
 from earmark.audio.files import Recording, Source
 from earmark.audio.tracks import MOST_CHANNELS
-from earmark.custom.model import load_models
+from earmark.custom.model import CustomModel, load_models
 from earmark.engine import Engine, StreamSpec
 from earmark.errors import AudioError, SettingsError
 from earmark.events import End, Event, Status
 from earmark.language import codes
 from earmark.language.cache import load_whisper
+from earmark.language.whisper import Whisper
 from earmark.listener import Listener
 from earmark.settings import Settings
 from earmark.speakers.roster import Roster
@@ -51,16 +52,29 @@ class Party(NamedTuple):
         return f"{self.file}, channel {self.channel}" if self.channel else self.file
 
 
+class Models(NamedTuple):
+    """All that is read from disk."""
+
+    voice: VoiceModel
+    roster: Roster
+    users: Sequence[CustomModel]
+    prompts: Prompts | None
+    whisper: Whisper
+
+    @classmethod
+    def load(cls, settings: Settings, roster: Roster | None = None) -> Self:
+        voice, roster, users = VoiceModel(settings.voice_model), roster or Roster(settings), load_models(settings)
+        return cls(voice, roster, users, Prompts.load(settings.decision.prompts), load_whisper(settings))
+
+
 class Classifier:
     """Loads the models once, downloading Whisper if need be. Its methods may run on several threads."""
 
-    def __init__(self, settings: Settings | None = None, roster: Roster | None = None) -> None:
+    def __init__(
+        self, settings: Settings | None = None, roster: Roster | None = None, *, models: Models | None = None
+    ) -> None:
         self._settings = settings or Settings.load()
-        self._voice_model = VoiceModel(self._settings.voice_model)
-        self._roster = roster or Roster(self._settings)
-        self._models = load_models(self._settings)
-        self._prompts = Prompts.load(self._settings.decision.prompts)
-        self._whisper = load_whisper(self._settings)
+        self._models = models or Models.load(self._settings, roster)
 
     def classify(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> End:
         """The results over a whole recording: a path, a binary file, a file's bytes, or an array with its `rate`."""
@@ -142,9 +156,9 @@ class Classifier:
             yield from zip(repeat(party), listener.finish())
 
     def _listener(self, spec: StreamSpec) -> Listener:
-        self._roster.refresh()
-        engine = Engine(self._voice_model, self._settings, self._roster, self._models, self._prompts)
-        return Listener(engine, self._whisper, spec)
+        voice, roster, users, prompts, whisper = self._models
+        roster.refresh()
+        return Listener(Engine(voice, self._settings, roster, users, prompts), whisper, spec)
 
 
 def _candidates(languages: Languages) -> tuple[str, ...] | None:

@@ -148,3 +148,13 @@ def test_a_model_that_fails_says_so_once_and_the_stream_goes_on(monkeypatch):
     events = hear(CustomModel.read(FORMAT_1), [three_whistles(22_050)], 22_050)
     assert [event.code for event in events if event.type == "status"] == ["model-failed"]
     assert (events[-1].type, events[-1].results["whistle"]) == ("end", None)
+
+
+def test_a_candidate_that_the_users_language_model_lacks_is_named(tmp_path):
+    models = [write_model(tmp_path / "language", *constant_model("language", en=0, hi=3))]
+    with pytest.raises(SettingsError, match="no label ko, only en, hi"):
+        Classifier(Settings(models=models, languages="en,ko"))
+    own = Classifier(Settings(models=models, languages="en,ur", data_dir=tmp_path))
+    for languages, statuses in ((None, []), ("en,hi,ur,ko", ["the language model lacks ur, ko"])):
+        events = own.stream_events([synthetic_english(3)], rate=16000, languages=languages)
+        assert [event.message for event in events if event.type == "status"] == statuses

@@ -1,12 +1,14 @@
 """Stopping and reloading."""
 
 import os
+import shutil
 import signal
 import subprocess
 
 import pytest
 from websockets.exceptions import ConnectionClosedOK
 
+from tests.custom.support import constant_model, write_model
 from tests.support.daemon import PATIENCE, Daemon, listen, patched, read_until, refusal, wait_for
 from tests.support.sounds import encode, s16le, synthetic_english
 from tests.telephony import wire
@@ -145,3 +147,19 @@ def test_closing_the_terminal_stops_a_daemon_whose_log_goes_elsewhere(classifier
         os.close(terminal)
         os.close(window)
         assert daemon.process.wait(PATIENCE) == 0
+
+
+def test_uploads_keep_the_models_of_live_streams_when_one_is_replaced_on_disk(classifier, tmp_path):
+    def moods():
+        uploaded = daemon.http.post("/v1/classify", content=speech.read_bytes()).json()
+        return [end["results"]["mood"]["top"] for end in (uploaded, listen(daemon, [s16le(synthetic_english(2))])[-1])]
+
+    folder, speech = tmp_path / "mood", encode(synthetic_english(2), tmp_path / "a.wav")
+    config = f"models = ['{write_model(folder, *constant_model('mood', calm=3, angry=0))}']\n"
+    with Daemon(config=config) as daemon:
+        shutil.rmtree(folder)
+        write_model(folder, *constant_model("mood", calm=0, glad=3))
+        assert moods() == ["calm"] * 2
+        assert "has no label 'glad'" in daemon.reload(config + "[[routes]]\nname = 'r'\nmodels.mood = 'glad'")
+        assert "settings reloaded" in daemon.reload(config + "max_streams = 9")
+        assert moods() == ["calm"] * 2

@@ -46,14 +46,6 @@ def encode_mulaw(samples: Floats) -> bytes:
     return (code ^ 0xFF).astype(np.uint8).tobytes()
 
 
-def mono(frames: Floats) -> Floats:
-    """Mix `[frames, channels]` down."""
-    if frames.shape[1] == 1:
-        return frames[:, 0]
-    with np.errstate(invalid="ignore", over="ignore"):  # The engine reports samples that are not finite.
-        return frames.mean(axis=1)
-
-
 class PcmDecoder:
     """Turns a byte stream, cut anywhere, into mono samples."""
 

@@ -7,6 +7,7 @@ from cyclopts import Parameter, validators
 
 from earmark.cli.options import Config
 from earmark.errors import EarmarkError
+from earmark.staging import staged
 
 
 def evaluate(
@@ -49,8 +50,9 @@ def evaluate(
             console.print(report.summary(evaluation, name))
             # After each measurement, so that an interruption loses only the one under way.
             if evaluation.findings:
-                (out / "evaluation.json").write_text(evaluation.model_dump_json(indent=2) + "\n", "utf-8")
-                (out / "evaluation.html").write_text(report.page(evaluation), "utf-8")
+                with staged(out / "evaluation.json") as figures, staged(out / "evaluation.html") as page:
+                    figures.write_text(evaluation.model_dump_json(indent=2) + "\n", "utf-8")
+                    page.write_text(report.page(evaluation), "utf-8")
     except OSError as error:
         raise EarmarkError(f"cannot write to {out}: {error.strerror}") from error
     for line in report.omitted(evaluation.unused):

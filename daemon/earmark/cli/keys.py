@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from earmark.errors import EarmarkError
+from earmark.staging import staged
 
 _SERVER = "server"
 
@@ -38,8 +39,12 @@ def keys(folder: Path, /, *client: str) -> None:
 def _make(folder: Path, name: str) -> None:
     from zmq.auth.certs import create_certificates
 
-    if not any((folder / f"{name}.{suffix}").exists() for suffix in ("key", "key_secret")):
-        print("Made {} and {}".format(*create_certificates(folder, name)), file=sys.stderr)
+    public, secret = (folder / f"{name}.{suffix}" for suffix in ("key", "key_secret"))
+    if not (public.exists() or secret.exists()):
+        with staged(secret) as partial:
+            create_certificates(partial.parent, name)
+            partial.with_name(public.name).replace(public)
+        print(f"Made {public} and {secret}", file=sys.stderr)
 
 
 def _read(path: Path, *, secret: bool = False) -> str:

@@ -11,6 +11,7 @@ from cyclopts import App
 
 from earmark.cli.options import Config
 from earmark.errors import EarmarkError
+from earmark.staging import staged
 
 app = App(name="service", help="Run the daemon under systemd.")
 
@@ -84,9 +85,8 @@ def _write(path: Path, text: str, header: str) -> None:
         if path.exists() and not path.read_text("utf-8", "replace").startswith(header):
             raise EarmarkError(f"{path} was not written by this command; move it away first")
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        partial.write_text(text, "utf-8")
-        partial.replace(path)
+        with staged(path) as partial:
+            partial.write_text(text, "utf-8")
     except OSError as error:
         advice = "; a system unit needs sudo" * isinstance(error, PermissionError)
         raise EarmarkError(f"cannot write {path}: {error.strerror}{advice}") from error

@@ -48,9 +48,9 @@ class _Ports(NamedTuple):
     publisher: zeromq.Publisher | None
 
 
-def serve(settings: Settings, config: Path | None, read_settings: Callable[[], Settings]) -> None:
+def serve(settings: Settings, config: Path | None = None, read_settings: Callable[[], Settings] | None = None) -> None:
     """Run until SIGINT or SIGTERM. At SIGHUP, `read_settings` gives the new settings, from the same file."""
-    reloader = Reloader(config, read_settings)
+    reloader = Reloader(config, read_settings or (lambda: settings))
     logs.configure(settings.log)
     log.info("settings: %s", config.absolute() if config else "no config.toml was found")
     check_exposure(settings)

@@ -11,9 +11,8 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from earmark.classifier import Classifier
+from earmark.classifier import Classifier, Models
 from earmark.server.services import Injected, Services
-from earmark.settings import Settings
 
 LARGEST_BYTES = 256 << 20
 LONGEST_HOURS = 4
@@ -30,7 +29,6 @@ class Analyst:
         self._services = services
         self._thread = ThreadPoolExecutor(1, "upload")
         self._admitted = 0
-        self._loaded: tuple[Settings, Classifier] | None = None
 
     @contextmanager
     def admitted(self) -> Iterator[None]:
@@ -56,11 +54,11 @@ class Analyst:
 
     @property
     def classifier(self) -> Classifier:
-        """For the work's use alone, since loading it would block the event loop."""
-        if self._loaded is None or self._loaded[0] is not self._services.settings:  # They may have been reloaded.
-            settings = self._services.settings
-            self._loaded = settings, Classifier(settings, self._services.runner.roster)
-        return self._loaded[1]
+        """With the very models that live streams have, whatever is on disk by now."""
+        runner = self._services.runner
+        assert runner.whisper, "`Admitted` waits for it"
+        models = Models(runner.voice_model, runner.roster, runner.users_models.panel, runner.prompts, runner.whisper)
+        return Classifier(self._services.settings, models=models)
 
     def _refuse_if_stopping(self) -> None:
         if self._services.health.is_stopping:

@@ -7,7 +7,8 @@ from typing import Literal
 import av
 import numpy as np
 
-from earmark.audio.pcm import decode, mono
+from earmark.audio.downmix import Downmix
+from earmark.audio.pcm import decode
 from earmark.telephony.parser import INBOUND, Audio, Mended, Signal
 from earmark.units import Floats
 
@@ -28,7 +29,7 @@ class Decoder:
     def __init__(self, codec: Codec, legs: tuple[str, ...] = (INBOUND,)) -> None:
         """With one leg, the channels are mixed down. Otherwise each is a leg."""
         self.codec = codec
-        self._legs = legs
+        self._legs, self._downmix = legs, Downmix()
         self._frame_bytes = codec.channels * (2 if codec.encoding.startswith("s16") else 1)
         if codec.encoding == "g722":
             self._g722 = av.CodecContext.create("g722", "r")
@@ -40,7 +41,7 @@ class Decoder:
         if not payload:
             return
         frames = self._samples(payload).reshape(-1, self.codec.channels)
-        channels = frames.T if len(self._legs) > 1 else [mono(frames)]
+        channels = frames.T if len(self._legs) > 1 else [self._downmix(frames)]
         # The outbound leg goes first, so that it is there when the inbound one is searched for its echo.
         for leg, samples in reversed([*zip(self._legs, channels, strict=True)]):
             yield Audio(samples, self.codec.rate, leg)
