@@ -11,6 +11,7 @@ from earmark.events import Decision, Result, Turn
 from earmark.language.candidates import Candidates
 from earmark.language.codes import CODES
 from earmark.language.hmm import HmmParameters, LanguageFilter
+from earmark.language.schedule import Schedule, Window
 from earmark.language.whisper import Scores
 from earmark.settings import Settings
 from earmark.voice.tracker import SpeakerChange
@@ -150,3 +151,10 @@ def test_overlapping_looks_count_their_evidence_once():
     assert growing[0] == pytest.approx(growing[2])
     english, spanish, _ = states.observe(30, 60, scores, model)
     assert np.log(spanish / english) == pytest.approx(2)
+
+
+def test_a_caller_who_is_kept_waiting_is_judged_on_all_that_they_said():
+    schedule = Schedule(refresh_seconds=5)
+    schedule.note(Window(0, 20), is_settled=True)
+    assert schedule.next_window(38, urgent=True, is_decided=False) == Window(0, 38)
+    assert schedule.next_window(38, urgent=True, is_decided=True) == Window(8, 38)

@@ -159,7 +159,7 @@ class Judge:
         if caller_end > self._schedule.start and now - caller_end < _BACKGROUND_HOPS:
             cause = Cause.BREAK if checkpoint.cause is Cause.SPEECH and caller_end < now else checkpoint.cause
             urgent = self._is_urgent(cause)
-            if window := self._schedule.next_window(caller_end, urgent=urgent, may_glance=self.decider.has_decided):
+            if window := self._schedule.next_window(caller_end, urgent=urgent, is_decided=self.decider.has_decided):
                 yield from self._look(checkpoint, window, [p for p in checkpoint.caller if p >= window.start])
             if checkpoint.may_decide_early and checkpoint.has_said_enough:
                 self._announce(checkpoint, self.decider.consider(self._opinion))

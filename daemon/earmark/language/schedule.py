@@ -27,7 +27,7 @@ class Window(NamedTuple):
 
 
 class Schedule:
-    """Looks cover the whole run until its language is known. Then short ones check it, often only while in doubt."""
+    """Looks cover the whole run until it is known and decided. Then short ones check it, often only while in doubt."""
 
     def __init__(self, refresh_seconds: float) -> None:
         self._longest_wait = refresh_seconds * HOPS_PER_SECOND
@@ -47,14 +47,14 @@ class Schedule:
             self._doubted_since = window.end
         self.looked_at = window.end
 
-    def next_window(self, now: int, *, urgent: bool, may_glance: bool = True) -> Window | None:
+    def next_window(self, now: int, *, urgent: bool, is_decided: bool = True) -> Window | None:
         """The look to take now, if one is worth its cost. If `urgent`, any new speech is."""
         length, unheard = now - self.start, now - self.looked_at
         if length < (_SHORTEST if urgent else _FIRST) or unheard < (1 if urgent else self._wait(now)):
             return None
-        if self._is_growing and length <= LONGEST:
+        if (self._is_growing or not is_decided) and length <= LONGEST:
             return Window(self.start, now)
-        if may_glance and self._doubted_since is None and self.looked_at - self.start >= _GLANCES_AFTER:
+        if is_decided and self._doubted_since is None and self.looked_at - self.start >= _GLANCES_AFTER:
             return Window(now - _GLANCE, now, is_glance=True)
         return Window(max(self.start, now - _SLIDING), now)
 
