@@ -59,7 +59,7 @@ def test_every_row_is_measured_or_named_and_so_is_every_mistake(classifier, fold
     assert {"file": "one.wav", "truth": "es", "said": "ru"} in language["mistakes"]
     assert short["left_out"] == {"shorter than 2.2 s": ["short.wav"]}
     assert evaluation["unused"] == {
-        "in 'elvish', which Earmark does not know": ["odd.wav"],
+        "in a language that Earmark does not know": ["odd.wav"],
         "without the labels that these measurements need": ["bare.wav"],
         "of the split ''": ["held.wav"],
     }

@@ -45,7 +45,7 @@ def evaluate(
     trials = Trials(run.clips_to_measure(manifest, split), Settings.load(config, languages=languages), most, examples)
     try:
         out.mkdir(parents=True, exist_ok=True)
-        console = Console(markup=False, highlight=False)
+        console = Console(markup=False, highlight=False, soft_wrap=True)
         for evaluation, name in run.measure(manifest.name, rows, trials, names):
             console.print(report.summary(evaluation, name))
             # After each measurement, so that an interruption loses only the one under way.
@@ -59,4 +59,4 @@ def evaluate(
         console.print(printable(f"In no measurement, {line}"))
     if not evaluation.findings:
         raise EarmarkError(f"{manifest}: its labels allow none of these measurements")
-    console.print(f"Wrote {out / 'evaluation.html'} and {out / 'evaluation.json'}", soft_wrap=True)
+    console.print(f"Wrote {out / 'evaluation.html'} and {out / 'evaluation.json'}")

@@ -62,7 +62,7 @@ def measure(title: str, rows: Sequence[Clip], trials: Trials, names: Sequence[st
 
 def _why_unused(clip: Clip, trials: Trials) -> str:
     if clip.language and not set(clip.language.split("+")) <= set(CODES):
-        return f"in {clip.language!r}, which Earmark does not know"
+        return "in a language that Earmark does not know"
     if clip.language and clip.language not in trials.candidates:
         return "in a language that is no candidate"
     return "without the labels that these measurements need"
