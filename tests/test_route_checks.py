@@ -20,7 +20,8 @@ LABELS = {"language": ("en", "es", "hi"), "gender": ("female",), "speaker": ("Re
         ({"speaker": "Recption"}, "nobody is enrolled as 'Recption'"),
         ({"gender": "male"}, "`gender` has no label 'male'"),
         ({"models": {"mood": "angry"}}, "no model named `mood`"),
-        ({"language": "en", "age": "teens"}, "'english' comes first"),
+        ({"language": "en", "age": "teens"}, "go to 'english' first"),
+        ({"reason": "no-speech", "min_confidence": 0.5}, "a call without speech"),
         ({"language": ["de", "es"], "speaker": ["Reception", "Porter"]}, None),
         ({"language": ["ur", "other"], "speaker": "unknown-1"}, None),
     ],
@@ -58,3 +59,10 @@ def test_no_decision_takes_a_rule_that_is_called_dead():
             called_dead += 1
             assert "second" not in {choose_route(decision, settings) for decision in decisions}
     assert called_dead > 20
+
+
+def test_several_rules_may_hide_one_together():
+    routes = [{"name": "a", "language": "en"}, {"name": "b", "language": "es"}, {"name": "r", "language": "en,es"}]
+    assert [*dead_routes(Settings(routes=routes), {})] == [
+        "the route 'r' can never be taken: all its calls go to 'a' and 'b' first"
+    ]

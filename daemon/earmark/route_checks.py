@@ -1,6 +1,6 @@
 """Finds the rules that no decision can fit."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from earmark.events import OTHER
 from earmark.language.candidates import are_close
@@ -12,19 +12,16 @@ _WITHOUT_SPEECH = {"no-speech", "no-audio"}
 def dead_routes(settings: Settings, labels: Mapping[str, Collection[str]]) -> Iterator[str]:
     """A message for each. `labels` are those of the user's models, and of `speaker` if the voices are known."""
     for number, route in enumerate(settings.routes):
-        hidden = (
-            f"{other.name!r} comes first, and takes all its calls"
-            for other in settings.routes[:number]
-            if _covers(other, route)
-        )
-        if cause := next(_obstacles(route, settings.languages, labels), None) or next(hidden, None):
+        if cause := next(_obstacles(route, settings.languages, labels), None) or _hidden(
+            route, settings.routes[:number]
+        ):
             yield f"the route {route.name!r} can never be taken: {cause}"
 
 
 def _obstacles(route: Route, candidates: Collection[str], labels: Mapping[str, Collection[str]]) -> Iterator[str]:
+    if route.reason and set(route.reason) <= _WITHOUT_SPEECH and (route.language or route.min_confidence):
+        yield "a call without speech has no language"
     if route.language:
-        if route.reason and set(route.reason) <= _WITHOUT_SPEECH:
-            yield "a call without speech has no language"
         if not set(route.language) & ({*candidates, OTHER} if candidates else set(route.language) - {OTHER}):
             yield f"{route.language[0]} needs a call that brings other candidates than those in `languages`"
         taught = (*labels.get("language", route.language), OTHER)
@@ -37,6 +34,12 @@ def _obstacles(route: Route, candidates: Collection[str], labels: Mapping[str, C
             yield (
                 f"nobody is enrolled as {wanted[0]!r}" if name == "speaker" else f"`{name}` has no label {wanted[0]!r}"
             )
+
+
+def _hidden(route: Route, earlier: Sequence[Route]) -> str | None:
+    parts = [route.model_copy(update={"language": (code,)}) for code in route.language or ()] or [route]
+    takers = [next((repr(other.name) for other in earlier if _covers(other, part)), "") for part in parts]
+    return f"all its calls go to {' and '.join(dict.fromkeys(takers))} first" if all(takers) else None
 
 
 def _covers(first: Route, second: Route) -> bool:

@@ -31,14 +31,15 @@ def folder(tmp_path):
 
 
 def test_everything_is_either_read_or_named(folder):
-    names = ["b.sln44", "c.slin", "d.slin16", "e.mulaw", "f.vox", "g.g726", "h.g711a", "i.siren7"]
-    for name in names:
+    names = ["b.sln44", "c.slin", "d.slin16", "e.mulaw", "f.vox", "h.g711a"]
+    for name in (*names, "g.g726", "i.siren7"):
         (folder / name).write_bytes(bytes(1000))
     (folder / "j.unknown").write_bytes(wav_bytes(tone(300, 1)))
     skipped = {}
     found = recordings_in(folder, pytest.fail, lambda path, reason: skipped.update({path.name: reason.split(",")[0]}))
     assert [path.name for path in found] == ["a.wav", *names, "j.unknown"]
-    assert skipped == SKIPPED
+    assert skipped.keys() - SKIPPED.keys() == {"g.g726", "i.siren7"}
+    assert skipped.items() >= SKIPPED.items()
 
 
 def test_prompts_log_what_they_pass_over(folder, caplog):

@@ -95,3 +95,14 @@ def test_a_pipe_is_read_only_as_far_as_it_is_heard():
     with Recording(pipe) as recording:
         next(iter(recording))
         assert pipe.tell() < 10 * 2 * RATE
+
+
+@pytest.mark.parametrize(
+    "formats", [*((name, name) for name in ("wav -rf64 always", "w64", "caf", "asf")), ("flac", "wav"), ("wav", "mp3")]
+)
+def test_rarer_formats_and_pairs_are_read_to_the_end(tmp_path, formats):
+    one, two = (
+        encode(tone(hertz, 1), tmp_path / str(hertz), f"-f {name}")
+        for hertz, name in zip((300, 500), formats, strict=True)
+    )
+    assert pitches(io.BytesIO(one.read_bytes() + two.read_bytes()))[0] == [300, 500]

@@ -34,10 +34,17 @@ def wait_until_shown(replica, stream):
 def test_a_subscriber_elsewhere_gets_the_very_events_in_order(cluster, phrase, webhook):
     here, there, yonder = cluster.replicas
     stream = "* > .é $KV=2E."
-    with following(there) as everything, following(yonder, stream=stream) as one, calling(here, stream) as caller:
-        one.wait_for(stream, "start"), everything.wait_for(stream, "start")
-        caller.say(phrase["it"])
-        end = caller.hang_up()
+    with following(there) as everything, following(yonder, stream=stream) as one:
+        with calling(here, stream) as probe:  # Updates are fetched only a moment after they are first wanted.
+            probe.keep_saying(bytes(800))
+            one.wait_for(stream, "update"), everything.wait_for(stream, "update")
+            probe.hang_up()
+        for subscriber in (one, everything):
+            subscriber.wait_for(stream, "end")
+            subscriber.events.clear()
+        with calling(here, stream) as caller:
+            caller.say(phrase["it"])
+            end = caller.hang_up()
         one.wait_for(stream, "end"), everything.wait_for(stream, "end")
     assert len(caller.events) > 40
     assert one.events == everything.events == caller.events
@@ -119,6 +126,7 @@ def test_an_expected_audiosocket_call_may_land_on_any_replica(cluster):
             wait_until_shown(proxy, stream)
         assert [local_streams(replica) for replica in cluster.replicas] == [1, 1, 1]
         for stream in streams:
+            wait_until_shown(cluster.replicas[1], stream)
             assert cluster.replicas[1].http.get(about(stream)).json()["start"]["metadata"] == {"caller": stream}
 
 

@@ -1,6 +1,7 @@
 """A replica is killed, NATS is killed, and a replica is stopped."""
 
 import shutil
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -28,6 +29,8 @@ def test_killing_one_of_three_replicas_ends_only_its_own_calls(cluster, phrase, 
         callers = [stack.enter_context(calling(cluster.proxy, f"load-{number}")) for number in range(6)]
         assert [local_streams(replica) for replica in cluster.replicas] == [2, 2, 2]
         silent = stack.enter_context(calling(victim, "undecided"))
+        for subscriber in subscribers:
+            subscriber.wait_for("undecided", "start")
         for caller in callers:
             caller.keep_saying(phrase["it"])
         decisions = {caller.stream: subscribers[0].wait_for(caller.stream, "decision") for caller in callers}
@@ -122,6 +125,10 @@ def test_a_stopping_replica_finishes_its_calls_and_gets_no_new_ones(cluster, phr
 
 def test_without_nats_a_replica_says_that_it_cannot_tell_and_the_proxy_finds_the_one_that_can(cluster, phrase):
     here, there, _ = cluster.replicas
+    with calling(here, earlier := new_id()) as caller:
+        caller.say(phrase["fr"])
+        caller.hang_up()
+    wait_for(lambda: there.http.get(about(earlier)).json().get("end"), "the end")
     with calling(here, forgotten := new_id()) as caller, calling(here, unheard_of := new_id()) as other:
         caller.say(phrase["fr"])
         assert there.http.get(about(forgotten, "/decision?format=text")).text == "fr"
@@ -136,6 +143,10 @@ def test_without_nats_a_replica_says_that_it_cannot_tell_and_the_proxy_finds_the
                 for query in ("", "?format=text", "?wait=100"):
                     assert there.http.get(about(stream, f"/decision{query}")).status_code == 503
             assert there.http.post("/v1/twilio/route", data={"CallSid": ended}).status_code == 503
+            assert "<Redirect>route<" in there.http.post("/v1/twilio/route?new=true", data={"CallSid": ended}).text
+            assert [there.http.post(about(stream, "/forget")).status_code for stream in (ended, earlier)] == [503] * 2
+            cluster.proxy.http.post(about(earlier, "/forget")).raise_for_status()
+            assert here.http.get(about(earlier, "/decision?format=text")).text == "operator"
             for _ in cluster.replicas:
                 assert cluster.proxy.http.get(about(unheard_of, "/decision?format=text")).text == "it"
                 assert (
@@ -170,3 +181,16 @@ def test_a_replica_that_joins_later_does_not_give_a_decision_that_was_set_aside(
     for replica in cluster.replicas:
         wait_for(lambda replica=replica: replica.http.get(about(stream)).is_success, "the record")
         assert replica.http.get(about(stream, "/decision")).status_code == 404
+
+
+def test_a_frozen_replicas_decisions_are_given_once_it_counts_as_gone(cluster, phrase):
+    frozen, there, _ = cluster.replicas
+    with calling(frozen, stream := new_id()) as caller:
+        caller.say(phrase["fr"])
+        caller.hang_up()
+    wait_for(lambda: there.http.get(about(stream)).json().get("end"), "the end")
+    frozen.process.send_signal(signal.SIGSTOP)
+    try:
+        wait_for(lambda: there.http.get(about(stream, "/decision")).is_success, "the decision")
+    finally:
+        frozen.process.send_signal(signal.SIGCONT)

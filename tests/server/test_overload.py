@@ -1,6 +1,7 @@
 """What gives way when the machine cannot keep up, and how the metrics show it."""
 
 import asyncio
+import threading
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -64,8 +65,9 @@ def test_a_call_that_catches_up_after_a_stall_is_still_live(clock, stall, is_rec
 def test_a_worker_is_idle_as_soon_as_its_result_can_be_had():
     async def idle_before_and_after():
         with Workers("test", 1) as workers:
-            running = workers.start(time.sleep, 0.05)
+            running = workers.start(threading.Event.wait, release := threading.Event())
             before = workers.idle
+            release.set()
             while not running.done():  # noqa: ASYNC110 (an await of it would let its callbacks run first)
                 await asyncio.sleep(0)
             return before, workers.idle
@@ -76,13 +78,21 @@ def test_a_worker_is_idle_as_soon_as_its_result_can_be_had():
 def test_with_slow_looks_open_calls_keep_their_updates_and_new_ones_are_refused(classifier, tmp_path):
     slow = f"""
 import os, time
+is_mended = lambda: os.path.exists({str(tmp_path / "mended")!r})
 from earmark.language.whisper import Whisper
 from earmark.server import runner
 look, runner._LATE_LOOK_SECONDS = Whisper.look, 0.05
 def slowly(*arguments):
-    time.sleep(0 if os.path.exists({str(tmp_path / "mended")!r}) else 0.3)
+    time.sleep(0 if is_mended() else 0.3)
     return look(*arguments)
 Whisper.look = slowly
+class LatchedLag(runner.Lag):
+    was_too_long = False
+    @property
+    def is_too_long(self):
+        self.was_too_long = super().is_too_long or (self.was_too_long and not is_mended())
+        return self.was_too_long
+runner.Lag = LatchedLag
 """
     audio = s16le(np.resize(synthetic_english(4), 60 * 16000))
     config = "[language]\nworkers = 1\n[decision]\nconfidence = 1\ndeadline_seconds = 99"
@@ -108,4 +118,6 @@ Whisper.look = slowly
         assert after["earmark_update_delay_seconds_count",] == 8 * hops + 1
         assert after["earmark_decision_seconds_count",] == 9
         assert after["earmark_decisions_total", "none", "no-speech", "default"] == 1
-        assert after["earmark_waiting_hops",] == after["earmark_waiting_events",] == 0
+        wait_for(
+            lambda: not any(metrics(daemon)[f"earmark_waiting_{what}",] for what in ("hops", "events")), "the queues"
+        )

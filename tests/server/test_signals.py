@@ -23,8 +23,9 @@ def routed_to(name, languages):
 
 def test_sigterm_stops_our_sources_at_once_and_lets_calls_finish(classifier):
     tcp, udp = new_id(), new_id()
+    lingering = patched("from earmark.server import daemon\ndaemon._ASKING_SECONDS = 200")
     with (
-        Daemon("--source", "demo", "--audiosocket", 0, config=PATIENT) as daemon,
+        Daemon("--source", "demo", "--audiosocket", 0, config=PATIENT, command=lingering) as daemon,
         watching(daemon) as read,
         calling(daemon, "audiosocket", tcp) as connection,
     ):
@@ -47,6 +48,7 @@ def test_sigterm_stops_our_sources_at_once_and_lets_calls_finish(classifier):
         with pytest.raises(subprocess.TimeoutExpired):
             daemon.process.wait(1)
         assert "<Enqueue>en" in daemon.http.post("/v1/twilio/route", data={"CallSid": tcp}).text
+        daemon.process.terminate()
         assert daemon.process.wait(PATIENCE) == 0
 
 
@@ -109,7 +111,7 @@ def test_a_bad_or_missing_file_leaves_the_old_settings_in_force(reloading):
     assert "klingon" in reloading.reload(routed_to("bad", ["klingon"]))
     for empty in ("", "# Settings\n[decision]\n"):
         assert "sets nothing" in reloading.reload(empty)
-    assert "cut short" in reloading.reload(routed_to("good", ["en", "it"]).partition("00\n")[0])
+    assert "cut short" in reloading.reload(routed_to("good", ["en", "fr"]).partition("00\n")[0])
     reloading.config.unlink()
     reloading.process.send_signal(signal.SIGHUP)
     reloading.wait_for_log("keeping the old settings: config.toml: No such file")

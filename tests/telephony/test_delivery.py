@@ -62,6 +62,15 @@ def test_an_id_that_is_used_again_gets_its_new_callers_route(routed, prompts, wa
             assert early.result().text == "queue-it"
 
 
+def test_an_expect_that_the_call_has_overtaken_does_no_harm(routed, prompts):
+    with watching(routed, call := new_id()) as read:
+        port = open_rtp(routed, call, end_on_decision=True)
+        routed.http.post(f"/v1/streams/{call}/expect").raise_for_status()
+        send_rtp(port, wire.rtp(prompts["fr"]))
+        read()
+    assert routed.http.get(f"/v1/streams/{call}/decision?format=text").text == "queue-fr"
+
+
 def test_an_outbound_leg_counts_as_no_call_and_decisions_count_by_route(classifier, prompts):
     config = "languages = 'en,fr'\nroutes = [{name = 'french', language = 'fr'}]\ndecision.no_speech_seconds = 200"
     with Daemon(config=config) as daemon:
@@ -148,7 +157,7 @@ def test_an_rtp_port_is_closed_at_the_decision_unless_the_call_says_not(ending, 
         assert ending.http.post("/v1/rtp", json={"port": port}).status_code == 409
         send_rtp(port, wire.rtp(prompts["fr"]))
         read()
-    assert open_rtp(ending, new_id(), port=port) == port
+    wait_for(lambda: ending.http.post("/v1/rtp", json={"port": port}).is_success, "the port to be free")
     assert ending.http.delete(f"/v1/streams/{kept}").status_code == 204
 
 

@@ -11,11 +11,12 @@ from urllib.parse import urljoin, urlsplit
 from xml.etree import ElementTree
 
 import httpx
+import psutil
 import pytest
 from twilio.request_validator import RequestValidator
 from websockets.exceptions import WebSocketException
 
-from tests.support.daemon import Daemon
+from tests.support.daemon import PATIENCE, Daemon
 from tests.support.needs import ROOT, need_program
 from tests.telephony import wire
 from tests.telephony.callers import new_id, open_rtp, watching, websocket_call
@@ -57,7 +58,11 @@ def route_by_freeswitch(daemon, mulaw, *, starts=True, meanwhile=lambda: None):
                 time.sleep(int(words[1]) / 1000)
             elif words[0] == "curl":
                 with suppress(httpx.TransportError):
-                    answer = daemon.http.get(local(words[1]), timeout=int(words[words.index("timeout") + 1])).text
+                    limit = int(words[words.index("timeout") + 1])
+                    is_frozen = (
+                        psutil.pid_exists(pid := daemon.process.pid) and psutil.Process(pid).status() == "stopped"
+                    )
+                    answer = daemon.http.get(local(words[1]), timeout=limit if is_frozen else PATIENCE).text
             elif words[2] == "stop":
                 stack.close()
             elif starts:

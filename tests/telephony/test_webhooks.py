@@ -1,11 +1,13 @@
 import asyncio
 import base64
 import json
+import ssl
 import threading
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import Mock
 
+import httpx
 import pytest
 from prometheus_client import REGISTRY
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -139,7 +141,7 @@ def test_the_next_run_delivers_what_one_could_not_in_order_and_only_once(receive
 
 
 def test_a_disk_that_fails_does_not_stop_deliveries(receiver, post, tmp_path, caplog):
-    (tmp_path / "webhooks.sqlite").write_bytes(damaged := b"not a database" * 100)
+    (tmp_path / "webhooks.sqlite").mkdir()
     receiver.is_down = True
 
     def delivered_after_the_warning():
@@ -148,7 +150,29 @@ def test_a_disk_that_fails_does_not_stop_deliveries(receiver, post, tmp_path, ca
 
     post(f"{receiver.url}/200", [("a", "one")], until=delivered_after_the_warning)
     assert "not delivered" not in caplog.text
-    assert (tmp_path / "webhooks.sqlite").read_bytes() == damaged
+    receiver.is_down = True
+    post(f"{receiver.url}/200", [("a", "two")], until=lambda: True)
+    assert "1 events for webhooks may be lost" in caplog.text
+
+
+def test_a_damaged_file_is_kept_and_makes_way(receiver, post, tmp_path):
+    (spool := tmp_path / "webhooks.sqlite").write_bytes(damaged := b"not a database" * 100)
+    post(f"{receiver.url}/503", [("a", "one")], until=lambda: True)
+    assert len(Spool(spool).read()) == 1
+    assert [path.read_bytes() for path in tmp_path.glob("*damaged*")] == [damaged]
+
+
+def test_an_error_of_tls_is_retried(receiver, post, monkeypatch):
+    real, errors = httpx.AsyncClient.stream, [ssl.SSLError()] * 9
+
+    def stream(*arguments, **options):
+        if errors:
+            raise errors.pop()
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(httpx.AsyncClient, "stream", stream)
+    post(f"{receiver.url}/200", [("a", "one"), ("a", "two")])
+    assert codes(receiver.posts["/200"]) == ["one", "two"]
 
 
 @pytest.mark.parametrize("stop", ["terminate", "kill"])

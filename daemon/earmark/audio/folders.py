@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from earmark.audio.files import Recording
-from earmark.audio.headerless import HEADERLESS, UNREADABLE
+from earmark.audio.headerless import HEADERLESS
 from earmark.errors import AudioError
 from earmark.wording import printable
 
@@ -17,7 +17,7 @@ _COMMON = (
     ".3gp .aac .aif .aifc .aiff .amr .au .avi .awb .caf .flac .m4a .m4b .mka .mkv .mov .mp2 .mp3 .mp4 .mpg "
     ".oga .ogg .ogv .opus .sph .spx .w64 .wav .wav16 .wav49 .wave .weba .webm .wma .wmv"
 )
-_SUFFIXES = {*_COMMON.split(), *HEADERLESS, *UNREADABLE}
+_SUFFIXES = {*_COMMON.split(), *HEADERLESS}
 
 
 def _log_skipped(path: Path, reason: str) -> None:

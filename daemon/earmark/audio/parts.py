@@ -32,10 +32,16 @@ _SIGNATURES = (
     _signature(rb"fLaC[\0\x80]\0\0\x22"),
     _signature(rb"\.snd\0\0.{6}\0\0\0"),
     _signature(rb"#!AMR(-WB)?\n"),
+    _signature(rb"RF64....WAVE"),
+    _signature(rb"riff\.\x91\xcf\x11"),
+    _signature(rb"caff\0\x01\0\0desc"),
+    _signature(rb"0&\xb2u\x8ef\xcf\x11\xa6\xd9"),
 )
 """Each starts a file, and is too long to occur in audio by chance."""
-_OTHER_HEADER = _signature(rb"RF64|RIFX|riff|caff|NIST_1A|#!iLBC|ID3[\2-\4]\0")
+_OTHER_HEADER = _signature(rb"RIFX|NIST_1A|#!iLBC|ID3[\2-\4]\0")
 _ID3 = _signature(rb"ID3[\2-\4]\0")
+_ID3_HEADER_BYTES = 10
+_MPEG_FRAME = _signature(rb"\xff[\xe0-\xff]")
 _WAV_TAGS = tuple(map(_signature, (rb"LIST....(INFO|adtl)", rb"id3 ....ID3", rb"ID3 ....ID3", rb"APETAGEX")))
 _CHUNK_NAME = _signature(rb"[\w ]{4}")
 _SMALL_CHUNK_BYTES = 2**16
@@ -106,12 +112,16 @@ class Part:
         return content
 
     def following(self) -> "Part | None":
-        """The next part, past any tags. Only one of the same format is looked for."""
+        """The next part, past any tags: one of the same format, a WAV, or a tagged MP3."""
         if not self._signature:
             return None
         self._skip(self._ends)
-        self._skip(_search(self._data, self._known_end, self._signature))
-        return Part(self._data, self._known_end) if self._data.at(self._known_end, 1) else None
+        while True:
+            self._skip(_search(self._data, self._known_end, self._signature, _WAV, _ID3))
+            head = self._data.at(self._known_end, _ID3_HEADER_BYTES)
+            if not _ID3.match(head) or _MPEG_FRAME.match(self._data.at(self._known_end + _id3_bytes(head), 2)):
+                return Part(self._data, self._known_end) if head else None
+            self._known_end += 1
 
     def _skip(self, offsets: Iterator[int]) -> None:
         for offset in offsets:
@@ -124,7 +134,7 @@ class Part:
             yield _mp4_end(data, start)
         elif self._signature:
             yield (undivided := start + _undivided_bytes(self._signature, data.at(start, _HEAD_BYTES), data.size))
-            yield from _search(data, undivided, self._signature)
+            yield from _search(data, undivided, self._signature, _WAV)
         else:
             yield 2**63
 
@@ -158,6 +168,11 @@ def _undivided_bytes(signature: re.Pattern[bytes], head: bytes, size: int | None
         end = segment.end() + int.from_bytes(segment[1])
         return end if size is not None and end <= size else 1  # A live recorder leaves the length open.
     return 1
+
+
+def _id3_bytes(header: bytes) -> int:
+    """Its length is written in seven bits of each of four bytes."""
+    return _ID3_HEADER_BYTES + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(header[6:])))
 
 
 def _mp4_end(data: _Bytes, start: int) -> int:

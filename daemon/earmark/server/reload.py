@@ -50,6 +50,8 @@ class Reloader:
             notice()
         changed = _differences(old, new)
         log.info("settings reloaded; changed: %s", ", ".join(changed) or "nothing", extra={"changed": changed})
+        if old.routes and not new.routes:
+            log.warning("the settings have no routes any more, so each language is its own")
         if waiting := _differences(new, wanted):
             log.warning("these changes need a restart: %s", ", ".join(waiting))
 
@@ -62,7 +64,8 @@ class Reloader:
             if self._text:
                 raise SettingsError(f"{self._config} is empty, or sets nothing; restart to go back to the defaults")
             return ""
-        if self._text.startswith(text) and not text.endswith("\n") and self._text[len(text) :][:1].strip():
+        last, old_lines = text.rpartition("\n")[2], self._text.splitlines()
+        if last.strip() and last not in old_lines and any(line.startswith(last) for line in old_lines):
             raise SettingsError(f"{self._config} seems cut short; if it is whole, end its last line")
         return text
 

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import sqlite3
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -40,13 +41,16 @@ class Spool:
         self._is_failing = False
 
     def read(self) -> list[Delivery]:
-        """The oldest first."""
+        """The oldest first. A damaged file makes way for a new one."""
         try:
             if self._path.exists():
                 with self._opened() as db:
                     return [Delivery(*row) for row in db.execute("SELECT * FROM deliveries ORDER BY rowid")]
         except (OSError, sqlite3.Error) as error:
             log.warning("the webhooks that wait in %s cannot be read: %s", self._path, error)
+            if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                with suppress(OSError):
+                    log.warning("it is kept as %s", self._path.rename(f"{self._path}.damaged-{time.time():.0f}"))
         return []
 
     def add(self, delivery: Delivery) -> None:

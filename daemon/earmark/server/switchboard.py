@@ -9,6 +9,7 @@ from dataclasses import replace
 from ipaddress import IPv6Address, ip_address
 
 from earmark.errors import EarmarkError, StreamRefusedError
+from earmark.events import Event
 from earmark.server import metrics
 from earmark.server.feed import Feed
 from earmark.server.hub import Hub
@@ -29,6 +30,8 @@ class Switchboard:
         self._expected: OrderedDict[str, tuple[float, Details]] = OrderedDict()
         """Each with the time that it lapses."""
         self.on_superseded: Callable[[str], None] = lambda stream: None
+        self._superseded_at_end: set[str] = set()
+        hub.sinks.append(self._notice_end)
         self._carrying: set[asyncio.Task[object]] = set()
 
     def check(self, parameters: Parameters) -> Details:
@@ -42,7 +45,10 @@ class Switchboard:
         """Keep the details of a call whose protocol has no room for them."""
         check_id(call)
         details = self.check(parameters)
-        self._supersede(call)
+        if self._is_over(call):
+            self._supersede(call)
+        elif (state := self.hub.state(call)) and state.decision and self._runner.feed(call):
+            self._superseded_at_end.add(call)  # An undecided one may be the very call, which has overtaken this.
         self._runner.check_room()
         self._expected.pop(call, None)
         self._expected[call] = (time.monotonic() + EXPECT_SECONDS, details)
@@ -52,9 +58,10 @@ class Switchboard:
     def forget(self, stream: str) -> bool:
         """Drop a stream's decision. Returns whether there is such a stream."""
         if (feed := self._runner.feed(stream)) and not feed.stream.is_closing:
+            self._superseded_at_end.discard(stream)
             self._runner.forget(feed)
             return True
-        if feed or stream in self.hub.ended:
+        if self._is_over(stream):
             self._supersede(stream)
         return self.hub.state(stream) is not None
 
@@ -108,6 +115,14 @@ class Switchboard:
         """A switch that is told goodbye goes on with its call. One that is cut off may drop it."""
         if self._carrying:
             await asyncio.wait(self._carrying, timeout=patience)
+
+    def _is_over(self, stream: str) -> bool:
+        return feed.stream.is_closing if (feed := self._runner.feed(stream)) else stream in self.hub.ended
+
+    def _notice_end(self, event: Event, text: str) -> None:
+        if event.type == "end" and event.stream in self._superseded_at_end:
+            self._superseded_at_end.remove(event.stream)
+            self._supersede(event.stream)
 
     def _supersede(self, stream: str) -> None:
         """An earlier call's decision must not pass for the next one's."""

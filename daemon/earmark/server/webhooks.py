@@ -60,7 +60,6 @@ async def posting(hub: Hub, runner: Runner, settings: Settings) -> AsyncIterator
     spool = Spool(settings.data_folder / "webhooks.sqlite")
     limits = httpx.Limits(max_connections=None)  # Each receiver has its own limit, so that none starves another.
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(spool.save)
         stack.callback(asyncio.create_task(spool.keep_saving()).cancel)
         receivers = []
         if urls := dict.fromkeys(map(str, settings.webhook.urls)):
@@ -73,6 +72,11 @@ async def posting(hub: Hub, runner: Runner, settings: Settings) -> AsyncIterator
             yield
         finally:
             await asyncio.gather(*(receiver.stop() for receiver in receivers))
+            is_saved = await spool.save()
+            if waiting := sum(receiver.waiting for receiver in receivers):
+                log.warning(
+                    "%d events for webhooks %s", waiting, "wait for the next start" if is_saved else "may be lost"
+                )
 
 
 def _resume(spool: Spool, receivers: Iterable["_Receiver"]) -> None:
@@ -142,8 +146,6 @@ class _Receiver:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks, timeout=_FLUSH_SECONDS)
-        if self.waiting:
-            log.warning("%d events for the webhook at %s wait for the next start", self.waiting, self._url.host)
 
     def _start(self, stream: str) -> None:
         if len(self._sending) >= _MOST_STREAMS_AT_ONCE:
@@ -179,7 +181,7 @@ class _Receiver:
         try:
             status = await self._post(delivery)
             cause, may_pass = f"it answered {status}", httpx.codes.is_server_error(status) or status in _WORTH_RETRYING
-        except (httpx.HTTPError, TimeoutError) as error:
+        except Exception as error:  # httpx lets some of TLS's errors through.
             status, cause, may_pass = 0, f"it could not be reached ({type(error).__name__})", True
         if may_pass and not _is_too_old(delivery):
             if not self._is_failing:

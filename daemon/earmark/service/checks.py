@@ -160,7 +160,7 @@ def _routes(settings: Settings) -> str:
         names = [voiceprint.name for voiceprint in contents.voiceprints()]
     if faults := "; ".join(dead_routes(settings, UsersModels.load(settings).labels | {"speaker": names})):
         raise _Doubt(faults)
-    return "each can be taken"
+    return "nothing was found that keeps one from being taken"
 
 
 def _microphone(name: str | None) -> str:

@@ -104,19 +104,23 @@ class Forwarding:
 
     async def _tell_everyone(self, request: Request) -> Response:
         """Nobody knows yet which replica will get the call. One that is full refuses, and will not get it."""
-        answers = await self._ask_all(await _Question.of(request))
-        return min(answers, key=lambda answer: answer.status).response()
+        question = await _Question.of(request)
+        origin, others = self._mirror.origin(question.stream), self._peers.alive
+        replies = await asyncio.gather(*(self._ask(replica, question) for replica in others), return_exceptions=True)
+        answers = {replica: reply for replica, reply in zip(others, replies, strict=True) if type(reply) is _Answer}
+        best = min([await self._answer(question), *answers.values()], key=lambda answer: answer.status)
+        is_cut_off = not self._client.is_connected
+        if (origin and origin not in answers and (is_cut_off or origin in others)) or (
+            is_cut_off and best.status == 404
+        ):
+            raise HTTPException(503, f"the replica that heard {question.stream!r} cannot be told; try again")
+        return best.response()
 
     async def _forget_here_or_everywhere(self, request: Request) -> Response:
         """Every replica has its own copy of an ended stream's decision."""
         if self._mirror.is_heard_here(request.path_params["stream"]):
             return (await self._answer(await _Question.of(request))).response()
         return await self._tell_everyone(request)
-
-    async def _ask_all(self, question: _Question) -> list[_Answer]:
-        asked = (self._ask(replica, question) for replica in self._peers.alive)
-        answers = [answer for answer in await asyncio.gather(*asked, return_exceptions=True) if type(answer) is _Answer]
-        return [await self._answer(question), *answers]
 
     async def _ask(self, replica: str | None, question: _Question, seconds: float = PATIENCE_SECONDS) -> _Answer:
         if replica is None:

@@ -50,9 +50,6 @@ class Mirror:
         """The other replica that heard the stream which is shown, open or ended."""
         return remote.replica if (remote := self._remotes.get(stream)) and self._shown(remote) else None
 
-    def is_given_up(self, stream: str, replica: str) -> bool:
-        return bool((remote := self._remotes.get(stream)) and remote.is_lost and remote.replica == replica)
-
     def is_heard_here(self, stream: str) -> bool:
         return bool((feed := self._services.runner.feed(stream)) and not feed.stream.is_closing)
 

@@ -44,6 +44,10 @@ class Peers:
     def alive(self) -> list[str]:
         return [replica for replica, peer in self._peers.items() if peer.is_alive]
 
+    def is_gone(self, replica: str) -> bool:
+        """NATS goes on passing requests to one that is frozen, or whose machine is off."""
+        return self.are_known.is_set() and replica not in self._peers
+
     def has_room(self) -> bool:
         return any(self._peers[replica].has_room for replica in self.alive)
 

@@ -45,7 +45,7 @@ class Queries:
     async def _fetch(self, replica: str, stream: str) -> bool:
         """False if that replica is gone. Then the mirror has all that will ever be known."""
         self._check_connection()
-        if self._mirror.is_given_up(stream, replica):
+        if self._peers.is_gone(replica):
             return False
         with suppress(NoRespondersError):
             reply = await self._client.request(

@@ -75,9 +75,10 @@ async def twilio_route(request: Request, services: Injected, new: bool = False) 
     inquiry = Inquiry(services, _named(form.get("CallSid")), is_new=new)
     status = await _settle(inquiry, _HOOK_SECONDS, OPENING_SECONDS if new else 0)
     twiml = services.settings.twilio.twiml.replace("{route}", escape(inquiry.route, {'"': "&quot;", "'": "&apos;"}))
-    if (state := inquiry.state) and not (state.decision or state.end):  # `<Start>` streams go on beside the TwiML.
+    # `<Start>` streams go on beside the TwiML. One that is on another replica has opened by now, and may soon be over.
+    if ((state := inquiry.state) and not (state.decision or state.end)) or (new and status != 200):
         query = escape(f"?{request.url.remove_query_params('new').query}").rstrip("?")
-        twiml = f"<Response><Redirect>route{query}</Redirect></Response>"
+        twiml, status = f"<Response><Redirect>route{query}</Redirect></Response>", 200 if new else status
     return Response(twiml, status, media_type="text/xml")
 
 
