@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from earmark.downloads import without_leftovers
-from tests.support.daemon import EARMARK, PATIENCE, Daemon, environment, wait_for
+from tests.support.daemon import PATIENCE, Daemon, environment, patched, wait_for
 
 
 class StallingHub(BaseHTTPRequestHandler):
@@ -45,7 +45,9 @@ def unfinished(folder):
 
 @contextmanager
 def fetching(folder, hub):
-    with subprocess.Popen([*EARMARK, "fetch"], cwd=folder, env=environment(**hub)) as process:
+    # A suite that runs in the background ignores SIGINT, and so would its children.
+    command = patched("import signal; signal.signal(signal.SIGINT, signal.default_int_handler)")
+    with subprocess.Popen([*command, "fetch"], cwd=folder, env=environment(**hub)) as process:
         try:
             yield process
         finally:
