@@ -131,6 +131,7 @@ def test_without_nats_a_replica_says_that_it_cannot_tell_and_the_proxy_finds_the
     wait_for(lambda: there.http.get(about(earlier)).json().get("end"), "the end")
     with calling(here, forgotten := new_id()) as caller, calling(here, unheard_of := new_id()) as other:
         caller.say(phrase["fr"])
+        wait_for(lambda: caller.of(forgotten, "update")[-1]["time"] == 4, "the rest, which would be decided afresh")
         assert there.http.get(about(forgotten, "/decision?format=text")).text == "fr"
         cluster.nats.kill()
         try:
