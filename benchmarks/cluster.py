@@ -24,10 +24,10 @@ from nats.aio.msg import Msg
 
 from earmark.audio.files import read
 from earmark.audio.pcm import encode_mulaw
-from earmark.manifest import read_manifest
-from earmark.server.cluster.inbox import MOST_FOLLOWED
-from earmark.server.cluster.ledger import HEADER, RENEWAL_SECONDS
-from earmark.server.cluster.names import Names
+from earmark.cluster.names import Names
+from earmark.cluster.relay import MOST_FOLLOWED
+from earmark.cluster.stream_records import HEADER, RENEWAL_SECONDS
+from earmark.datasets.manifest import read_manifest
 from tests.cluster.support import Nats, condition, following
 from tests.support.daemon import Daemon, listen, wait_for
 from tests.telephony.wire import pieces

@@ -10,14 +10,14 @@ import cyclopts
 from peers import FasterWhisper
 
 from earmark.audio.resample import resample
+from earmark.common.units import FRAME_SAMPLES, HOP_SAMPLES, RATE, Floats
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.answers import Answer, accuracy
 from earmark.evaluation.measurements import language, speech
 from earmark.evaluation.run import clips_to_measure
 from earmark.evaluation.trials import Trials
-from earmark.manifest import Clip
 from earmark.settings import Settings
-from earmark.units import FRAME_SAMPLES, HOP_SAMPLES, RATE, Floats
 from earmark_training.silero import Silero
 
 

@@ -8,9 +8,9 @@ from ctranslate2.converters import TransformersConverter
 from faster_whisper import WhisperModel
 from resemblyzer import VoiceEncoder, preprocess_wav
 
+from earmark.common.units import Floats
 from earmark.language.candidates import are_close
-from earmark.language.weights import PINNED_REVISIONS
-from earmark.units import Floats
+from earmark.language.whisper.weights import PINNED_REVISIONS
 
 _WHISPER = "openai/whisper-base"
 

@@ -18,9 +18,9 @@ import psutil
 
 from earmark.audio.files import read
 from earmark.audio.pcm import encode_mulaw
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import RATE
 from earmark.evaluation.run import clips_to_measure
-from earmark.units import RATE
 from tests.support.daemon import PATIENCE, Daemon, read_until, wait_for
 from tests.telephony import wire
 from tests.telephony.callers import PROTOCOLS, calling, decision, new_id

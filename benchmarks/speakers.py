@@ -14,17 +14,17 @@ import numpy as np
 from peers import Resemblyzer
 
 from earmark.audio.resample import resample
+from earmark.common.units import HOP_SAMPLES, RATE, Floats
 from earmark.evaluation import lines
 from earmark.evaluation.measurements import speakers
 from earmark.evaluation.run import clips_to_measure
 from earmark.evaluation.trials import Trials
-from earmark.evaluation.voices import empty_roster, hear
+from earmark.evaluation.voices import diarize, empty_registry
 from earmark.settings import Settings
+from earmark.speakers.embedding.model import Phrase
 from earmark.speakers.gallery import Gallery
-from earmark.speakers.model import Phrase
-from earmark.speakers.roster import Roster
+from earmark.speakers.registry import SpeakerRegistry
 from earmark.speakers.store import Voiceprint
-from earmark.units import HOP_SAMPLES, RATE, Floats
 
 _STREAMS, _SECONDS = 50, 8
 _ROUNDS = 3
@@ -53,22 +53,22 @@ def compare(manifest: Path, /, *, config: Path | None = None, only_cost: bool = 
     audios = [trials.audio(clip, lines.wideband, _SECONDS) for clip in clips]
     print("\n| CPU for a second of audio | one stream | batched |\n|---|---|---|")
     print(f"| Resemblyzer | {_cost(peer, audios[:2]):.1f} ms | |")
-    with empty_roster(trials) as roster:
+    with empty_registry(trials) as registry:
         for title, count in (("The speaker model", None), ("Updates, 10 enrolled", 10), ("Updates, 10,000", 10_000)):
-            roster.gallery = _crowd(roster, count or 0)
-            work = partial(hear, trials, roster) if count else partial(_embed, roster)
+            registry.gallery = _crowd(registry, count or 0)
+            work = partial(diarize, trials, registry) if count else partial(_embed, registry)
             print(f"| {title} | {_cost(work, audios[:1]):.1f} ms | {_cost(work, audios):.1f} ms |", flush=True)
 
 
-def _embed(roster: Roster, audios: Sequence[lines.Audio]) -> None:
-    roster.model.digest({Phrase(): list(audio.samples.reshape(-1, HOP_SAMPLES)) for audio in audios})
+def _embed(registry: SpeakerRegistry, audios: Sequence[lines.Audio]) -> None:
+    registry.model.embed({Phrase(): list(audio.samples.reshape(-1, HOP_SAMPLES)) for audio in audios})
 
 
-def _crowd(roster: Roster, count: int) -> Gallery:
-    evidence = np.random.default_rng(0).standard_normal((count, len(roster.model.new_ear().turn)))
+def _crowd(registry: SpeakerRegistry, count: int) -> Gallery:
+    evidence = np.random.default_rng(0).standard_normal((count, len(registry.model.new_accumulator().turn)))
     evidence[:, :2] = 12, 0
-    prints = [Voiceprint(str(number), roster.model.id, row, datetime.now(UTC)) for number, row in enumerate(evidence)]
-    return Gallery.of(prints, [roster.model], 0.5)
+    prints = [Voiceprint(str(number), registry.model.id, row, datetime.now(UTC)) for number, row in enumerate(evidence)]
+    return Gallery.of(prints, [registry.model], 0.5)
 
 
 def _cost(work: Callable[[Sequence[lines.Audio]], object], audios: Sequence[lines.Audio]) -> float:

@@ -17,16 +17,16 @@ import numpy as np
 import onnx
 from peers import FasterWhisper, Resemblyzer
 
+from earmark.api.classifier import Classifier
 from earmark.audio.resample import resample
-from earmark.classifier import Classifier
+from earmark.common.units import RATE, Floats
+from earmark.engine.models import load_first_model
 from earmark.evaluation import lines
 from earmark.evaluation.run import clips_to_measure
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials
-from earmark.graph import Graph
-from earmark.language.cache import load_whisper
-from earmark.runtime import load_graph
+from earmark.models.graph_builder import Graph
+from earmark.models.network import Network
 from earmark.settings import Settings
-from earmark.units import RATE, Floats
 from earmark_training.silero import Silero
 
 _LOOK_SECONDS, _CALL_SECONDS, _FILE_SECONDS, _TALK_SECONDS = 3, 120, 1200, 20
@@ -71,7 +71,7 @@ def _talks(trials: Trials) -> list[Floats]:
 
 
 def _compare_looks(talks: Sequence[Floats], peer: FasterWhisper) -> None:
-    clips, whisper = [_heard(talk[: _LOOK_SECONDS * RATE]) for talk in talks[:10]], load_whisper(Settings())
+    clips, whisper = [_heard(talk[: _LOOK_SECONDS * RATE]) for talk in talks[:10]], load_first_model(Settings())
     ours, theirs = (np.median([_cpu(look, [clip]) for clip in clips]) for look in (whisper.look, peer))
     _row(f"CPU for a {_LOOK_SECONDS} s look", ours, theirs)
     rate, peak = 2 * _LOOK_TOKENS * _ENCODER_WEIGHTS / ours / 1e9, _int8_peak()
@@ -132,8 +132,8 @@ def _int8_peak(size: int = 1024) -> float:
     rows = graph.input("rows", [size, size], onnx.TensorProto.UINT8)
     product = graph.op("MatMulInteger", rows, np.ones((size, size), np.int8))
     graph.output("product", graph.op("Cast", product, to=onnx.TensorProto.FLOAT), [size, size])
-    session, inputs = load_graph(graph.serialise()), {"rows": np.ones((size, size), np.uint8)}
-    return 2 * size**3 / min(_cpu(lambda given: session.run(None, given), [inputs]) for _ in range(20)) / 1e9
+    session, inputs = Network(graph.serialise()), {"rows": np.ones((size, size), np.uint8)}
+    return 2 * size**3 / min(_cpu(lambda given: session.run(**given), [inputs]) for _ in range(20)) / 1e9
 
 
 def _cpu(work: Callable, cases: Iterable) -> float:

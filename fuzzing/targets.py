@@ -17,22 +17,22 @@ from starlette.requests import HTTPConnection
 
 from earmark.audio.files import Recording
 from earmark.audio.pcm import Encoding, PcmDecoder
-from earmark.engine.intake import HIGHEST_RATE, LOWEST_RATE
+from earmark.common.units import HIGHEST_RATE, LOWEST_RATE
+from earmark.datasets.manifest import read_manifest
 from earmark.errors import AudioError, CallError, EarmarkError, SettingsError, SpeakerError
 from earmark.evaluation.run import clips_to_measure
 from earmark.events import Start, Status
+from earmark.http.guard import Guard, check_twilio
+from earmark.http.parameters import named
+from earmark.ingest.options import CallOptions
+from earmark.ingest.url import url_name
 from earmark.language.candidates import Candidates
-from earmark.manifest import read_manifest
-from earmark.server.guard import Guard, check_twilio
-from earmark.server.routes.forms import named
 from earmark.settings import Settings
-from earmark.sources.url import url_name
 from earmark.speakers.store import checked_name
 from earmark.telephony.asterisk import Asterisk
 from earmark.telephony.audiosocket import AudioSocket
-from earmark.telephony.details import Details
 from earmark.telephony.freeswitch import FreeSwitch, Jambonz
-from earmark.telephony.parser import Audio, Mended, Message, Open, Parameters, Parser, Signal, json_object
+from earmark.telephony.parser import Audio, Fault, Message, Open, Parameters, Parser, Signal, json_object
 from earmark.telephony.rtp import Rtp, parse_codec
 from earmark.telephony.twilio import Twilio
 from earmark_training.custom.catalogue import Layout, catalogue, spelt_alike
@@ -76,7 +76,7 @@ def _signals(parser: Parser[Any], messages: Iterable[Message]) -> Iterator[Signa
             yield from parser.receive(message) if message else parser.pause()
         yield from parser.finish()
     except CallError as fault:
-        yield Mended(fault.code, str(fault))
+        yield Fault(fault.code, str(fault))
 
 
 def _check_call(parser: Parser[Any], messages: Iterable[Message], legs: tuple[str, ...] = ()) -> None:
@@ -91,16 +91,16 @@ def _check_call(parser: Parser[Any], messages: Iterable[Message], legs: tuple[st
             assert LOWEST_RATE <= signal.rate <= HIGHEST_RATE
             assert (signal.samples.ndim, signal.samples.dtype) == (1, np.float32)
             assert np.all(np.abs(signal.samples) <= 1)
-        elif isinstance(signal, Mended):
+        elif isinstance(signal, Fault):
             assert len(signal.message) < 1000
             Status(code=signal.code, message=signal.message).model_dump_json()
 
 
 def _check_parameters(parameters: Parameters) -> None:
-    details = Details((), end_on_decision=False)
-    faults = details.update(parameters)
-    Start(source="; ".join(faults), metadata=details.metadata, candidates=list(details.languages)).model_dump_json()
-    prior = Candidates(details.languages, details.priors).prior
+    options = CallOptions((), end_on_decision=False)
+    faults = options.update(parameters)
+    Start(source="; ".join(faults), metadata=options.metadata, candidates=list(options.languages)).model_dump_json()
+    prior = Candidates(options.languages, options.priors).prior
     assert np.all(prior > 0)
     assert np.isclose(prior.sum(), 1)
 

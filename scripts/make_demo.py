@@ -1,7 +1,7 @@
 """Synthesises the demo's recording from the sentences below: `.venv/bin/python scripts/make_demo.py`.
 
 Needs Debian's espeak-ng, ffmpeg, festival, festvox-us-slt-hts, festvox-ru and festvox-ca-ona-hts.
-Only their output is shipped, and daemon/earmark/sources/demo.txt credits them. A voice that joins recordings carries
+Only their output is shipped, and daemon/earmark/ingest/demo.txt credits them. A voice that joins recordings carries
 their licence into its output, so choose such a voice only if that licence is permissive.
 """
 
@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from earmark.audio.files import read
-from earmark.sources.demo import RECORDING
-from earmark.units import RATE, Floats
+from earmark.common.assets import DEMO_RECORDING
+from earmark.common.units import RATE, Floats
 
 _RMS = 0.07
 _PAUSE_SECONDS = 1.2
@@ -63,7 +63,7 @@ def main() -> None:
     raw = ["-f", "f32le", "-ar", str(RATE), "-i", "-"]
     opus = ["-c:a", "libopus", "-b:a", "28k", "-fflags", "+bitexact"]
     samples = np.concatenate(turns).astype("<f4")
-    subprocess.run(["ffmpeg", "-v", "error", "-y", *raw, *opus, RECORDING], input=samples.tobytes(), check=True)
+    subprocess.run(["ffmpeg", "-v", "error", "-y", *raw, *opus, DEMO_RECORDING], input=samples.tobytes(), check=True)
 
 
 if __name__ == "__main__":

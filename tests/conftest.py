@@ -5,7 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 from earmark import Classifier, Settings
-from earmark.manifest import read_manifest
+from earmark.datasets.manifest import read_manifest
 from tests.support.daemon import Daemon
 from tests.support.needs import CORPUS, need
 

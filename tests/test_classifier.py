@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from earmark import EarmarkError
+from earmark.common.units import RATE
 from earmark.errors import AudioError
-from earmark.units import RATE
 from tests.support.events import answers, assert_same
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, cut_at_random, encode, synthetic_english, tone
 

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 from standardwebhooks import Webhook
 
 from earmark import Settings
-from earmark.route_checks import dead_routes
-from earmark.server import webhooks
-from earmark.server.guard import check_exposure
+from earmark.publish import webhooks
+from earmark.routing.checks import dead_routes
+from earmark.service.startup import check_exposure
 from tests.support.needs import ROOT
 
 TEXT = (ROOT / "config.toml").read_text()

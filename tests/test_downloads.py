@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from earmark.downloads import without_leftovers
+from earmark.models.downloads import without_leftovers
 from tests.support.daemon import PATIENCE, Daemon, environment, patched, wait_for
 
 

@@ -14,12 +14,12 @@ print(json.dumps(list(sys.modules)))
 
 def test_the_daemon_imports_no_training_library():
     modules = set(json.loads(subprocess.check_output([sys.executable, "-c", EVERY_MODULE])))
-    assert {"earmark.server.routes.listen", "earmark.language.whisper_graph", "onnxruntime"} <= modules
+    assert {"earmark.http.routes.listen", "earmark.language.whisper.graph", "onnxruntime"} <= modules
     assert not modules & {"tensorflow", "keras", "librosa", "torch", "scipy", "sklearn", "earmark_training"}
 
 
 def test_running_a_model_leaves_no_telemetry_behind(tmp_path):
-    code = "import earmark.voice.model as m, earmark.assets as a; m.VoiceModel(a.VOICE_MODEL)"
+    code = "import earmark.traits.model as m, earmark.common.assets as a; m.VoiceModel(a.VOICE_MODEL)"
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_")) and name != "CI"
     }

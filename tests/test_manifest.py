@@ -3,8 +3,8 @@ import re
 import pytest
 
 from earmark import EarmarkError
+from earmark.datasets.manifest import Clip, read_manifest
 from earmark.events import AGES
-from earmark.manifest import Clip, read_manifest
 
 CLEAN = """\
 path,language,speaker,gender,age,seconds

@@ -5,8 +5,8 @@ import pytest
 
 from earmark import Settings
 from earmark.events import AGES, Decision, Result
-from earmark.route_checks import dead_routes
-from earmark.routing import choose_route
+from earmark.routing.checks import dead_routes
+from earmark.routing.rules import choose_route
 
 LABELS = {"language": ("en", "es", "hi"), "gender": ("female",), "speaker": ("Reception",)}
 

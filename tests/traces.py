@@ -28,7 +28,7 @@ EIGHT = "en,ur,ar,de,it,ko,es,fr"
 FORMAT_1 = ROOT / "tests" / "formats" / "1"
 ROUTES = '[[routes]]\nname = "spanish"\nlanguage = "es"\n[[routes]]\nname = "women"\ngender = "female"\n'
 COMMANDS = "serve classify evaluate bench tail train explore export doctor fetch keys speakers"
-AS_RECORDINGS = patched("from earmark.server.pace import Pace\nPace.is_recording = True")
+AS_RECORDINGS = patched("from earmark.live.timing import Pace\nPace.is_recording = True")
 """A live call's updates do not wait for the language model, so they would not repeat."""
 ROUNDING = 2e-3
 

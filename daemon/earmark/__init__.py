@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from earmark.errors import EarmarkError
 
 if TYPE_CHECKING:
-    from earmark.classifier import Classifier
-    from earmark.client import subscribe, subscribe_async
+    from earmark.api.classifier import Classifier
+    from earmark.api.client import subscribe, subscribe_async
     from earmark.settings import Settings
 
 __all__ = ["Classifier", "EarmarkError", "Settings", "subscribe", "subscribe_async"]
@@ -18,10 +18,10 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 _HOMES = {
-    "Classifier": "classifier",
+    "Classifier": "api.classifier",
     "Settings": "settings",
-    "subscribe": "client",
-    "subscribe_async": "client",
+    "subscribe": "api.client",
+    "subscribe_async": "api.client",
 }
 
 

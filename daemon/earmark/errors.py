@@ -1,6 +1,8 @@
 """The errors that Earmark raises on purpose. Their messages are written for the user."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -75,3 +77,14 @@ def explain(error: "ValidationError | RequestValidationError") -> str:
             message += f", not {fault['input']!r}"
         faults.append(f"{key}: {message}" if key else message)
     return "; ".join(faults)
+
+
+@contextmanager
+def naming_file(path: object, kind: type[EarmarkError] = EarmarkError) -> Iterator[None]:
+    """Around work on a file: its failure becomes the user's error."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise kind(f"{path}: save it as UTF-8 ({error})") from error

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 GENDERS = ("female", "male")
 AGES = ("child", "teens", "twenties", "thirties", "forties", "fifties", "sixties+")
 OTHER = "other"
+BUILT_IN_RESULTS = ("language", "gender", "age", "speaker")
 
 Reason: TypeAlias = Literal["confident", "pause", "deadline", "ended", "no-speech", "no-audio", "changed"]
 REASONS: tuple[str, ...] = get_args(Reason)
@@ -27,7 +28,7 @@ Results: TypeAlias = dict[str, Result | None]
 
 def custom_names(results: Results) -> list[str]:
     """Of the results that the user's own models add."""
-    return [name for name in results if name not in ("language", "gender", "age", "speaker")]
+    return [name for name in results if name not in BUILT_IN_RESULTS]
 
 
 class Segment(BaseModel):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from earmark.audio.files import read
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import RATE
 from earmark.events import Decision
-from earmark.units import RATE
 from tests.support.needs import need
 from tests.support.sounds import HOLD_MUSIC, RUSSIAN_WOMAN, SPANISH_MAN, tone
 

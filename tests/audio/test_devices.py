@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from earmark.audio import devices
+from earmark.cli.lists import devices
 from earmark.errors import AudioError
 
 CHANNELS = {"HDMI": 0, "USB Headset": 1, "USB Headset Pro": 2, "pulse": 32}

@@ -3,7 +3,7 @@ import pytest
 
 from earmark.audio.downmix import Downmix
 from earmark.audio.pcm import PcmDecoder
-from earmark.units import RATE
+from earmark.common.units import RATE
 from tests.support.recordings import decoded, wav_bytes
 from tests.support.sounds import cut_at_random, s16le, synthetic_english, tone
 

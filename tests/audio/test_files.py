@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from earmark.audio.files import Recording, read
+from earmark.common.units import RATE
 from earmark.errors import AudioError
-from earmark.units import RATE
 from tests.support.recordings import Pipe, decoded, wav_bytes
 from tests.support.sounds import encode, tone
 

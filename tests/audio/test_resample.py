@@ -3,8 +3,8 @@ import psutil
 import pytest
 
 from earmark.audio.resample import Resampler, resample
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
-from earmark.units import RATE
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import RATE
 from tests.support.sounds import cut_at_random, tone
 
 RATES = [4000, 8000, 11025, 22050, 44100, 48000, 96000, 384000]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from earmark.audio.ring import RingBuffer
+from earmark.ingest.microphone.ring import RingBuffer
 
 
 def numbered(start, stop):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from earmark.audio.files import Recording
+from earmark.common.units import RATE
 from earmark.reports import REPORTS
-from earmark.units import RATE
 from tests.support.events import answers
 from tests.support.recordings import Pipe, pitches
 from tests.support.sounds import encode, synthetic_english, tone

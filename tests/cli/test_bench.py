@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from earmark.bench import report
 from earmark.bench.rounds import Round
+from earmark.reports import report
 from tests.support.daemon import EARMARK, environment
 
 

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from earmark.cli.describe import describe
 from earmark.events import Decision, Result, Start, Status, Turn, Update
+from earmark.reports.wording import describe
 from tests.support.daemon import EARMARK, PATIENCE, Daemon, environment, patched, run
 
 SPANISH = {"language": Result(top="es", probs={"es": 0.93, "other": 0.07}), "gender": None}

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from earmark.assets import SPEAKER_MODEL
+from earmark.common.assets import SPEAKER_MODEL
 from tests.custom.support import whistles
 from tests.support.daemon import EARMARK, environment, patched, run
 from tests.support.recordings import wav_bytes

@@ -18,10 +18,10 @@ import nats
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from earmark.server.cluster.names import Names
-from earmark.server.cluster.tasks import stop
-from earmark.server.cluster.voices import Voices
-from earmark.speakers.listing import listing
+from earmark.cluster.names import Names
+from earmark.cluster.voice_sync import VoiceSync
+from earmark.common.tasks import stop
+from earmark.speakers.enrolment import listing
 from earmark.speakers.store import Store
 from tests.support.daemon import PATIENCE, Daemon, patched, wait_for
 from tests.support.needs import ROOT, need_program
@@ -30,7 +30,7 @@ from tests.telephony.wire import pieces
 TOKEN = "a-token-for-the-tests"
 PASSWORD = "a-password-for-nats"
 MAX_STREAMS = 4
-NEVER_OVERLOADED = patched("from earmark.server.runner import Runner\nRunner._is_overloaded = False")
+NEVER_OVERLOADED = patched("from earmark.live.runner import Runner\nRunner._is_overloaded = False")
 """On a busy machine, a replica would rightly refuse calls that a test counts on."""
 
 
@@ -252,14 +252,14 @@ def local_streams(replica):
 @asynccontextmanager
 async def joined(server, name, store):
     """After one merge."""
-    voices = Voices(Names(name), 1, store)
+    voices = VoiceSync(Names(name), 1, store)
     async with await nats.connect(server.url) as client:
         keeping = asyncio.create_task(voices.keep(client))
         try:
             while not (voices.is_connected or keeping.done()):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
             # A request gives up on a slow merge, and a test must not.
-            with patch("earmark.server.cluster.voices._REQUEST_PATIENCE_SECONDS", PATIENCE):
+            with patch("earmark.cluster.voice_sync._REQUEST_PATIENCE_SECONDS", PATIENCE):
                 async with voices.in_step(to_change=False):
                     yield voices, await client.jetstream().key_value(f"{name}-voices")
         finally:

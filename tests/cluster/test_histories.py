@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from earmark.server.cluster.merge import Entry
-from earmark.server.cluster.names import Names
-from earmark.server.cluster.voices import Voices
+from earmark.cluster.names import Names
+from earmark.cluster.voice_merge import Entry
+from earmark.cluster.voice_sync import VoiceSync
 from earmark.speakers import lineage
-from earmark.speakers.model import ModelFiles
+from earmark.speakers.embedding.model import ModelFiles
 from earmark.speakers.store import Store
 
 MODEL = ModelFiles("1" * 16, "test", "{}", b"")
@@ -30,7 +30,7 @@ class CrashError(Exception):
 
 
 class Bucket:
-    """Stands in for `Vault`. It is its own live copy, and has every model."""
+    """Stands in for `VoiceBuckets`. It is its own live copy, and has every model."""
 
     def __init__(self, values=()):
         self.values = dict(values)
@@ -70,21 +70,21 @@ class Bucket:
         pass
 
 
-class Heard(NamedTuple):
+class Evidence(NamedTuple):
     """The changes that a store or NATS has met. A merge that crashed may have passed on any part of them."""
 
     surely: frozenset = frozenset()
     maybe: frozenset = frozenset()
 
     def __or__(self, other):
-        return Heard(self.surely | other.surely, self.maybe | other.maybe)
+        return Evidence(self.surely | other.surely, self.maybe | other.maybe)
 
 
 class World:
     def __init__(self, folder, size=3):
         self.stores = [Store(folder / str(index)) for index in range(size)]
         self.bucket = Bucket()
-        self.heard = dict.fromkeys([*self.stores, "nats"], Heard())
+        self.heard = dict.fromkeys([*self.stores, "nats"], Evidence())
         self.backups = {holder: [] for holder in self.heard}
         self._numbers = count(1)
         self.replaced = {}
@@ -124,7 +124,7 @@ class World:
     def _change(self, store, name):
         number, old = next(self._numbers), self.held(store).get(name)
         self.replaced[number] = {old, *self.replaced[old]} if old else set()
-        self.heard[store] |= Heard({number}, {number})
+        self.heard[store] |= Evidence({number}, {number})
         return number
 
     async def merge(self, store, *after_writes):
@@ -132,7 +132,7 @@ class World:
         before, self.bucket.after_write = self.held(store), [*reversed(after_writes)]
         self._may_have_met(store)
         try:
-            await Voices(Names("test"), 1, store)._merge(self.bucket)
+            await VoiceSync(Names("test"), 1, store)._merge(self.bucket)
             self.heard[store] = self.heard["nats"] = self.heard[store] | self.heard["nats"]
         finally:
             self.bucket.after_write = []
@@ -145,7 +145,7 @@ class World:
 
     def _may_have_met(self, store):
         for one, other in ((store, "nats"), ("nats", store)):
-            self.heard[one] |= Heard(maybe=self.heard[other].maybe)
+            self.heard[one] |= Evidence(maybe=self.heard[other].maybe)
 
     def back_up(self, holder):
         data = dict(self.bucket.values) if holder == "nats" else holder.path.read_bytes()
@@ -165,7 +165,7 @@ class World:
         assert all(self.held(store) == held for store in order), "the replicas differ"
         return held
 
-    def judge(self, held):
+    def slow_path(self, held):
         surely, maybe = self.heard["nats"]
         numbers = {*held.values()}
         assert len(numbers) == len(held), "a voiceprint has two names"
@@ -221,7 +221,7 @@ async def live(world, rng):
                 world.restore(holder, rng.choice(world.backups[holder]))
             case "clone":
                 world.restore(store, rng.choice(world.backups[rng.choice(world.stores)]))
-    world.judge(await world.settle(rng.sample(world.stores, len(world.stores))))
+    world.slow_path(await world.settle(rng.sample(world.stores, len(world.stores))))
 
 
 @pytest.fixture(autouse=True)

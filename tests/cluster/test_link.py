@@ -12,13 +12,12 @@ from contextlib import suppress
 import nats.errors
 import pytest
 
-from earmark import Settings
+from earmark import Settings, cluster
+from earmark.cluster.connection import NATS_ERRORS, NatsConnection, cause
+from earmark.cluster.names import Names
+from earmark.cluster.settings import ClusterSettings
+from earmark.cluster.stream_records import StreamRecords
 from earmark.errors import SettingsError
-from earmark.server import cluster
-from earmark.server.cluster.ledger import Ledger
-from earmark.server.cluster.link import TROUBLE, Link, cause
-from earmark.server.cluster.names import Names
-from earmark.settings import ClusterSettings
 from tests.cluster.support import PASSWORD, Nats
 from tests.support.daemon import PATIENCE
 from tests.support.needs import need_program
@@ -29,7 +28,7 @@ from earmark import Settings
 from earmark.server import cluster, daemon
 cluster.check(Settings().cluster)
 cluster.join(types.SimpleNamespace(settings=Settings()))
-print(*(name for name in sys.modules if name.startswith(("nats", "earmark.server.cluster."))), end="")
+print(*(name for name in sys.modules if name.startswith(("nats", "earmark.cluster."))), end="")
 """
 
 
@@ -39,7 +38,7 @@ def connects(url, **settings):
     async def work(client):
         used.append(await client.rtt())
 
-    asyncio.run(Link(ClusterSettings(nats=[url], **settings)).use("test", work))
+    asyncio.run(NatsConnection(ClusterSettings(nats=[url], **settings)).use("test", work))
     return bool(used)
 
 
@@ -89,15 +88,15 @@ def test_the_password_of_a_tls_url_is_never_sent_in_the_clear(scheme, offer, is_
         server.settimeout(PATIENCE)
         url = f"{scheme}://earmark:{PASSWORD}@127.0.0.1:{server.getsockname()[1]}"
         first_words = pool.submit(overhear, server)
-        with suppress(*TROUBLE):
+        with suppress(*NATS_ERRORS):
             connects(url)
         assert (PASSWORD.encode() in first_words.result()) is is_sent
 
 
 def test_a_server_without_jetstream_is_named(tmp_path):
-    work = Ledger(Names("test"), 1, print).keep
+    work = StreamRecords(Names("test"), 1, print).keep
     with Nats(tmp_path, "--jetstream=false") as server, pytest.raises(nats.errors.Error) as refused:
-        asyncio.run(Link(ClusterSettings(nats=[server.url])).use("test", work))
+        asyncio.run(NatsConnection(ClusterSettings(nats=[server.url])).use("test", work))
     assert cause(refused.value) == "it is off, or has no quorum"
 
 

@@ -10,12 +10,12 @@ import nats
 import numpy as np
 import pytest
 
+from earmark.cluster.names import Names
+from earmark.cluster.voice_buckets import VoiceBuckets
+from earmark.cluster.voice_merge import Entry, Voice
 from earmark.errors import StoreError
-from earmark.server.cluster.merge import Entry, Voice
-from earmark.server.cluster.names import Names
-from earmark.server.cluster.vault import Vault
+from earmark.speakers.embedding.model import ModelFiles
 from earmark.speakers.lineage import key_of
-from earmark.speakers.model import ModelFiles
 from earmark.speakers.store import Store
 from tests.cluster.support import Nats, joined, merge
 from tests.telephony.callers import new_id
@@ -122,10 +122,10 @@ def test_a_bucket_that_is_made_anew_under_a_replica_is_noticed(server, name):
     async def replace():
         async with await nats.connect(server.url) as client:
             jetstream = client.jetstream()
-            vault = await Vault.open(jetstream, Names(name), 1)
+            vault = await VoiceBuckets.open(jetstream, Names(name), 1)
             await vault.catch_up()
             await jetstream.delete_key_value(f"{name}-voices")
-            await Vault.open(jetstream, Names(name), 1)
+            await VoiceBuckets.open(jetstream, Names(name), 1)
             await vault.catch_up()
 
     with pytest.raises(StoreError, match="NATS has lost"):
@@ -139,7 +139,7 @@ def write_as_format_1(server, name, speaker, generation, number):
 
     async def write():
         async with await nats.connect(server.url) as client:
-            vault = await Vault.open(client.jetstream(), Names(name), 1)
+            vault = await VoiceBuckets.open(client.jetstream(), Names(name), 1)
             await vault.put_model(MODEL)
             bucket = await client.jetstream().key_value(f"{name}-voices")
             await bucket.put(key_of(speaker), entry.model_dump_json(include={"format", "generation", "voice"}).encode())

@@ -9,15 +9,14 @@ from types import SimpleNamespace
 import pytest
 
 from earmark import Settings
+from earmark.cluster import stream_records
+from earmark.cluster.connection import LARGEST_PAYLOAD_BYTES
+from earmark.cluster.mirror import Mirror
+from earmark.cluster.names import Names, token
+from earmark.cluster.peers import LOST_AFTER_BEATS, Peers
 from earmark.events import EVENT, Decision, End, Segment, Start, Status, Update
-from earmark.server.cluster import inbox, ledger, outbox
-from earmark.server.cluster.link import LARGEST_PAYLOAD_BYTES
-from earmark.server.cluster.mirror import Mirror
-from earmark.server.cluster.names import Names, token
-from earmark.server.cluster.peers import LOST_AFTER_BEATS, Peers
-from earmark.server.hub import KEEP_ENDED_SECONDS, Hub
-from earmark.server.routes.streams import streams
-from earmark.server.subscriber import QUEUE_LIMIT, Subscriber
+from earmark.http.routes.streams import streams
+from earmark.publish.hub import KEEP_ENDED_SECONDS, QUEUE_LIMIT, Hub, Subscriber
 
 HEARD = {"results": {}, "speech_seconds": 1, "mixed": False}
 KINDS = {
@@ -214,8 +213,8 @@ async def test_a_server_that_stops_reading_costs_updates_first_and_bounded_memor
 
 
 def test_a_long_outage_keeps_only_the_latest_records(monkeypatch):
-    monkeypatch.setattr(ledger, "MOST_UNWRITTEN", 2)
-    book = ledger.Ledger(Names("test"), 1, print)
+    monkeypatch.setattr(stream_records, "MOST_UNWRITTEN", 2)
+    book = stream_records.StreamRecords(Names("test"), 1, print)
     for event in (event for stream in "123" for event in call("start end", stream)):
         book.offer(event, b"")
     assert (list(book._unwritten), book._open) == (["2", "3"], {})

@@ -8,14 +8,14 @@ import soundfile
 
 from earmark import Settings
 from earmark.cli import app
-from earmark.custom.card import CustomCard, Listening
+from earmark.custom.card import CustomCard, Segmentation
 from earmark.custom.features import FEATURES
-from earmark.custom.model import CustomModel, Network
-from earmark.engine import Engine, StreamSpec
-from earmark.graph import Graph
-from earmark.speakers.enrolment import catch_up
-from earmark.speakers.roster import Roster
-from earmark.voice.model import VoiceModel
+from earmark.custom.model import CustomModel, WindowNetwork
+from earmark.engine.engine import Engine
+from earmark.engine.stream import StreamSpec
+from earmark.models.graph_builder import Graph
+from earmark.speakers.registry import SpeakerRegistry
+from earmark.traits.model import VoiceModel
 from earmark_training.custom.takes import Survey, Take
 
 FORMAT_1 = Path(__file__).with_name("format-1")
@@ -61,7 +61,7 @@ def constant_model(name, **logits):
     graph, size = Graph(), FEATURES["moments"](np.ones(1600, np.float32), 16000).size
     nothing = graph.op("ReduceMax", graph.op("Mul", graph.input("features", [1, size]), 0.0), keepdims=0)
     graph.output("logits", graph.op("Add", nothing, np.array([*logits.values()], float)), [len(logits)])
-    about = {"description": "", "licence": "", "family": "mlp", "features": "moments", "listening": Listening()}
+    about = {"description": "", "licence": "", "family": "mlp", "features": "moments", "segmentation": Segmentation()}
     return CustomCard(name=name, labels=tuple(logits), **about), graph.serialise()
 
 
@@ -73,17 +73,17 @@ def write_model(folder, card, graph):
 
 
 def in_memory(card, graph):
-    return CustomModel(card, Network(graph))
+    return CustomModel(card, WindowNetwork(graph))
 
 
 @cache
 def _built_in():
-    return VoiceModel(Settings().voice_model), Roster(Settings())
+    return VoiceModel(Settings().voice_model), SpeakerRegistry(Settings())
 
 
 def open_stream(model, rate):
-    voice_model, roster = _built_in()
-    engine = Engine(voice_model, Settings(), roster, [model])
+    voice_model, registry = _built_in()
+    engine = Engine(voice_model, Settings(), registry, [model])
     return engine, engine.open(StreamSpec("test", rate, "samples"))
 
 
@@ -92,9 +92,9 @@ def hear(model, chunks, rate):
     (engine, stream), events = open_stream(model, rate), []
     for chunk in chunks:
         stream.feed(chunk)
-        events += catch_up(engine)
+        events += [*engine.run()]
     stream.close()
-    return events + catch_up(engine)
+    return [*events, *engine.run()]
 
 
 def tops(events, name):

@@ -11,7 +11,7 @@ import pytest
 from earmark import EarmarkError
 from earmark.custom.card import CustomCard
 from earmark.custom.model import CustomModel
-from earmark.manifest import read_manifest
+from earmark.datasets.manifest import read_manifest
 from earmark_training.custom.families import networks
 from tests.custom.support import FORMAT_1, WHISTLES, earmark, hear, save, whistle, whistles
 from tests.support.daemon import patched, run
@@ -28,7 +28,11 @@ def train(out, *options, data="data"):
 def test_from_folders_to_a_model_that_classifies(tmp_path, capsys, classifier):
     whistles(tmp_path / "data", classes={MARKUP: 700, "high": 9000, "higher": 10_800})
     card = train("model", "--model", "knn,svm,forest")
-    assert (card.listening.rate, card.listening.is_for_speech, card.measured["test_accuracy"]) == (24_000, False, 1)
+    assert (card.segmentation.rate, card.segmentation.is_for_speech, card.measured["test_accuracy"]) == (
+        24_000,
+        False,
+        1,
+    )
     assert "will hear any sound" in capsys.readouterr().out
     page = Path("model/report.html").read_text()
     assert "No groups were given" in page
@@ -110,7 +114,7 @@ def test_a_pretrained_encoder_learns_real_recordings(corpus, family, collection,
     Path("list.csv").write_text("path,label,split\n" + "".join(f"{c.path},{c.label},{c.split}\n" for c in clips))
     card = train("model", "--model", family, "--classes", classes, "--most", most, "--augment", "none", data="list.csv")
     assert card.measured["test_accuracy"] >= 0.9
-    assert card.listening.is_for_speech == (collection == "digits")
+    assert card.segmentation.is_for_speech == (collection == "digits")
     assert family in card.credits[0].lower()
     assert hear(CustomModel.read(Path("model")), [np.zeros(16000)], 16000)[-1].results["whistle"] is None
 

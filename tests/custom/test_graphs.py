@@ -9,10 +9,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from earmark.custom.card import CustomCard, Listening
+from earmark.custom.card import CustomCard, Segmentation
 from earmark.custom.features import FEATURES
-from earmark.custom.model import Network
-from earmark.graph import Graph
+from earmark.custom.model import WindowNetwork
+from earmark.models.graph_builder import Graph
 from earmark_training.augment import _transposed
 from earmark_training.custom.families import classical
 from earmark_training.custom.families.architectures import build, window_logits
@@ -23,7 +23,7 @@ from tests.custom.support import hear, in_memory, whistle
 from tests.support.sounds import tone
 
 KINDS = {"gru": "frames", "lstm": "frames", "mlp": "moments", "wave": "wave", "cnn": "mel", "crnn": "mel"}
-LISTENING = Listening(silence_db=-60, window=6)
+LISTENING = Segmentation(silence_db=-60, window=6)
 SOUND = whistle(700, 0, 0.6, 16000)
 
 rng = np.random.default_rng(0)
@@ -35,7 +35,7 @@ ROWS[:, 0] += LABELS
 def scores(write):
     graph = Graph()
     graph.output("logits", write(graph, graph.input("features", [1, 5])), [1, 3])
-    network = Network(graph.serialise())
+    network = WindowNetwork(graph.serialise())
     return np.vstack([network(query[None]) for query in QUERIES])
 
 
@@ -64,7 +64,7 @@ def untrained(family):
     features = FEATURES[KINDS[family]](SOUND, 16000)
     network = build(family, features.mean(axis=0) - 1, features.std(axis=0) + 1, 3)
     network.set_weights([w + rng.uniform(0, 0.3, w.shape) if w.ndim == 1 else w for w in network.get_weights()])
-    about = {"description": "", "licence": "", "family": family, "features": KINDS[family], "listening": LISTENING}
+    about = {"description": "", "licence": "", "family": family, "features": KINDS[family], "segmentation": LISTENING}
     return network, CustomCard(name="x", labels=("a", "b", "c"), **about)
 
 
@@ -86,7 +86,7 @@ def test_a_padded_window_in_keras_equals_the_live_answer(family):
 def test_litert_agrees_with_onnx(family):
     network, card = untrained(family)
     lite, features = Lite(convert(network, input_shapes(network, card))), FEATURES[card.features](SOUND[:6400], 16000)
-    assert lite.logits(features) == pytest.approx(Network(export(network))(features), abs=1e-3)
+    assert lite.logits(features) == pytest.approx(WindowNetwork(export(network))(features), abs=1e-3)
 
 
 def test_the_recipe_is_enough_to_make_the_features():

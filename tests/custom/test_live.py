@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 
 from earmark import Classifier, Settings
-from earmark.custom.card import Listening
-from earmark.custom.cutter import windows
+from earmark.custom.card import Segmentation
 from earmark.custom.features import FEATURES
-from earmark.custom.follower import Follower
-from earmark.custom.model import CustomModel, load_models
+from earmark.custom.model import CustomModel
+from earmark.custom.tracker import CustomTracker
 from earmark.errors import ModelError, SettingsError
-from earmark.speakers.enrolment import catch_up
+from earmark_training.custom.takes import windows
 from tests.custom.support import FORMAT_1, constant_model, hear, in_memory, open_stream, tops, whistle, write_model
 from tests.support.events import assert_same
 from tests.support.sounds import cut_at_random, synthetic_english
@@ -72,13 +71,13 @@ def test_the_features_of_format_1_never_change(kind):
 def test_windows_hold_every_active_hop_once_and_little_else(seed):
     rng = np.random.default_rng(seed)
     active = np.repeat(rng.random(40) < 0.5, rng.integers(1, 9, 40))
-    listening = Listening(window=rng.integers(1, 31), pause=rng.integers(2, 11))
-    found = windows(active, listening)
+    segmentation = Segmentation(window=rng.integers(1, 31), pause=rng.integers(2, 11))
+    found = windows(active, segmentation)
     kept = [hop for window in found for hop in window]
     assert kept == sorted(set(kept))
     assert set(kept) >= set(np.flatnonzero(active))
     assert all(active[max(0, hop - 1) : hop + 3].any() for hop in kept)
-    assert all(len(window) <= listening.window and active[window].any() for window in found)
+    assert all(len(window) <= segmentation.window and active[window].any() for window in found)
 
 
 def test_a_model_for_speech_ignores_other_sound_forgets_and_keeps_no_audio():
@@ -86,20 +85,20 @@ def test_a_model_for_speech_ignores_other_sound_forgets_and_keeps_no_audio():
     hops = []
     stream.taps.append(lambda _, samples: hops.append(weakref.ref(samples)))
     stream.feed(np.concatenate([whistle(700, 0, rate=16000), synthetic_english(2)]))
-    heard = tops(catch_up(engine), "mood")
+    heard = tops([*engine.run()], "mood")
     assert (heard[:10], heard[-1]) == ([None] * 10, "angry")
     stream.forget()
     stream.feed(np.zeros(8000))
-    assert tops(catch_up(engine), "mood") == [None] * 5
+    assert tops([*engine.run()], "mood") == [None] * 5
     stream.close()
-    assert catch_up(engine)[-1].results["mood"].top == "angry"
+    assert [*engine.run()][-1].results["mood"].top == "angry"
     assert not any(hop() is not None for hop in hops)
 
 
 def test_a_new_voice_drops_the_earlier_windows_but_cuts_no_word_in_two():
     model = CustomModel.read(FORMAT_1)
-    listening = model.card.listening.model_copy(update={"window": 10, "memory": 99})
-    follower = Follower(CustomModel(model.card.model_copy(update={"listening": listening}), model.network))
+    segmentation = model.card.segmentation.model_copy(update={"window": 10, "memory": 99})
+    follower = CustomTracker(CustomModel(model.card.model_copy(update={"segmentation": segmentation}), model.network))
     for hop in np.concatenate([whistle(700, 99, 3), whistle(9000, 99, 0.9)]).reshape(-1, 2400):
         follower.hear(hop, (hop, 24_000), is_speech=False)
     assert follower.result.top == "low"
@@ -144,7 +143,7 @@ def test_unusable_folders_and_routes_are_named(tmp_path):
 
 
 def test_a_model_that_fails_says_so_once_and_the_stream_goes_on(monkeypatch):
-    monkeypatch.setattr(Follower, "_pool", lambda _: 1 / 0)
+    monkeypatch.setattr(CustomTracker, "_pool", lambda _: 1 / 0)
     events = hear(CustomModel.read(FORMAT_1), [three_whistles(22_050)], 22_050)
     assert [event.code for event in events if event.type == "status"] == ["model-failed"]
     assert (events[-1].type, events[-1].results["whistle"]) == ("end", None)

@@ -5,7 +5,7 @@ import pytest
 
 from earmark import Classifier, Settings
 from earmark.audio.files import read
-from earmark.speakers.roster import Roster
+from earmark.speakers.registry import SpeakerRegistry
 from tests.speakers.support import Live
 from tests.support.calls import RATE, at_level, decisions, line, prompt
 from tests.support.needs import need
@@ -102,7 +102,7 @@ def test_a_much_quieter_second_party_still_has_a_language_in_the_segments(classi
 
 
 def test_forget_just_before_a_prompt_erases_no_speech(tmp_path):
-    live = Live(Roster(Settings(data_dir=tmp_path)), RATE)
+    live = Live(SpeakerRegistry(Settings(data_dir=tmp_path)), RATE)
     live.hear(line(2.2, (0.2, prompt("fr")[: 2 * RATE])))
     live.stream.forget()
     live.hear(line(2, (0, ringback(2))))

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from earmark import Settings
-from earmark.engine import Engine, StreamSpec
+from earmark.common.units import RATE
+from earmark.engine.engine import Engine
+from earmark.engine.stream import StreamSpec
 from earmark.events import AGES
-from earmark.units import RATE
-from earmark.voice.model import VoiceModel
+from earmark.traits.model import VoiceModel
 from tests.support.events import answers
 from tests.support.sounds import SPANISH_MAN, synthetic_english, tone
 

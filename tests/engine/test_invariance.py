@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from earmark import Settings
-from earmark.engine import Engine, StreamSpec
-from earmark.language.cache import load_whisper
-from earmark.voice.model import VoiceModel
+from earmark.engine.engine import Engine
+from earmark.engine.models import load_first_model
+from earmark.engine.stream import StreamSpec
+from earmark.traits.model import VoiceModel
 from tests.support.events import assert_same
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, cut_at_random
 
@@ -28,7 +29,7 @@ def expected(classifier, recordings):
 
 @pytest.fixture(scope="module")
 def whisper():
-    return load_whisper(Settings())
+    return load_first_model(Settings())
 
 
 def interleaved(recordings, whisper, seed, *, live):
@@ -37,7 +38,7 @@ def interleaved(recordings, whisper, seed, *, live):
     engine = Engine(VoiceModel(settings.voice_model), settings)
     unfed = {engine.open(StreamSpec(str(r), r, "samples")): cut_at_random(x, seed) for r, x in recordings.items()}
     for stream in unfed:
-        stream.waits_for_looks = not live
+        stream.is_offline = not live
     looks, events = [], {rate: [] for rate in recordings}
     while engine.streams:
         stream, pieces = list(unfed.items())[random.integers(len(unfed))]

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from earmark.engine.stillness import Stillness
+from earmark.common.units import HOP_SAMPLES, RATE
 from earmark.events import Update
-from earmark.units import HOP_SAMPLES, RATE
 from earmark.vad.model import VadModel
+from earmark.vad.stationarity import StationarityCheck
 from tests.support.sounds import synthetic_english, tone
 
 
@@ -36,5 +36,5 @@ def test_speech_that_is_faint_or_buried_is_heard_as_if_the_models_never_rested(
         return list(classifier.stream_events([line], rate=RATE))[-1].speech_seconds
 
     resting = spoken()
-    monkeypatch.setattr(Stillness, "hear", lambda *_: False)
+    monkeypatch.setattr(StationarityCheck, "hear", lambda *_: False)
     assert resting >= spoken() - 0.25 > 1.5

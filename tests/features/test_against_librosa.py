@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from earmark.common.units import FRAME_SAMPLES, HOP_SAMPLES, RATE
 from earmark.features import mel, pitch
-from earmark.features.extractor import DELTA_WIDTH, PITCH_FRAMES, Context, Extractor, Recipe
-from earmark.units import FRAME_SAMPLES, HOP_SAMPLES, RATE
+from earmark.features.mfcc import DELTA_WIDTH, PITCH_FRAMES, Context, MfccExtractor, Recipe
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, synthetic_english, tone
 
 RECIPE = Recipe()
-EXTRACTOR = Extractor(RECIPE)
+EXTRACTOR = MfccExtractor(RECIPE)
 
 
 def streamed(*recordings):

@@ -21,19 +21,19 @@ import nats
 import numpy as np
 import soundfile
 
-from earmark.assets import ADAPTERS, SPEAKER_MODEL, VOICE_MODEL
-from earmark.graph import Graph
-from earmark.language.adapter import Adapter, AdapterCard, fingerprint
-from earmark.speakers.model import SpeakerCard
-from earmark.units import HOP_SAMPLES, RATE
-from earmark.voice.model import STEP_FRAMES, VoiceCard
+from earmark.common.assets import ADAPTERS, SPEAKER_MODEL, VOICE_MODEL
+from earmark.common.units import HOP_SAMPLES, RATE
+from earmark.language.whisper.adapter import Adapter, AdapterCard, fingerprint
+from earmark.models.graph_builder import Graph
+from earmark.speakers.embedding.model import SpeakerCard
+from earmark.traits.model import STEP_FRAMES, VoiceCard
 from tests.cluster.support import Nats
 from tests.formats import probes
 from tests.support.daemon import Daemon, listen, patched, run, wait_for
 from tests.support.sounds import s16le
 from tests.support.whisper import random_weights
 
-SMALL_PIECES = patched("from earmark.server.cluster import vault\nvault.LARGEST_PAYLOAD_BYTES = 1024")
+SMALL_PIECES = patched("from earmark.cluster import vault\nvault.LARGEST_PAYLOAD_BYTES = 1024")
 NARROW_GRU = patched("""
 from earmark_training.custom.families.architectures import BODIES, STEP_FRAMES, layers
 BODIES["gru"] = lambda width: [

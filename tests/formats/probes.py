@@ -3,15 +3,15 @@
 import numpy as np
 
 from earmark.audio.files import read
+from earmark.common.assets import DEMO_RECORDING
+from earmark.common.units import HOP_SAMPLES, RATE
 from earmark.custom.model import CustomModel
-from earmark.language.cache import load_whisper
+from earmark.engine.models import load_first_model
 from earmark.settings import Settings
-from earmark.sources.demo import RECORDING
-from earmark.speakers.loading import named_files, open_model
-from earmark.speakers.model import Phrase
+from earmark.speakers.embedding.loading import named_files, open_model
+from earmark.speakers.embedding.model import Phrase
 from earmark.speakers.store import Store
-from earmark.units import HOP_SAMPLES, RATE
-from earmark.voice.model import VoiceModel
+from earmark.traits.model import VoiceModel
 from tests.support.whisper import random_weights, save
 
 TURNS = {"en": 0, "ru": 10.5}
@@ -19,7 +19,7 @@ TURNS = {"en": 0, "ru": 10.5}
 
 
 def speech(language, start=0, seconds=8):
-    return read(RECORDING)[round((TURNS[language] + start) * RATE) :][: round(seconds * RATE)]
+    return read(DEMO_RECORDING)[round((TURNS[language] + start) * RATE) :][: round(seconds * RATE)]
 
 
 def hum(seconds=1):
@@ -46,7 +46,7 @@ def custom(folder):
 
 def speaker(folder):
     model, phrase = open_model(named_files(str(folder), 0.5)), Phrase()
-    return {"evidence": np.sum(model.digest({phrase: hum().reshape(-1, HOP_SAMPLES)})[phrase], axis=0).tolist()}
+    return {"evidence": np.sum(model.embed({phrase: hum().reshape(-1, HOP_SAMPLES)})[phrase], axis=0).tolist()}
 
 
 def voice(folder):
@@ -56,9 +56,9 @@ def voice(folder):
 
 def adapted_whisper(adapter, scratch):
     language = {"model": str(save(random_weights(), scratch / "whisper")), "adapter": adapter}
-    return load_whisper(Settings(cache_dir=scratch / "cache", language=language))
+    return load_first_model(Settings(cache_dir=scratch / "cache", language=language))
 
 
 def adapter(folder, scratch):
-    scores = adapted_whisper(folder, scratch).look(hum())
+    scores = adapted_whisper(folder, scratch).score(hum())
     return {"languages": scores.languages[:99].tolist()} | {name: p.tolist() for name, p in scores.traits.items()}

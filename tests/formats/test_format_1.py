@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 
 from earmark import Classifier, Settings
+from earmark.cluster.connection import open_bucket
+from earmark.common.units import RATE
 from earmark.custom.card import CustomCard
-from earmark.language.adapter import AdapterCard
 from earmark.language.codes import CODES
-from earmark.server.cluster.buckets import open_bucket
-from earmark.speakers.model import SpeakerCard
+from earmark.language.whisper.adapter import AdapterCard
+from earmark.speakers.embedding.model import SpeakerCard
 from earmark.speakers.store import Store
-from earmark.units import RATE
-from earmark.voice.model import VoiceCard
+from earmark.traits.model import VoiceCard
 from tests.cluster.support import Nats, merge
 from tests.formats import probes
 from tests.support.daemon import Daemon, wait_for

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from earmark import Settings
+from earmark.engine.models import load_first_model
 from earmark.errors import ModelError
-from earmark.language.adapter import Adapter, fingerprint
-from earmark.language.cache import load_whisper
+from earmark.language.whisper.adapter import Adapter, fingerprint
 from tests.support.sounds import synthetic_english
 from tests.support.whisper import random_weights, save
 
@@ -26,7 +26,7 @@ def load(tmp_path):
     def load(model, **more):
         reports = []
         settings = Settings(cache_dir=tmp_path / "cache", language={"model": str(model), **more})
-        scores = load_whisper(settings, reports.append).look(synthetic_english(1)).languages
+        scores = load_first_model(settings, reports.append).score(synthetic_english(1)).languages
         return scores.tolist(), any(report.startswith("converting") for report in reports)
 
     return load

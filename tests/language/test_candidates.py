@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from earmark.language import codes
-from earmark.language.candidates import NEVER_TAUGHT, Candidates
+from earmark.language.candidates import UNSUPPORTED, Candidates
 from earmark.language.codes import CODES
 from tests.support.looks import sounds_like
 
@@ -46,6 +46,6 @@ def test_languages_as_people_type_them():
 
 
 def test_other_is_the_mean_of_only_those_languages_that_the_model_knows():
-    scores, candidates = np.full(len(CODES), NEVER_TAUGHT), Candidates(["en", "es"])
+    scores, candidates = np.full(len(CODES), UNSUPPORTED), Candidates(["en", "es"])
     scores[[CODES.index("fr"), CODES.index("es")]] = 0
     assert candidates.posterior(scores, candidates.prior) == pytest.approx([0, 2 / 3, 1 / 3])

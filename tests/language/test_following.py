@@ -5,16 +5,16 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from earmark.engine.judge import Cause, Checkpoint, Judge
-from earmark.engine.speech import SpeechGate
+from earmark.engine.slow_path import Cause, Checkpoint, SlowPath
 from earmark.events import Decision, Result, Turn
 from earmark.language.candidates import Candidates
 from earmark.language.codes import CODES
 from earmark.language.hmm import HmmParameters, LanguageFilter
+from earmark.language.model import Scores
 from earmark.language.schedule import Schedule, Window
-from earmark.language.whisper import Scores
 from earmark.settings import Settings
-from earmark.voice.tracker import SpeakerChange
+from earmark.speakers.diarization.tracker import SpeakerChange
+from earmark.vad.speech_buffer import SpeechBuffer
 from tests.support.looks import sounds_like
 
 UNDECIDED = {"gender": Result(top="female", probs={"female": 0.5, "male": 0.5}), "age": None}
@@ -25,27 +25,29 @@ class Call:
 
     def __init__(self, languages=("en", "hi", "es"), strength=14, **language):
         self.events, self.tops, self.looked_hops, self.male = [], [], 0, 0.5
-        self.judge = Judge(Candidates(languages), Settings(language=language), self.events.append)
-        self._gate, self._strength = SpeechGate(), strength
+        self.slow_path = SlowPath(Candidates(languages), Settings(language=language), self.events.append)
+        self._gate, self._strength = SpeechBuffer(), strength
 
     def say(self, language, seconds, probability=1):
         for _ in range(round(10 * seconds)):
             self._gate.hear(np.array([CODES.index(language)]), probability)
             if self._gate.spoken % 5 == 0:
                 self.checkpoint(Cause.SPEECH)
-            self.tops.append(self.judge.tracker.result and self.judge.tracker.result.top)
+            self.tops.append(self.slow_path.tracker.result and self.slow_path.tracker.result.top)
         return self
 
     def checkpoint(self, cause, change=None):
         speech = self._gate.snapshot()
         caller = range(max(0, speech.spoken - 100), speech.spoken)
-        self.judge.add(Checkpoint(cause, speech, caller, True, "unknown-1", UNDECIDED, True, change))
-        while self.judge.wanted:
-            hops, is_glance, is_second_opinion = self.judge.wanted
+        self.slow_path.add(Checkpoint(cause, speech, caller, True, "unknown-1", UNDECIDED, True, change))
+        while self.slow_path.wanted:
+            hops, is_coarse, is_second_opinion = self.slow_path.wanted
             strength = 14 if is_second_opinion else self._strength
             self.looked_hops += len(hops)
             languages = np.mean([sounds_like(CODES[number], strength) for number in hops], axis=0)
-            self.judge.resume(Scores(languages, {} if is_glance else {"gender": np.array([1 - self.male, self.male])}))
+            self.slow_path.resume(
+                Scores(languages, {} if is_coarse else {"gender": np.array([1 - self.male, self.male])})
+            )
         return self.events[-1] if self.events else None
 
     @property
@@ -97,17 +99,17 @@ def test_a_borrowed_word_is_no_change():
 
 def test_going_back_and_forth_is_mixed():
     call = Call().say("hi", 6).say("en", 6).say("hi", 6)
-    assert call.judge.tracker.mixed
+    assert call.slow_path.tracker.mixed
     assert call.checkpoint(Cause.END).mixed
 
 
 def test_gender_from_looks_follows_the_speaker_and_the_end_counts_both():
     call = Call()
     call.male = 0.999
-    assert call.say("en", 9).judge.complete(UNDECIDED)["gender"].probs["male"] > 0.95
+    assert call.say("en", 9).slow_path.complete(UNDECIDED)["gender"].probs["male"] > 0.95
     call.male = 0.001
     call.say("en", 1).checkpoint(Cause.TURN, SpeakerChange(90, "unknown-1"))
-    assert call.say("en", 2).judge.complete(UNDECIDED)["gender"].probs["female"] > 0.95
+    assert call.say("en", 2).slow_path.complete(UNDECIDED)["gender"].probs["female"] > 0.95
     assert 0.6 < call.checkpoint(Cause.END).results["gender"].probs["male"] < 0.8
 
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from scipy.special import erf
 
-from earmark.language.adapter import Adapter, fingerprint
 from earmark.language.codes import TOKEN_CODES
-from earmark.language.whisper import Whisper, spectrogram
-from earmark.language.whisper_graph import LANGUAGE_TOKENS, START_TOKEN, build
-from earmark.probability import softmax
+from earmark.language.whisper.adapter import Adapter, fingerprint
+from earmark.language.whisper.graph import LANGUAGE_TOKENS, START_TOKEN, build
+from earmark.language.whisper.model import Whisper, spectrogram
+from earmark.models.calibration import softmax
 from tests.support.sounds import synthetic_english
 from tests.support.whisper import POSITIONS, random_weights
 
@@ -74,7 +74,7 @@ def test_a_glance_loses_nothing_where_neighbouring_tokens_are_the_same(tmp_path,
     whisper = Whisper(tmp_path / "graph", adapter)
     # An odd token at the end is dropped.
     expected = whisper.raw(synthetic_english(1))[0]
-    assert whisper.raw(synthetic_english(seconds), is_glance=True)[0] == pytest.approx(expected, abs=tolerance)
+    assert whisper.raw(synthetic_english(seconds), is_coarse=True)[0] == pytest.approx(expected, abs=tolerance)
 
 
 def test_the_spectrogram_is_whispers():

@@ -6,7 +6,7 @@ import soundfile
 from playwright.sync_api import expect, sync_playwright
 
 from earmark.audio.files import read
-from earmark.units import RATE
+from earmark.common.units import RATE
 from tests.page.support import FAKE_DEVICES, Scripted, launch
 from tests.support.daemon import PATIENCE, Daemon
 

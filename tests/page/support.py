@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 import numpy as np
 from playwright.sync_api import expect
 
-from earmark.units import RATE
+from earmark.common.units import RATE
 from tests.support.needs import need_program
 
 FAKE_DEVICES = "--use-fake-device-for-media-stream"

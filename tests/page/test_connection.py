@@ -3,7 +3,7 @@ from urllib.parse import quote
 import soundfile
 from playwright.sync_api import expect
 
-from earmark.units import RATE
+from earmark.common.units import RATE
 from tests.page.proxy import Proxy
 from tests.page.support import call, tone, verdict, visit, wait_for_spectrogram
 from tests.support.daemon import Daemon, wait_for

@@ -8,8 +8,8 @@ import numpy as np
 import soundfile
 from playwright.sync_api import expect
 
-from earmark.server.uploads import LARGEST_BYTES, LONGEST_HOURS
-from earmark.units import RATE
+from earmark.common.units import RATE
+from earmark.http.uploads import LARGEST_BYTES, LONGEST_HOURS
 from tests.page.support import MARKUP, card, verdict, visit, wait_for_spectrogram
 from tests.support.needs import need_program
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, tone

@@ -5,9 +5,9 @@ import pytest
 import soundfile
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 
+from earmark.common.units import RATE
 from earmark.features.mel import BANDS
-from earmark.server.routes.spectrogram import COLUMNS_PER_SECOND, MOST_COLUMNS, Columns
-from earmark.units import RATE
+from earmark.http.routes.spectrogram import COLUMNS_PER_SECOND, MOST_COLUMNS, Columns
 from tests.page.support import call, tone
 from tests.support.daemon import PATIENCE
 

@@ -1,6 +1,6 @@
 import subprocess
 
-from earmark.assets import FRONTEND
+from earmark.common.assets import FRONTEND
 from tests.support.needs import need_program
 
 

@@ -2,7 +2,7 @@ import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from earmark.units import RATE
+from earmark.common.units import RATE
 from tests.page.proxy import Proxy
 from tests.page.support import MARKUP, call, card, verdict, visit
 from tests.support.daemon import wait_for

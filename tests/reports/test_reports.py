@@ -5,12 +5,12 @@ from html.parser import HTMLParser
 
 import pytest
 
-from earmark.classifier import Party
+from earmark.engine.offline import Party
 from earmark.events import End, Result, Segment, Start, Status, Update
 from earmark.reports import REPORTS
 from earmark.reports.html import Envelope
-from earmark.reports.table import TableReport
-from earmark.wording import clock
+from earmark.reports.text import TableReport
+from earmark.reports.wording import clock
 
 CALL = End(
     time=75,

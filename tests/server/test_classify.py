@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from earmark.server.uploads import LARGEST_BYTES, MOST_AT_ONCE
-from earmark.units import RATE
+from earmark.common.units import RATE
+from earmark.http.uploads import LARGEST_BYTES, MOST_AT_ONCE
 from tests.support.daemon import PATIENCE, Daemon, patched, wait_for
 from tests.support.events import answers, assert_same
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, synthetic_english
 
 MULAW_HOUR = b"\xff" * 8000 * 3600
-LOW_LIMITS = patched("import earmark.server.uploads as c; c.LARGEST_BYTES, c.LONGEST_HOURS = 1 << 20, 0.002")
+LOW_LIMITS = patched("import earmark.http.uploads as c; c.LARGEST_BYTES, c.LONGEST_HOURS = 1 << 20, 0.002")
 
 
 @pytest.fixture(scope="module")

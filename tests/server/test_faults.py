@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from earmark.units import RATE
+from earmark.common.units import RATE
 from tests.support import zeromq
 from tests.support.daemon import PATIENCE, UPGRADE, Daemon, listen, patched, read_until, run, wait_for
 from tests.support.events import assert_same
@@ -18,7 +18,7 @@ from tests.telephony.callers import dial_audiosocket, new_id, outline, watching
 
 # A function crashes once for each time that a file of its name appears in the daemon's folder.
 SABOTAGED = patched("""
-import os, earmark.engine, earmark.language.whisper, earmark.sources.demo, earmark.server.routes.classify
+import os, earmark.engine, earmark.language.whisper.model, earmark.ingest.demo, earmark.http.routes.classify
 
 def sabotage(owner, name):
     def perhaps(*arguments, real=getattr(owner, name), **options):
@@ -28,11 +28,11 @@ def sabotage(owner, name):
         return real(*arguments, **options)
     setattr(owner, name, perhaps)
 
-sabotage(earmark.language.whisper.Whisper, "look")
+sabotage(earmark.language.whisper.model.Whisper, "look")
 sabotage(earmark.engine.Engine, "sense")
 sabotage(earmark.engine.Engine, "take_skipped_looks")
-sabotage(earmark.sources.demo, "play")
-sabotage(earmark.server.routes.classify, "check_length")
+sabotage(earmark.ingest.demo, "play")
+sabotage(earmark.http.routes.classify, "check_length")
 """)
 CONFIG = "decision.deadline_seconds = 200"
 SPEECH = s16le(synthetic_english(3))

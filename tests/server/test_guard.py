@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.testclient import TestClient
 
 from earmark import Settings
-from earmark.server.guard import Guard
+from earmark.http.guard import Guard
 from tests.support.daemon import UPGRADE, Daemon, listen, read_until, refusal, run
 
 TOKEN = "correct-horse-battery-staple"

@@ -10,9 +10,9 @@ from tests.telephony.callers import outline
 # Each function raises for the stream that is named after it.
 POISONED = patched("""
 from earmark.engine import Engine, Stream
-from earmark.engine.intake import Intake
-from earmark.engine.judge import Judge
-from earmark.server.hub import Hub
+from earmark.engine.input_buffer import Intake
+from earmark.engine.slow_path import Judge
+from earmark.publish.hub import Hub
 
 def poison(owner, name, is_meant):
     def perhaps(*arguments, real=getattr(owner, name), **options):
@@ -23,7 +23,7 @@ def poison(owner, name, is_meant):
 
 def open_(engine, spec, real=Engine.open):
     stream = real(engine, spec)
-    stream.intake.id = stream.judge.id = spec.id
+    stream.input.id = stream.judge.id = spec.id
     return stream
 
 Engine.open = open_

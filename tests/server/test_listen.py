@@ -14,7 +14,7 @@ SILENT = "/v1/listen?rate=8000&encoding=s16le"
 # With the usual pings and pace it would take half an hour of audio to miss one.
 QUICK_PINGS = patched("""
 import asyncio, functools, uvicorn
-from earmark.server.feed import Feed
+from earmark.live.feed import Feed
 uvicorn.Config = functools.partial(uvicorn.Config, ws_ping_interval=0.05, ws_ping_timeout=1)
 write = Feed.write
 async def write_slowly(*arguments):

@@ -11,10 +11,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from earmark import Settings
-from earmark.engine import Engine, StreamSpec
-from earmark.server import feed, lag
-from earmark.server.workers import Workers
-from earmark.voice.model import VoiceModel
+from earmark.engine.engine import Engine
+from earmark.engine.stream import StreamSpec
+from earmark.live import feed
+from earmark.live.thread_pool import ThreadPool
+from earmark.traits.model import VoiceModel
 from tests.support.daemon import Daemon, listen, patched, read_until, refusal, wait_for
 from tests.support.sounds import s16le, synthetic_english
 
@@ -59,12 +60,12 @@ def test_a_call_that_catches_up_after_a_stall_is_still_live(clock, stall, is_rec
     asyncio.run(call.write(np.zeros(160, np.float32)))
     clock.now += stall
     asyncio.run(call.write(np.zeros(7200, np.float32)))
-    assert stream.waits_for_looks is is_recording
+    assert stream.is_offline is is_recording
 
 
 def test_a_worker_is_idle_as_soon_as_its_result_can_be_had():
     async def idle_before_and_after():
-        with Workers("test", 1) as workers:
+        with ThreadPool("test", 1) as workers:
             running = workers.start(threading.Event.wait, release := threading.Event())
             before = workers.idle
             release.set()
@@ -79,7 +80,7 @@ def test_with_slow_looks_open_calls_keep_their_updates_and_new_ones_are_refused(
     slow = f"""
 import os, time
 is_mended = lambda: os.path.exists({str(tmp_path / "mended")!r})
-from earmark.language.whisper import Whisper
+from earmark.language.whisper.model import Whisper
 from earmark.server import runner
 look, runner._LATE_LOOK_SECONDS = Whisper.look, 0.05
 def slowly(*arguments):

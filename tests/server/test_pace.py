@@ -1,6 +1,6 @@
 import pytest
 
-from earmark.server.pace import Pace
+from earmark.live.timing import Pace
 
 
 def talk(pace, seconds, packet=0.02, speed=1.0):

@@ -5,15 +5,15 @@ import pytest
 from websockets.sync.client import connect
 
 from earmark.events import Status, Update
-from earmark.server.subscriber import QUEUE_LIMIT, Subscriber, TooSlowError
+from earmark.publish.hub import QUEUE_LIMIT, Subscriber, TooSlowError
 from tests.support.daemon import Daemon, listen, patched, read_until
 
 UPDATE = Update(speech=0, speech_seconds=0, level=0, results={}, mixed=False)
 STATUS = Status(code="overrun", message="")
 # With the usual buffers it would take an hour of audio to fall behind.
 SMALL_BUFFERS = patched("""
-import socket, earmark.server.subscriber
-earmark.server.subscriber.QUEUE_LIMIT = 256
+import socket, earmark.publish.hub
+earmark.publish.hub.QUEUE_LIMIT = 256
 listen = socket.socket.listen
 socket.socket.listen = lambda s, *a: (s.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096), listen(s, *a))
 """)

@@ -5,8 +5,8 @@ import httpx
 import pytest
 
 from earmark import Settings, subscribe
+from earmark.access.tls import Certificate
 from earmark.errors import DaemonError, SettingsError
-from earmark.server.tls import Certificate
 from tests.support.daemon import Daemon, listen, run
 from tests.support.needs import need_program
 

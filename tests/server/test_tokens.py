@@ -8,7 +8,7 @@ import pytest
 
 from earmark import Settings
 from earmark.errors import SettingsError
-from earmark.server import routes
+from earmark.http import routes
 from tests.support.daemon import UPGRADE, Daemon, listen, run
 
 TOKENS = {right: f"the-token-for-{right}" for right in ("events", "audio", "voices")}

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from earmark.service.checks import examine
+from earmark.service.doctor import examine
 from tests.support.daemon import environment, run
 from tests.support.pulse import null_sink, pulse_client
 

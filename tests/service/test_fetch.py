@@ -1,6 +1,6 @@
 import json
 
-from earmark.assets import SPEAKER_MODEL
+from earmark.common.assets import SPEAKER_MODEL
 from tests.support.daemon import run
 from tests.support.sounds import encode, synthetic_english
 

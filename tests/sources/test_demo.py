@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 from earmark.audio.files import read
-from earmark.sources.demo import RECORDING
-from earmark.units import RATE
+from earmark.common.assets import DEMO_RECORDING
+from earmark.common.units import RATE
 from tests.support.daemon import Daemon, read_until, wait_for
 from tests.support.events import answers
 from tests.support.sounds import encode, synthetic_english
@@ -16,12 +16,12 @@ TURNS = {("en", "female"): (0, 9), ("ru", "male"): (10.4, 21), ("ca", "female"):
 @pytest.mark.parametrize("voice", TURNS, ids="-".join)
 def test_each_voice_alone_is_recognised(classifier, voice):
     start, stop = (round(seconds * RATE) for seconds in TURNS[voice])
-    *_, end = classifier.stream_events([read(RECORDING)[start:stop]], rate=RATE)
+    *_, end = classifier.stream_events([read(DEMO_RECORDING)[start:stop]], rate=RATE)
     assert answers(end) == voice
 
 
 def test_as_one_stream_its_languages_come_in_turn(classifier):
-    languages = (segment.language for segment in classifier.classify(RECORDING).segments)
+    languages = (segment.language for segment in classifier.classify(DEMO_RECORDING).segments)
     assert [language for language, _ in itertools.groupby(languages)] == [language for language, _ in TURNS]
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from earmark.units import RATE
+from earmark.common.units import RATE
 from tests.support import zeromq
 from tests.support.daemon import Daemon, environment, listen, read_until, run, wait_for
 from tests.support.events import answers

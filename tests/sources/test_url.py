@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from earmark.sources.url import _decode
-from earmark.units import RATE
+from earmark.common.units import RATE
+from earmark.ingest.url import _decode
 from tests.support.recordings import wav_bytes
 from tests.support.sounds import encode, tone
 from tests.telephony.test_urls import serving

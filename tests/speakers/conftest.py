@@ -3,8 +3,8 @@ import pytest
 
 from earmark import Settings
 from earmark.audio.files import read
-from earmark.speakers.roster import Roster
-from earmark.units import RATE
+from earmark.common.units import RATE
+from earmark.speakers.registry import SpeakerRegistry
 
 
 @pytest.fixture
@@ -13,8 +13,8 @@ def settings(tmp_path):
 
 
 @pytest.fixture
-def roster(settings):
-    return Roster(settings)
+def registry(settings):
+    return SpeakerRegistry(settings.speakers, settings.data_folder)
 
 
 @pytest.fixture(scope="session")

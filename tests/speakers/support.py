@@ -8,12 +8,14 @@ import numpy as np
 import soundfile
 
 from earmark import Settings
-from earmark.assets import VOICE_MODEL
 from earmark.audio.files import Recording
-from earmark.engine import Engine, StreamSpec
-from earmark.speakers.enrolment import catch_up, enrol, hear_recordings
-from earmark.units import RATE
-from earmark.voice.model import VoiceModel
+from earmark.common.assets import VOICE_MODEL
+from earmark.common.units import RATE
+from earmark.engine.engine import Engine
+from earmark.engine.offline import voice_evidence
+from earmark.engine.stream import StreamSpec
+from earmark.speakers.enrolment import enrol
+from earmark.traits.model import VoiceModel
 
 voice_model = cache(lambda: VoiceModel(VOICE_MODEL))
 
@@ -33,39 +35,39 @@ def wav(*parts):
     return file.getvalue()
 
 
-def engine(roster):
-    return Engine(voice_model(), Settings(), roster)
+def engine(registry):
+    return Engine(voice_model(), Settings(), registry)
 
 
-def add(roster, name, *files, replace=False):
+def add(registry, name, *files, replace=False):
     recordings = (Recording(io.BytesIO(file), f"{number}.wav") for number, file in enumerate(files, 1))
-    voiceprint = enrol(roster, name, hear_recordings(recordings, engine(roster)), replace=replace)
-    roster.refresh()
+    voiceprint = enrol(registry, name, voice_evidence(recordings, engine(registry)), replace=replace)
+    registry.refresh()
     return voiceprint
 
 
 class Live:
     """An open stream."""
 
-    def __init__(self, roster, rate=RATE):
-        self._engine = engine(roster)
+    def __init__(self, registry, rate=RATE):
+        self._engine = engine(registry)
         self.stream = self._engine.open(StreamSpec("test", rate, "samples"))
 
     def hear(self, samples):
         self.stream.feed(samples)
-        return catch_up(self._engine)
+        return [*self._engine.run()]
 
     def speaker_after(self, samples):
         return updates(self.hear(samples))[-1].results["speaker"]
 
     def end(self):
         self.stream.close()
-        return catch_up(self._engine)[-1]
+        return [*self._engine.run()][-1]
 
 
-def heard(roster, samples, rate=RATE):
+def heard(registry, samples, rate=RATE):
     """The events before the end, and the end."""
-    live = Live(roster, rate)
+    live = Live(registry, rate)
     return live.hear(samples), live.end()
 
 

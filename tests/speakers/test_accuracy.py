@@ -3,9 +3,9 @@
 import pytest
 
 from earmark import Settings
+from earmark.datasets.manifest import read_manifest
 from earmark.evaluation.measurements import MEASUREMENTS
 from earmark.evaluation.trials import Trials
-from earmark.manifest import read_manifest
 from tests.support.needs import CORPUS
 
 

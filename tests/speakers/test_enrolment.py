@@ -1,60 +1,60 @@
 import numpy as np
 import pytest
 
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import RATE
 from earmark.errors import AudioError, SpeakerError
 from earmark.speakers import enrolment
-from earmark.speakers.listing import listing
-from earmark.units import RATE
+from earmark.speakers.enrolment import listing
 from tests.speakers.support import add, heard, order, silence, wav
 
 
-def test_five_seconds_are_enough_to_be_named_and_to_score_best_by_telephone(roster, people):
+def test_five_seconds_are_enough_to_be_named_and_to_score_best_by_telephone(registry, people):
     for name, sentences in people.items():
-        add(roster, name, wav(sentences[0]))
+        add(registry, name, wav(sentences[0]))
     for name, sentences in people.items():
-        _, end = heard(roster, sentences[1])
+        _, end = heard(registry, sentences[1])
         speaker = end.results["speaker"]
         assert (speaker.top, order(end)) == (name, [name])
         assert sum(speaker.probs.values()) == pytest.approx(1)
-        scores = heard(roster, through_telephone(sentences[1]), TELEPHONE_RATE)[1].results["speaker"].scores
+        scores = heard(registry, through_telephone(sentences[1]), TELEPHONE_RATE)[1].results["speaker"].scores
         assert max(scores, key=scores.get) == name
 
 
-def test_a_stranger_stays_unknown(roster, people):
-    add(roster, "ana", wav(*people["ana"][:2]))
+def test_a_stranger_stays_unknown(registry, people):
+    add(registry, "ana", wav(*people["ana"][:2]))
     for stranger in ("bea", "carl"):
-        speaker = heard(roster, people[stranger][0])[1].results["speaker"]
+        speaker = heard(registry, people[stranger][0])[1].results["speaker"]
         assert speaker.top == "unknown-1"
         assert speaker.probs["ana"] < 0.2
 
 
-def test_too_little_speech_is_refused(roster, people):
+def test_too_little_speech_is_refused(registry, people):
     for samples in (np.r_[people["ana"][0][: 2 * RATE], silence(6)], silence(6)):
         with pytest.raises(SpeakerError, match=r"too little speech: [\d.]+ s was heard, and 3 s is needed"):
-            add(roster, "ana", wav(samples))
-    assert listing(roster.store) == []
+            add(registry, "ana", wav(samples))
+    assert listing(registry.store) == []
 
 
 @pytest.mark.parametrize("other", ["bea", "carl"])
-def test_several_voices_are_refused(roster, people, other):
+def test_several_voices_are_refused(registry, people, other):
     with pytest.raises(SpeakerError, match=r"1\.wav: holds several voices"):
-        add(roster, "ana", wav(people["ana"][0], people[other][0], people["ana"][1]))
+        add(registry, "ana", wav(people["ana"][0], people[other][0], people["ana"][1]))
     with pytest.raises(SpeakerError, match=r"2\.wav: sounds like another person"):
-        add(roster, "ana", wav(*people["ana"][:2]), wav(people[other][0]))
-    assert listing(roster.store) == []
+        add(registry, "ana", wav(*people["ana"][:2]), wav(people[other][0]))
+    assert listing(registry.store) == []
 
 
-def test_a_name_gains_more_speech_but_not_another_person(roster, people):
-    first = add(roster, "ana", wav(people["ana"][0])).evidence[0]
-    assert add(roster, "ana", wav(people["ana"][1])).evidence[0] > first + 3
+def test_a_name_gains_more_speech_but_not_another_person(registry, people):
+    first = add(registry, "ana", wav(people["ana"][0])).evidence[0]
+    assert add(registry, "ana", wav(people["ana"][1])).evidence[0] > first + 3
     with pytest.raises(SpeakerError, match="sounds like someone else"):
-        add(roster, "ana", wav(people["carl"][0]))
-    add(roster, "ana", wav(people["carl"][0]), replace=True)
-    assert order(heard(roster, people["carl"][1])[1]) == ["ana"]
+        add(registry, "ana", wav(people["carl"][0]))
+    add(registry, "ana", wav(people["carl"][0]), replace=True)
+    assert order(heard(registry, people["carl"][1])[1]) == ["ana"]
 
 
-def test_a_long_recording_is_refused(roster, monkeypatch):
+def test_a_long_recording_is_refused(registry, monkeypatch):
     monkeypatch.setattr(enrolment, "LONGEST_MINUTES", 1)
     with pytest.raises(AudioError, match="longer than 1 minutes"):
-        add(roster, "ana", wav(silence(61)))
+        add(registry, "ana", wav(silence(61)))

@@ -7,15 +7,15 @@ import onnx
 import pytest
 
 from earmark import Settings
-from earmark.assets import SPEAKER_MODEL
+from earmark.common.assets import SPEAKER_MODEL
+from earmark.common.units import RATE
 from earmark.errors import ModelError
-from earmark.graph import Graph
-from earmark.speakers import roster as roster_module
-from earmark.speakers.filterbank import filterbank
-from earmark.speakers.listing import listing
-from earmark.speakers.roster import Roster
-from earmark.speakers.windowed import WindowedEar
-from earmark.units import RATE
+from earmark.features.mel import kaldi_fbank
+from earmark.models.graph_builder import Graph
+from earmark.speakers import registry as roster_module
+from earmark.speakers.embedding.windowed import WindowedAccumulator
+from earmark.speakers.enrolment import listing
+from earmark.speakers.registry import SpeakerRegistry
 from tests.speakers.support import Live, add, heard, order, talk, wav
 from tests.support.sounds import synthetic_english
 
@@ -31,9 +31,9 @@ def write_foreign(path, input_name="feats", bins=80):
 
 
 def using(model, settings):
-    roster = Roster(Settings(data_dir=settings.data_dir, speakers={"model": str(model)}))
-    roster.refresh()
-    return roster
+    registry = SpeakerRegistry(Settings(data_dir=settings.data_dir, speakers={"model": str(model)}))
+    registry.refresh()
+    return registry
 
 
 @pytest.mark.parametrize("window", ["povey", "hamming"])
@@ -43,12 +43,12 @@ def test_the_filterbank_is_kaldis(window):
     kaldi = kaldi_native_fbank.OnlineFbank(options)
     kaldi.accept_waveform(RATE, (samples * 32768).tolist())
     expected = np.array([kaldi.get_frame(frame) for frame in range(kaldi.num_frames_ready)])
-    assert filterbank(samples, window) == pytest.approx(expected, abs=0.01)
+    assert kaldi_fbank(samples, window) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_windows_count_each_hop_once_and_for_its_own_turn(seed):
-    rng, ear = np.random.default_rng(seed), WindowedEar(lambda hops: sum(hops, np.zeros(2)))
+    rng, ear = np.random.default_rng(seed), WindowedAccumulator(lambda hops: sum(hops, np.zeros(2)))
     turns = rng.integers(10, 130, 6)
     late = 0
     for number, length in enumerate(turns):
@@ -64,10 +64,10 @@ def test_windows_count_each_hop_once_and_for_its_own_turn(seed):
 @pytest.mark.parametrize(("input_name", "window"), [("feats", "hamming"), ("x", "povey")])
 def test_a_file_or_its_folder_replaces_the_embedding(settings, tmp_path, people, input_name, window):
     file = write_foreign(tmp_path / "model" / "any.onnx", input_name)
-    roster = using(file, settings)
-    assert (roster.model.card.filterbank, roster.model.id) == (window, using(file.parent, settings).model.id)
-    assert len(add(roster, "ana", wav(people["ana"][0])).evidence) == 2 + 80
-    assert heard(roster, people["ana"][0])[1].results["speaker"].scores["ana"] == pytest.approx(1, abs=0.01)
+    registry = using(file, settings)
+    assert (registry.model.card.filterbank, registry.model.id) == (window, using(file.parent, settings).model.id)
+    assert len(add(registry, "ana", wav(people["ana"][0])).evidence) == 2 + 80
+    assert heard(registry, people["ana"][0])[1].results["speaker"].scores["ana"] == pytest.approx(1, abs=0.01)
 
 
 def test_a_hub_name_is_downloaded_once(settings, tmp_path, monkeypatch):
@@ -118,10 +118,10 @@ def later_release(tmp_path, monkeypatch):
     return install
 
 
-def test_voiceprints_outlive_their_model_and_it_goes_with_the_last(roster, settings, people, later_release):
-    add(roster, "ana", wav(*people["ana"][:2]))
+def test_voiceprints_outlive_their_model_and_it_goes_with_the_last(registry, settings, people, later_release):
+    add(registry, "ana", wav(*people["ana"][:2]))
     later_release()
-    later = Roster(settings)
+    later = SpeakerRegistry(settings.speakers, settings.data_folder)
     add(later, "carl", wav(*people["carl"][:2]))
     assert len({speaker.model_id for speaker in listing(later.store)}) == 2
     assert order(heard(later, talk(people["ana"][2], people["carl"][2]))[1]) == ["ana", "carl"]
@@ -132,11 +132,11 @@ def test_voiceprints_outlive_their_model_and_it_goes_with_the_last(roster, setti
         assert list(contents.model_names()) == [later.model.id]
 
 
-def test_another_models_voiceprint_reaches_an_open_stream(roster, settings, people, later_release):
+def test_another_models_voiceprint_reaches_an_open_stream(registry, settings, people, later_release):
     later_release()
-    later = Roster(settings)
+    later = SpeakerRegistry(settings.speakers, settings.data_folder)
     live = Live(later)
     live.hear(talk(people["ana"][0], people["carl"][0]))
-    add(roster, "ana", wav(*people["ana"][1:3]))
+    add(registry, "ana", wav(*people["ana"][1:3]))
     later.refresh()
     assert live.speaker_after(people["ana"][3]).top == "ana"

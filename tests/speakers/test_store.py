@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from earmark.errors import SpeakerError, StoreError
+from earmark.speakers.embedding.model import ModelFiles
 from earmark.speakers.lineage import key_of
-from earmark.speakers.model import ModelFiles
 from earmark.speakers.store import Store
 
 MODEL = ModelFiles("1" * 16, "test", "{}", b"weights of the model" * 1000)
 WRITER = """
 import sys, pathlib, numpy as np
-from earmark.speakers.model import ModelFiles
+from earmark.speakers.embedding.model import ModelFiles
 from earmark.speakers.store import Store
 store, model = Store(pathlib.Path(sys.argv[1])), ModelFiles("2" * 16, "other", "{}", b"")
 """

@@ -1,14 +1,14 @@
 import sys
 
 from earmark import Settings
-from earmark.manifest import read_manifest
-from earmark.speakers.roster import Roster
+from earmark.datasets.manifest import read_manifest
+from earmark.speakers.registry import SpeakerRegistry
 from tests.speakers.support import add, heard, wav
 from tests.support.daemon import run
 from tests.support.needs import CORPUS
 
 
-def test_a_model_trained_on_a_few_speakers_tells_others_apart(tmp_path, people, roster):
+def test_a_model_trained_on_a_few_speakers_tells_others_apart(tmp_path, people, registry):
     """The `dev` row has no file, so a command that touched it would fail."""
     clips = [clip for clip in read_manifest(CORPUS / "manifest.csv") if (clip.set, clip.split) == ("an4", "train")]
     speakers = sorted({clip.speaker for clip in clips})[:8]
@@ -19,8 +19,8 @@ def test_a_model_trained_on_a_few_speakers_tells_others_apart(tmp_path, people, 
     status, _, errors = run(*["few.csv", "--out", "m", "--work", "w", "--hearings", "2"], cwd=tmp_path, command=command)
     assert status == 0, errors
 
-    own = Roster(Settings(data_dir=tmp_path, speakers={"model": str(tmp_path / "m")}))
-    assert own.turn_model.id == own.model.id != roster.model.id
+    own = SpeakerRegistry(Settings(data_dir=tmp_path, speakers={"model": str(tmp_path / "m")}))
+    assert own.turn_model.id == own.model.id != registry.model.id
     add(own, "ana", wav(people["ana"][0]))
     same, other = (heard(own, people[name][1])[1].results["speaker"].scores["ana"] for name in ("ana", "carl"))
     assert same > other

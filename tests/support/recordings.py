@@ -6,7 +6,7 @@ import wave
 import numpy as np
 
 from earmark.audio.files import Recording
-from earmark.units import RATE
+from earmark.common.units import RATE
 from tests.support.sounds import s16le
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from earmark.audio.files import read
-from earmark.sources.demo import RECORDING
-from earmark.units import RATE
+from earmark.common.assets import DEMO_RECORDING
+from earmark.common.units import RATE
 from tests.support.needs import CORPUS, need, need_program
 
 HOLD_MUSIC = Path("/usr/share/asterisk/moh")
@@ -33,7 +33,7 @@ SPANISH_MAN = Voice("commonvoice/dfbaef7d1f.opus", 0.7, "es", "male")
 
 def synthetic_english(seconds=3, rate=RATE):
     """The demo's first voice, a woman's, for tests that can do without the corpus."""
-    return read(RECORDING, rate)[: round(seconds * rate)]
+    return read(DEMO_RECORDING, rate)[: round(seconds * rate)]
 
 
 def tone(hertz, seconds, rate=RATE):

@@ -140,10 +140,10 @@ def test_the_dialplans_steps(ending, prompts):
 @pytest.mark.parametrize(
     ("protocol", "farewell"), [("chan_websocket", ["HANGUP"]), ("twilio", []), ("jambonz", ['{"type": "disconnect"}'])]
 )
-def test_a_websocket_is_closed_at_the_decision(ending, prompts, protocol, farewell):
+def test_a_websocket_is_closed_at_the_decision(ending, prompts, protocol, hangup_message):
     call = new_id()
     with calling(ending, protocol, call, prompts["fr"]) as connection:
-        assert list(connection) == farewell
+        assert list(connection) == hangup_message
         assert connection.close_code == 1000
     assert ending.http.get(f"/v1/streams/{call}/decision").json()["language"] == "fr"
 

@@ -1,26 +1,26 @@
 import pytest
 
-from earmark.telephony.details import Details
+from earmark.ingest.options import CallOptions
 
 
 def read(**parameters):
-    details = Details(("en", "es"), end_on_decision=False)
-    return details, details.update(parameters)
+    options = CallOptions(("en", "es"), end_on_decision=False)
+    return options, options.update(parameters)
 
 
 @pytest.mark.parametrize("priors", ["fr:0.7,other:0.1", "French: 0.7; OTHER: .1", {"fr": 0.7, "other": "0.1"}])
 @pytest.mark.parametrize("languages", ["fr,de", "FR German", ["fr-CA", "de"]])
 def test_languages_and_priors_as_people_write_them(languages, priors):
-    details, faults = read(priors=priors, languages=languages, end_on_decision="yes")
-    assert (details, faults) == (Details(("fr", "de"), True, priors={"fr": 0.7, "other": 0.1}), [])
+    options, faults = read(priors=priors, languages=languages, end_on_decision="yes")
+    assert (options, faults) == (CallOptions(("fr", "de"), True, priors={"fr": 0.7, "other": 0.1}), [])
 
 
 @pytest.mark.parametrize(
     "parameters", [{"Deadline_Seconds": "3"}, {"decision.deadline_seconds": 3}, {"decision": {"deadline_seconds": 3}}]
 )
 def test_a_decision_setting_as_people_write_it(parameters):
-    details, faults = read(**parameters)
-    assert (details.decision, details.metadata, faults) == ({"deadline_seconds": 3}, {}, [])
+    options, faults = read(**parameters)
+    assert (options.decision, options.metadata, faults) == ({"deadline_seconds": 3}, {}, [])
 
 
 def test_true_is_no_number():
@@ -32,8 +32,8 @@ def test_an_empty_parameter_is_not_given():
 
 
 def test_the_rest_is_metadata_but_not_the_token_or_whole_objects():
-    details, _ = read(caller="Ana", tries=2, vip=True, token="secret", sip={"headers": {"authorization": "secret"}})
-    assert details.metadata == {"caller": "Ana", "tries": "2", "vip": "true"}
+    options, _ = read(caller="Ana", tries=2, vip=True, token="secret", sip={"headers": {"authorization": "secret"}})
+    assert options.metadata == {"caller": "Ana", "tries": "2", "vip": "true"}
 
 
 @pytest.mark.parametrize(
@@ -52,12 +52,12 @@ def test_the_rest_is_metadata_but_not_the_token_or_whole_objects():
     ids=lambda value: str(value)[:20],
 )
 def test_a_bad_parameter_is_named_and_the_others_are_kept(name, value, cause):
-    details, (fault,) = read(**{name: value}, caller="Ana")
+    options, (fault,) = read(**{name: value}, caller="Ana")
     assert fault.startswith(name)
     assert cause in fault
-    assert details == read(caller="Ana")[0]
+    assert options == read(caller="Ana")[0]
 
 
 def test_metadata_is_bounded():
-    details, faults = read(**{f"key{number}": "value" for number in range(70)})
-    assert (len(details.metadata), len(faults)) == (64, 6)
+    options, faults = read(**{f"key{number}": "value" for number in range(70)})
+    assert (len(options.metadata), len(faults)) == (64, 6)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from earmark.settings import Route
+from earmark.routing.settings import Route
 from tests.support.needs import ROOT
 
 MANUAL = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in ("recipes", "routing", "telephony", "events"))

@@ -3,7 +3,7 @@ import pytest
 from earmark import Settings
 from earmark.errors import SettingsError
 from earmark.events import Decision, Result
-from earmark.routing import choose_route
+from earmark.routing.rules import choose_route
 
 
 def load(tmp_path, text):

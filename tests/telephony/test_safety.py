@@ -8,7 +8,7 @@ from websockets.exceptions import InvalidStatus
 
 from earmark import Settings
 from earmark.errors import SettingsError
-from earmark.server.guard import check_exposure
+from earmark.service.startup import check_exposure
 from tests.support.daemon import Daemon
 from tests.telephony import wire
 from tests.telephony.callers import dial_audiosocket, new_id, outline, read_to_the_end, send_rtp, watching

@@ -13,7 +13,7 @@ from functools import partial
 import pytest
 
 from earmark.errors import SettingsError
-from earmark.sources import check_sources
+from earmark.ingest.sources import check_sources
 from tests.support.daemon import Daemon, wait_for
 from tests.support.needs import need_program
 from tests.support.sounds import encode, tone

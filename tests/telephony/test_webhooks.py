@@ -14,9 +14,10 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from earmark.errors import SettingsError
 from earmark.events import Status
-from earmark.server import webhooks
-from earmark.server.spool import Spool
-from earmark.settings import Settings, WebhookSettings
+from earmark.publish import webhooks
+from earmark.publish.settings import WebhookSettings
+from earmark.publish.webhook_spool import Spool
+from earmark.settings import Settings
 from tests.support.daemon import PATIENCE, Daemon, listen, wait_for
 from tests.telephony.callers import calling, decision, new_id, outline, watching
 

@@ -66,13 +66,13 @@ def test_asterisk_in_json_passes_on_only_earmarks_variables():
     assert parse(parser, [json.dumps(start)]) == [
         Open("mine", {"channel": "c", "languages": "en,es", "stream": "mine"})
     ]
-    assert json.loads(parser.farewell()) == {"command": "HANGUP"}
+    assert json.loads(parser.hangup_message()) == {"command": "HANGUP"}
 
 
 def test_asterisk_without_a_channel_id_is_named_by_its_channel():
     parser = Asterisk({})
     (opened,) = parse(parser, ["MEDIA_START connection_id:earmark channel:WebSocket/earmark/0x1 format:ulaw"])
-    assert (opened.id, parser.farewell()) == ("WebSocket-earmark-0x1", "HANGUP")
+    assert (opened.id, parser.hangup_message()) == ("WebSocket-earmark-0x1", "HANGUP")
 
 
 def test_twilios_tracks_are_two_legs():

@@ -8,7 +8,7 @@ import uuid
 import numpy as np
 
 from earmark.audio.pcm import decode
-from earmark.telephony.parser import Audio, Mended
+from earmark.telephony.parser import Audio, Fault
 
 
 def pieces(data, size):
@@ -87,7 +87,7 @@ def samples(signals, leg=""):
 
 
 def codes(signals):
-    return [signal.code for signal in signals if isinstance(signal, Mended)]
+    return [signal.code for signal in signals if isinstance(signal, Fault)]
 
 
 def noise(count, seed=0):

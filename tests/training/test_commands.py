@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from earmark import Classifier, Settings
-from earmark.language.adapter import Adapter
-from earmark.language.cache import load_whisper
-from earmark.manifest import read_manifest
+from earmark.datasets.manifest import read_manifest
+from earmark.engine.models import load_first_model
+from earmark.language.whisper.adapter import Adapter
 from tests.support.daemon import run
 from tests.support.needs import CORPUS
 from tests.support.sounds import synthetic_english
@@ -70,6 +70,6 @@ def test_the_light_model(folder, classifier):
     status, _, errors = train(folder, "light", "--steps 2")
     assert status == 0, errors
     own, shipped = (Settings(language={"model": "light", "adapter": model}) for model in (folder / "light", None))
-    scores = [load_whisper(settings).look(synthetic_english(2)).languages for settings in (own, shipped)]
+    scores = [load_first_model(settings).score(synthetic_english(2)).languages for settings in (own, shipped)]
     assert np.isfinite(scores).all()
     assert not np.allclose(*scores)

@@ -4,10 +4,10 @@ import keras
 import numpy as np
 import pytest
 
-from earmark.language.adapter import Adapter, fingerprint
-from earmark.language.whisper import Whisper, spectrogram
-from earmark.language.whisper_graph import build
-from earmark.runtime import load_graph
+from earmark.language.whisper.adapter import Adapter, fingerprint
+from earmark.language.whisper.graph import build
+from earmark.language.whisper.model import Whisper, spectrogram
+from earmark.models.network import Network
 from earmark_training.language.network import Look
 from earmark_training.light import network as light
 from earmark_training.voice import network
@@ -25,9 +25,9 @@ def test_the_voice_graph_hop_by_hop_equals_keras_on_the_whole(tmp_path):
     expected = {name: np.asarray(value) for name, value in model([vectors, state, np.full((3, 8), 1e3)]).items()}
 
     (tmp_path / "graph").write_bytes(export(model))
-    session, hops = load_graph(tmp_path / "graph"), []
+    session, hops = Network(tmp_path / "graph"), []
     for hop in np.split(vectors, 4, axis=1):
-        *outputs, state = session.run(("speech", "traits", "next_state"), {"features": hop, "state": state})
+        *outputs, state = session.run("speech", "traits", "next_state", features=hop, state=state)
         hops.append(outputs)
     speech, traits = (np.concatenate(parts, axis=1) for parts in zip(*hops, strict=True))
     assert speech == pytest.approx(1 / (1 + np.exp(-expected["speech"])), abs=1e-4)
@@ -58,5 +58,5 @@ def test_the_light_graph_equals_keras():
     model = light.build(rng.uniform(1, 2, 12).astype(np.float32))
     model.set_weights([w + rng.uniform(0, 0.3, w.shape) if w.ndim == 1 else w for w in model.get_weights()])
     features = rng.standard_normal((70, 12), np.float32) + 3
-    (logits,) = load_graph(light.export(model)).run(None, {"features": features})
+    (logits,) = Network(light.export(model)).run(features=features)
     assert logits == pytest.approx(np.asarray(model(features[None])[1][0]), abs=1e-4)

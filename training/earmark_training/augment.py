@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from earmark.audio.resample import resample
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
-from earmark.units import RATE, Floats
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import RATE, Floats
 from earmark_training.sounds import coloured_noise, in_room
 
 Effect: TypeAlias = Literal["gain", "shift", "noise", "pitch", "speed", "room", "telephone"]

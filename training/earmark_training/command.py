@@ -6,8 +6,8 @@ from pathlib import Path
 
 import cyclopts
 
-from earmark.card import CARD_FILE
 from earmark.errors import EarmarkError
+from earmark.models.card import CARD_FILE
 from earmark_training.fitting import use_threads
 
 log = logging.getLogger("earmark_training")

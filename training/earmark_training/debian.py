@@ -8,10 +8,10 @@ from itertools import groupby, islice
 from pathlib import Path
 
 from earmark.audio.files import read
+from earmark.common.units import RATE
+from earmark.datasets.manifest import Clip
 from earmark.errors import AudioError, EarmarkError
 from earmark.language.codes import CODES
-from earmark.manifest import Clip
-from earmark.units import RATE
 from earmark_training.command import log, run
 
 _MUSIC = {

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 
+from earmark.common.units import Floats
+from earmark.datasets.manifest import Clip
 from earmark.events import AGES, GENDERS
-from earmark.manifest import Clip
-from earmark.probability import Head, Trust
-from earmark.units import Floats
+from earmark.models.calibration import Calibration, LogitScale
 
 AGE_BALANCE = 0.3
 """Volunteers who record themselves are younger than callers."""
@@ -30,17 +30,17 @@ def label_weights(classes: Sequence[int | None], clips: Sequence[Clip], balance:
 
 def fit_head(
     logits: Floats, seconds: Floats, classes: Sequence[int | None], clips: Sequence[Clip], balance: float
-) -> Head:
+) -> Calibration:
     known = [row for row, number in enumerate(classes) if number is not None]
     if not known:
-        return Head()
+        return Calibration()
     truth, weights = np.array([classes[row] for row in known]), label_weights(classes, clips, balance)[known]
     lengths = seconds[known, None].astype(float)
     sums = logits[known] * lengths
 
-    def head(parameters: Floats) -> Head:
+    def head(parameters: Floats) -> Calibration:
         limit, half_seconds = np.exp(parameters[:2])
-        return Head(trust=Trust(limit=limit, half_seconds=half_seconds), bias=parameters[2:].tolist())
+        return Calibration(scale=LogitScale(limit=limit, half_seconds=half_seconds), bias=parameters[2:].tolist())
 
     def loss(parameters: Floats) -> float:
         likelihoods = head(parameters).probabilities(sums, lengths)[np.arange(len(truth)), truth]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from earmark.graph import Graph, Value
-from earmark.units import Floats
+from earmark.common.units import Floats
+from earmark.models.graph_builder import Graph, Value
 
 
 def weights(layer: keras.Layer) -> list[Floats]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import fftconvolve
 
-from earmark.units import RATE, Floats
+from earmark.common.units import RATE, Floats
 
 _DTMF_ROWS, _DTMF_COLUMNS = (697, 770, 852, 941), (1209, 1336, 1477, 1633)
 _CALL_PROGRESS_TONES = (

@@ -15,10 +15,10 @@ import platformdirs
 from rich.progress import track
 
 from earmark.audio.files import read
+from earmark.common.atomic import staged
+from earmark.common.units import FRAME_SAMPLES, Floats
+from earmark.datasets.manifest import Clip, read_manifest
 from earmark.errors import EarmarkError
-from earmark.manifest import Clip, read_manifest
-from earmark.staging import staged
-from earmark.units import FRAME_SAMPLES, Floats
 from earmark_training.silero import Silero
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from earmark.units import Floats
+from earmark.common.units import Floats
 
 _BLOCK_FRAMES = 128
 _DECAY = 1 - 1 / 64

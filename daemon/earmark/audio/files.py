@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
-from types import TracebackType
 from typing import BinaryIO, NamedTuple, Self, TypeAlias
 
 import av
@@ -18,9 +17,9 @@ from earmark.audio.headerless import HEADERLESS, UNREADABLE
 from earmark.audio.parts import Part, first_part
 from earmark.audio.resample import resample
 from earmark.audio.tracks import Notice, Tracks
+from earmark.common.text import printable
+from earmark.common.units import RATE, Floats
 from earmark.errors import AudioError
-from earmark.units import RATE, Floats
-from earmark.wording import printable
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +101,7 @@ class Recording:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._files.close()
 
     def _pieces(self, *, is_mixed: bool) -> Iterator[Floats]:

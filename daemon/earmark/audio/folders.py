@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from earmark.audio.files import Recording
 from earmark.audio.headerless import HEADERLESS
+from earmark.common.text import printable
 from earmark.errors import AudioError
-from earmark.wording import printable
 
 log = logging.getLogger(__name__)
 

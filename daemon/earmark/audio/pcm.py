@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from earmark.audio.downmix import Downmix
-from earmark.units import Floats
+from earmark.common.units import Floats
 
 Encoding: TypeAlias = Literal["s16le", "f32le", "mulaw", "alaw"]
 

@@ -3,9 +3,10 @@
 import av
 import numpy as np
 
-from earmark.units import Floats
+from earmark.common.units import Floats
 
 _DELAY_SECONDS = 0.005
+"""More than the filter's half length at the lowest rate."""
 
 
 def packed_floats(frame: av.AudioFrame) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from earmark.units import FRAME_SAMPLES, Floats
+from earmark.common.units import FRAME_SAMPLES, Floats
 
 Spectra = NDArray[np.complexfloating]
 

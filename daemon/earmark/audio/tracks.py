@@ -8,8 +8,8 @@ import av
 import numpy as np
 
 from earmark.audio.resample import packed_floats
+from earmark.common.units import Floats
 from earmark.errors import AudioError
-from earmark.units import Floats
 
 MOST_CHANNELS = 64
 
@@ -18,6 +18,7 @@ _TIMED_FORMATS = {"matroska", "mov", "ogg", "mpegts", "mpeg", "flv", "asf", "avi
 _LOWEST_RATE, _HIGHEST_RATE = 1000, 768_000
 """Beyond these the header is damaged, and converting to or from its rate could take all the memory."""
 _JITTER_SECONDS = 0.1
+"""Timestamps are rounded, so less than a hop is no gap."""
 _LONGEST_GAP_SECONDS = 3600
 _MOST_LAG_SECONDS = 30
 """A track that is this far behind another has paused or ended, and is not waited for."""

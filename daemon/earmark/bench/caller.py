@@ -2,8 +2,11 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from pydantic_core import from_json
@@ -11,14 +14,17 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 
+from earmark.audio.files import Recording
 from earmark.audio.pcm import encode_mulaw
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
-from earmark.units import HOPS_PER_SECOND, RATE, Floats
+from earmark.audio.resample import resample
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import HOPS_PER_SECOND, RATE, Floats
 
 _PACKETS_A_HOP = 5
 _PACKET_SECONDS = 1 / HOPS_PER_SECOND / _PACKETS_A_HOP
 _PACKET_BYTES = round(TELEPHONE_RATE * _PACKET_SECONDS)
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
+MOST_TALKS = 25
 
 
 class Talk:
@@ -57,7 +63,7 @@ async def place(port: int, talk: Talk, *, after: float = 0, paced: bool = True) 
     sent_at: list[float] = []
     speaking = asyncio.create_task(_speak(connection, talk, sent_at, paced))
     with suppress(ConnectionClosed, TimeoutError):
-        async with connection, asyncio.timeout(talk.seconds + _PATIENCE_SECONDS if paced else None):
+        async with connection, asyncio.timeout(talk.seconds + _TIMEOUT_SECONDS if paced else None):
             await _listen(connection, call, sent_at)
     speaking.cancel()
     return call
@@ -87,3 +93,15 @@ async def _listen(connection: ClientConnection, call: Call, sent_at: list[float]
             call.decided_after = now - began
         elif event["type"] == "end" and (result := event["results"]["language"]):
             call.language = result["top"]
+
+
+def read_talks(files: Sequence[Path], seconds: int) -> Sequence[Talk]:
+    """The beginnings of a few of the recordings, spread over all of them."""
+    chosen = np.linspace(0, len(files), min(len(files), MOST_TALKS), endpoint=False, dtype=int)
+    return [_talk(files[index], seconds) for index in chosen]
+
+
+def _talk(file: Path, seconds: int) -> Talk:
+    with Recording(file) as recording:
+        samples = np.concatenate(list(islice(recording, seconds)))
+        return Talk(resample(samples, recording.rate, RATE), seconds)

@@ -10,9 +10,24 @@ import uvicorn
 from pydantic import BaseModel
 
 from earmark.bench.caller import Call, Talk, place
-from earmark.bench.subject import Subject
+from earmark.bench.daemon import DaemonProcess
 
 LATE_MS = 150
+_COLUMNS = {
+    "calls": "{calls}",
+    "refused": "{refused}",
+    "lost": "{lost_updates}",
+    "delay p50": "{median_delay_ms:.0f} ms",
+    "delay p99": "{p99_delay_ms:.0f} ms",
+    "decision": "{median_decision_seconds:.1f} s",
+    "same language": "{same_language:.0%}",
+    "skipped": "{skipped_looks}",
+    "CPU/s": "{cpu_ms:.1f} ms",
+    "memory": "{memory_mb:.0f} MB",
+}
+_NARROWEST = 8
+
+HEADING = " ".join(title.rjust(_NARROWEST) for title in _COLUMNS)
 
 
 class Round(BaseModel):
@@ -35,19 +50,19 @@ class Round(BaseModel):
         return not self.refused and not self.lost_updates and self.p99_delay_ms <= LATE_MS
 
 
-def unloaded_languages(subject: Subject, talks: Sequence[Talk]) -> dict[Talk, str | None]:
-    """Sent as recordings, which get every look."""
-    return {talk: _together([place(subject.port, talk, paced=False)])[0].language for talk in talks}
+def unloaded_languages(daemon: DaemonProcess, talks: Sequence[Talk]) -> dict[Talk, str | None]:
+    """Sent as recordings, of which no window is skipped."""
+    return {talk: _together([place(daemon.port, talk, paced=False)])[0].language for talk in talks}
 
 
-def play(subject: Subject, talks: Mapping[Talk, str | None], count: int, ramp_seconds: float) -> Round:
+def play(daemon: DaemonProcess, talks: Mapping[Talk, str | None], count: int, ramp_seconds: float) -> Round:
     """`talks` come with their unloaded languages."""
-    before = subject.metrics()
+    before = daemon.metrics()
     # At random, or every call's hops would end together.
     arrivals = np.random.default_rng(0).uniform(0, ramp_seconds, count)
     arrivals -= arrivals.min()
-    calls = _together(place(subject.port, talk, after=at) for talk, at in zip(cycle(talks), arrivals.tolist()))
-    after = subject.metrics()
+    calls = _together(place(daemon.port, talk, after=at) for talk, at in zip(cycle(talks), arrivals.tolist()))
+    after = daemon.metrics()
 
     def spent(metric: str) -> float:
         return after[metric] - before[metric]
@@ -80,3 +95,15 @@ def _together(calls: Iterable[Coroutine[Any, Any, Call]]) -> list[Call]:
 
 def _percentile(values: Sequence[float], percent: int) -> float:
     return float(np.percentile(values, percent)) if values else float("nan")
+
+
+def row(played: Round) -> str:
+    figures = played.model_dump()
+    return " ".join(cell.format(**figures).rjust(max(len(title), _NARROWEST)) for title, cell in _COLUMNS.items())
+
+
+def verdict(rounds: Sequence[Round]) -> str:
+    standard = f"with none refused, no update lost and 99% of updates within {LATE_MS} ms"
+    if carried := [played.calls for played in rounds if played.was_carried]:
+        return f"Most calls carried {standard}: {max(carried)}."
+    return f"No round was carried {standard}."

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from earmark.api.classifier import Classifier
 from earmark.audio.files import Recording
 from earmark.audio.folders import recordings_in
-from earmark.classifier import Classifier
+from earmark.common.text import printable
 from earmark.errors import AudioError, EarmarkError
 from earmark.events import Status
-from earmark.reports import Report
-from earmark.wording import printable
+from earmark.reports.report import Report
 
 _STANDARD_INPUT = Path("-")
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"

@@ -33,26 +33,27 @@ def bench(
         json: Print one JSON object for each round.
     """
     from earmark.audio.folders import recordings_at
-    from earmark.bench import report, rounds, subject
-    from earmark.bench.talks import read_talks
+    from earmark.bench import rounds
+    from earmark.bench.caller import read_talks
+    from earmark.bench.daemon import running
+    from earmark.common.assets import DEMO_RECORDING
     from earmark.settings import Settings
-    from earmark.sources.demo import RECORDING
 
     counts, settings = _counts(calls), Settings.load(config, languages=languages)
     files = [file for path in recordings for file in recordings_at(path)]
-    talks = read_talks(files or [RECORDING], seconds)[: max(counts)]
+    talks = read_talks(files or [DEMO_RECORDING], seconds)[: max(counts)]
     played = []
-    with subject.running(settings) as daemon:
+    with running(settings) as daemon:
         if not json:
-            print(f"Each round takes {seconds + ramp:g} s.\n{report.HEADING}", flush=True)
+            print(f"Each round takes {seconds + ramp:g} s.\n{rounds.HEADING}", flush=True)
         unloaded = rounds.unloaded_languages(daemon, talks)
         for count in counts:
             played.append(latest := rounds.play(daemon, unloaded, count, ramp))
-            print(latest.model_dump_json() if json else report.row(latest), flush=True)
+            print(latest.model_dump_json() if json else rounds.row(latest), flush=True)
             if calls is None and not latest.was_carried:
                 break
     if not json:
-        print(report.verdict(played))
+        print(rounds.verdict(played))
 
 
 def _counts(calls: str | None) -> list[int]:

@@ -36,10 +36,10 @@ def classify(
         rttm: Who spoke when, for diarisation tools.
         html: One self-contained page.
     """
-    from earmark.classifier import Classifier
+    from earmark.api.classifier import Classifier
     from earmark.cli.batch import Batch
     from earmark.reports import REPORTS
-    from earmark.reports.table import TableReport
+    from earmark.reports.text import TableReport
     from earmark.settings import Settings
 
     flags = {"json": json, "events": events, "csv": csv, "rttm": rttm, "html": html}

@@ -7,8 +7,8 @@ from earmark.cli.options import Config
 
 def doctor(*, config: Config = None) -> None:
     """Check the settings, ports, models and devices that `earmark serve` would use. Exits with 1 if one fails."""
-    from earmark.service.checks import examine
-    from earmark.wording import printable
+    from earmark.common.text import printable
+    from earmark.service.doctor import examine
 
     has_failed = False
     for subject, verdict, message in examine(config):

@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from earmark.cli.options import Config
-from earmark.errors import EarmarkError
-from earmark.staging import staged
+from earmark.common.atomic import staged
+from earmark.errors import EarmarkError, naming_file
 
 
 def evaluate(
@@ -33,29 +33,28 @@ def evaluate(
     """
     from rich.console import Console
 
-    from earmark.evaluation import report, run
+    from earmark.common.text import printable
+    from earmark.datasets.manifest import read_manifest
+    from earmark.evaluation import run
     from earmark.evaluation.trials import Trials
-    from earmark.manifest import read_manifest
+    from earmark.reports.pages import render
     from earmark.settings import Settings
-    from earmark.wording import printable
 
     names = run.measurement_names(only)
     rows = read_manifest(manifest)
     examples = [clip for clip in rows if clip.split == "example" != (split or "").lower()]
     trials = Trials(run.clips_to_measure(manifest, split), Settings.load(config, languages=languages), most, examples)
-    try:
+    with naming_file(f"cannot write to {out}"):
         out.mkdir(parents=True, exist_ok=True)
         console = Console(markup=False, highlight=False, soft_wrap=True)
         for evaluation, name in run.measure(manifest.name, rows, trials, names):
-            console.print(report.summary(evaluation, name))
+            console.print(run.summary(evaluation, name))
             # After each measurement, so that an interruption loses only the one under way.
             if evaluation.findings:
                 with staged(out / "evaluation.json") as figures, staged(out / "evaluation.html") as page:
                     figures.write_text(evaluation.model_dump_json(indent=2) + "\n", "utf-8")
-                    page.write_text(report.page(evaluation), "utf-8")
-    except OSError as error:
-        raise EarmarkError(f"cannot write to {out}: {error.strerror}") from error
-    for line in report.omitted(evaluation.unused):
+                    page.write_text(render("earmark.evaluation", "report.html", evaluation=evaluation), "utf-8")
+    for line in run.omitted(evaluation.unused):
         console.print(printable(f"In no measurement, {line}"))
     if not evaluation.findings:
         raise EarmarkError(f"{manifest}: its labels allow none of these measurements")

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from earmark.cli.options import Config
-from earmark.errors import ModelError
+from earmark.errors import naming_file
 
 
 def fetch(folder: Path | None = None, /, *, config: Config = None) -> None:
@@ -13,14 +13,14 @@ def fetch(folder: Path | None = None, /, *, config: Config = None) -> None:
     Args:
         folder: Put them here, to be copied to another machine. By default, they go into this machine's cache.
     """
-    from earmark.card import CARD_FILE, GRAPH_FILE
-    from earmark.language.cache import load_whisper
+    from earmark.common.atomic import staged
+    from earmark.engine.models import load_language_models
+    from earmark.models.card import CARD_FILE, GRAPH_FILE
     from earmark.settings import Settings
-    from earmark.speakers.loading import named_files
-    from earmark.staging import staged
+    from earmark.speakers.embedding.loading import named_files
 
     settings = Settings.load(config, cache_dir=folder)
-    load_whisper(settings)
+    load_language_models(settings)
     speakers = named_files(name, settings.speakers.threshold) if (name := settings.speakers.model) else None
     if not folder or not settings.cache_dir:
         print("The models are ready.")
@@ -30,13 +30,11 @@ def fetch(folder: Path | None = None, /, *, config: Config = None) -> None:
     paths = {"cache_dir": folder}
     if speakers:
         paths["speakers.model"] = model = folder / f"speakers-{speakers.id}"
-        try:
+        with naming_file(model):
             model.mkdir(exist_ok=True)
             with staged(model / CARD_FILE) as card, staged(model / GRAPH_FILE) as graph:
                 graph.write_bytes(speakers.graph)
                 card.write_text(speakers.card, "utf-8")
-        except OSError as error:
-            raise ModelError(f"{model}: {error.strerror}") from error
     print("# Copy the folder to a machine with this release of Earmark, and say where it is in that one's settings:")
     for key, path in paths.items():
         print(key, "=", json.dumps(str(path), ensure_ascii=False))

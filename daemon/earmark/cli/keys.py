@@ -5,8 +5,8 @@ import re
 import sys
 from pathlib import Path
 
+from earmark.common.atomic import staged
 from earmark.errors import EarmarkError
-from earmark.staging import staged
 
 _SERVER = "server"
 
@@ -22,14 +22,11 @@ def keys(folder: Path, /, *client: str) -> None:
         if name.lower() == _SERVER or not re.fullmatch(r"\w[\w.-]*", name):
             raise EarmarkError(f"a client's name is letters, digits, '.', '-' and '_', and not {_SERVER}: {name!r}")
     os.umask(0o077)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in (_SERVER, *client):
-            _make(folder, name)
-        secret = _read(folder / f"{_SERVER}.key_secret", secret=True)
-        clients = {path.stem: _read(path) for path in sorted(folder.glob("*.key")) if path.stem != _SERVER}
-    except OSError as error:
-        raise EarmarkError(f"{error.filename or folder}: {error.strerror}") from error
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (_SERVER, *client):
+        _make(folder, name)
+    secret = _read(folder / f"{_SERVER}.key_secret", secret=True)
+    clients = {path.stem: _read(path) for path in sorted(folder.glob("*.key")) if path.stem != _SERVER}
     if not clients:
         raise EarmarkError(f"{folder} holds no client's key; name one: earmark keys FOLDER NAME")
     listed = "".join(f'    "{key}",  # {name!r}\n' for name, key in clients.items())

@@ -3,7 +3,7 @@
 
 def devices() -> None:
     """List the audio inputs, for `--source mic:NAME`."""
-    from earmark.audio.devices import inputs
+    from earmark.ingest.microphone.devices import inputs
 
     lines = [f"{d.name}: {d.rate} Hz, {d.channels} channels{' (default)' * d.is_default}" for d in inputs()]
     print("\n".join(lines) or "No microphone was found. `earmark serve --source demo` needs none.")

@@ -22,7 +22,7 @@ def serve(
         port: For HTTP and WebSocket; 8765 by default. ZeroMQ takes the next one.
         audiosocket: A port on which to take calls from Asterisk's AudioSocket.
     """
-    from earmark.server import daemon
+    from earmark.service import daemon
     from earmark.settings import Settings, daemons_config
 
     config = config or daemons_config()  # A reload must not take a file that has gone for an empty one.

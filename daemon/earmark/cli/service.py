@@ -10,8 +10,8 @@ from pathlib import Path
 from cyclopts import App
 
 from earmark.cli.options import Config
+from earmark.common.atomic import staged
 from earmark.errors import EarmarkError
-from earmark.staging import staged
 
 app = App(name="service", help="Run the daemon under systemd.")
 
@@ -31,20 +31,20 @@ def install(
     """
     import platformdirs
 
-    from earmark.service import unit
+    from earmark.service import systemd
     from earmark.settings import Settings, daemons_config
 
     config = config or (_SYSTEM_CONFIG if system and os.access(_SYSTEM_CONFIG, os.F_OK) else daemons_config())
     settings = Settings.of_file(config) if config else Settings()
     config = config and config.absolute()
-    text = unit.render(settings, config, account if system else None)
+    text = systemd.render_unit(settings, config, account if system else None)
     path = (
         folder or (_SYSTEM_UNITS if system else platformdirs.user_config_path("systemd") / "user")
     ) / "earmark.service"
     _write(path, text, header=text[: text.index(".")])
 
     print(f"Wrote {path}, with {config or 'the default settings'}. To start it:\n")
-    for step in _system_steps(account, unit.own_folders(settings)) if system else _USER_STEPS:
+    for step in _system_steps(account, systemd.own_folders(settings)) if system else _USER_STEPS:
         print(f"  {step}")
     if variables := sorted(name for name in os.environ if name.startswith("EARMARK_")):
         file = _SYSTEM_CONFIG.parent if system else platformdirs.user_config_path("earmark")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cyclopts import App
 
 from earmark.cli.options import Config
-from earmark.errors import DaemonError, StoreError
+from earmark.errors import DaemonError, StoreError, naming_file
 
 if TYPE_CHECKING:
     from earmark.audio.files import Recording
@@ -26,18 +26,18 @@ def add(name: str, file: list[Path], /, *, config: Config = None, replace: bool 
         file: Recordings of that person alone, folders of them, or `-` for standard input.
         replace: Forget what was enrolled under this name.
     """
-    from earmark.engine import Engine
+    from earmark.engine.engine import Engine
+    from earmark.engine.models import Models
+    from earmark.engine.offline import voice_evidence
     from earmark.settings import Settings
-    from earmark.speakers.comparison import SECONDS
-    from earmark.speakers.enrolment import enrol, hear_recordings
-    from earmark.speakers.roster import Roster
+    from earmark.speakers.enrolment import enrol
+    from earmark.speakers.scoring import SECONDS
     from earmark.speakers.store import checked_name
-    from earmark.voice.model import VoiceModel
 
     name, settings = checked_name(name), Settings.load(config)
-    roster = Roster(settings)
-    evidence = hear_recordings(_recordings(file), Engine(VoiceModel(settings.voice_model), settings, roster, ()))
-    voiceprint = enrol(roster, name, evidence, replace=replace)
+    models = Models.for_voices(settings)
+    evidence = voice_evidence(_recordings(file), Engine(models, settings))
+    voiceprint = enrol(models.registry, name, evidence, replace=replace)
     print(f"{name!r} is enrolled, with {voiceprint.evidence[SECONDS]:.1f} s of speech.")
 
 
@@ -48,8 +48,8 @@ def show(*, config: Config = None, json: bool = False) -> None:
     Args:
         json: One line of JSON for each.
     """
-    from earmark.speakers.listing import listing
-    from earmark.wording import printable
+    from earmark.common.text import printable
+    from earmark.speakers.enrolment import listing
 
     speakers = listing(_store(config))
     if not speakers:
@@ -81,20 +81,18 @@ def export_voices(file: Path, /, *name: str, config: Config = None) -> None:
     Args:
         name: By default, everyone.
     """
+    from earmark.common.atomic import staged
     from earmark.speakers.store import Store
-    from earmark.staging import staged
 
     if file.exists():
         raise StoreError(f"{file} exists already; choose another name or remove it")
-    try:
+    with naming_file(file):
         file.parent.mkdir(0o700, parents=True, exist_ok=True)
         with staged(file) as partial:
             try:
                 names = Store(partial).copy_from(_store(config), name)
             except StoreError as error:
                 raise StoreError(str(error).replace(str(partial), str(file))) from error
-    except OSError as error:
-        raise StoreError(f"{file}: {error.strerror}") from error
     print(f"Voices exported: {len(names)}")
 
 
@@ -129,7 +127,7 @@ def name_voice(
 
     import httpx
 
-    from earmark.client import local_trust
+    from earmark.api.client import local_trust
     from earmark.settings import Settings
 
     settings = Settings.load(config, port=port)
@@ -150,9 +148,9 @@ def name_voice(
 
 def _store(config: Path | None) -> "Store":
     from earmark.settings import Settings
-    from earmark.speakers.roster import store_of
+    from earmark.speakers.store import STORE_FILE, Store
 
-    return store_of(Settings.load(config))
+    return Store(Settings.load(config).data_folder / STORE_FILE)
 
 
 def _recordings(paths: list[Path]) -> Iterator["Recording"]:

@@ -21,8 +21,8 @@ def tail(
         types: Only these types, such as decision,turn.
         json: Print every event as one line of JSON. Otherwise a stream's updates show once a second.
     """
-    from earmark.cli.describe import describe
-    from earmark.client import local_trust, subscribe
+    from earmark.api.client import local_trust, subscribe
+    from earmark.reports.wording import describe
     from earmark.settings import Settings
 
     settings = Settings.load(config, port=port)

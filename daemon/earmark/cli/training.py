@@ -172,12 +172,10 @@ def _training(after_interrupt: str) -> Iterator[None]:
 
 
 def _workshop(settings: "Settings", threads: int | None) -> "Workshop":
-    import platformdirs
 
     from earmark_training.custom.workshop import Workshop
 
-    cache = settings.cache_dir or platformdirs.user_cache_path("earmark")
-    return Workshop(cache / "training", threads or os.cpu_count() or 1)
+    return Workshop(settings.cache_folder / "training", threads or os.cpu_count() or 1)
 
 
 def _words(text: str) -> list[str]:

@@ -6,12 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from earmark.card import Card
+from earmark.common.units import HOPS_PER_SECOND, RATE
 from earmark.custom.features import FeatureKind
 from earmark.events import AGES, GENDERS
 from earmark.language.codes import CODES
-from earmark.probability import Head
-from earmark.units import HOPS_PER_SECOND, RATE
+from earmark.models.calibration import Calibration
+from earmark.models.card import Card
 
 BUILT_IN_LABELS: dict[str, tuple[str, ...]] = {"language": CODES, "gender": GENDERS, "age": AGES}
 """A model with one of these names replaces that result, and must keep to its labels."""
@@ -35,11 +35,11 @@ def check_labels(name: str, labels: Collection[str]) -> None:
         )
 
 
-class Listening(BaseModel, frozen=True, extra="forbid"):
+class Segmentation(BaseModel, frozen=True, extra="forbid"):
     """Which audio a model is given, and in what pieces. Lengths are in hops."""
 
     silence_db: float | None = None
-    """A model for any sound hears the hops that are louder than this. None is for speech, and its gate."""
+    """A model for any sound gets the hops that are louder than this. With None, it gets the speech."""
     rate: int = Field(RATE, ge=RATE, le=384_000, multiple_of=8000)
     window: int = Field(30, ge=1, le=100)
     pause: int = Field(10, ge=2)
@@ -62,8 +62,8 @@ class CustomCard(Card, frozen=True):
     labels: tuple[str, ...] = Field(min_length=2)
     family: str
     features: FeatureKind
-    listening: Listening
-    head: Head = Head()
+    segmentation: Segmentation = Field(alias="listening")
+    head: Calibration = Calibration()
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +75,6 @@ class CustomCard(Card, frozen=True):
     @model_validator(mode="after")
     def _can_replace(self) -> Self:
         check_labels(self.name, self.labels)
-        if self.name in BUILT_IN_LABELS and (not self.listening.is_for_speech or self.listening.rate != RATE):
+        if self.name in BUILT_IN_LABELS and (not self.segmentation.is_for_speech or self.segmentation.rate != RATE):
             raise ValueError(f"a model named `{self.name}` must be one for speech")
         return self

@@ -8,19 +8,31 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from earmark.custom.spectra import SILENT_POWER, cosines, framed, mel_decibels, power
-from earmark.features import pitch
-from earmark.language.whisper import spectrogram
-from earmark.units import HOP_FRAMES, HOPS_PER_SECOND, Floats
+from earmark.common.units import FRAMES_PER_SECOND, HOP_FRAMES, HOPS_PER_SECOND, Floats
+from earmark.features import mel as front_end
+from earmark.features.mfcc import cepstra, deltas, voicing
+from earmark.language.whisper.model import spectrogram
 
 FeatureKind: TypeAlias = Literal["wave", "frames", "moments", "statistics", "mel", "pictures", "whisper"]
 
+FRAME_MILLISECONDS, LOWEST_HZ, SILENT_POWER = 32, 40, 1e-12
 MFCC_BANDS, MFCCS, MEL_BANDS, PICTURE_BANDS = 48, 24, 64, 128
 FRAME_RANGE_DB, WINDOW_RANGE_DB = 65, 80
 """Bands further below the peak are raised to this floor, which hides codecs and resamplers."""
-PITCH_FRAMES = 5
-MIDDLE_PITCH_HZ = 160
 _ROLL_OFF, _BACKGROUND = 0.85, 0.3
+
+
+def frame_samples(rate: int) -> int:
+    return rate * FRAME_MILLISECONDS // 1000
+
+
+def power(frames: Floats) -> Floats:
+    hann = np.hanning(frames.shape[1] + 1)[:-1]
+    return front_end.power_spectra(frames, (hann / hann.sum()).astype(np.float32))
+
+
+def mel_filters(rate: int, bands: int) -> Floats:
+    return front_end.htk_filters(rate, frame_samples(rate), bands, LOWEST_HZ)
 
 
 def wave(samples: Floats, rate: int) -> Floats:
@@ -31,10 +43,11 @@ def wave(samples: Floats, rate: int) -> Floats:
 def frames(samples: Floats, rate: int, before: Floats | None = None) -> Floats:
     """MFCCs, their deltas, pitch and magnitude. Given the hop `before`, it continues a window."""
     before = np.zeros(rate // HOPS_PER_SECOND, np.float32) if before is None else before
-    powers = power(framed(np.concatenate([before, samples]), rate)[HOP_FRAMES - 4 :])
+    powers = power(_framed(np.concatenate([before, samples]), rate)[HOP_FRAMES - 4 :])
     mfccs = _mfccs(powers, rate)
-    deltas = (2 * (mfccs[4:] - mfccs[:-4]) + mfccs[3:-1] - mfccs[1:-3]) / 10
-    return np.column_stack([mfccs[4:], deltas, _voicing(samples, rate), _decibels(powers[4:])])
+    return np.column_stack(
+        [mfccs[4:], deltas(mfccs), voicing(samples, rate // FRAMES_PER_SECOND), _decibels(powers[4:])]
+    )
 
 
 def moments(samples: Floats, rate: int) -> Floats:
@@ -44,7 +57,7 @@ def moments(samples: Floats, rate: int) -> Floats:
 
 def statistics(samples: Floats, rate: int) -> Floats:
     """One row that sums up the MFCCs, the spectrum's shape, the zero crossings and the energy."""
-    pieces = framed(_levelled(samples), rate)
+    pieces = _framed(_levelled(samples), rate)
     powers = power(pieces)
     energy = _decibels(powers)
     energy = np.maximum(energy, energy.max() - WINDOW_RANGE_DB)
@@ -56,7 +69,7 @@ def statistics(samples: Floats, rate: int) -> Floats:
 
 def mel(samples: Floats, rate: int, bands: int = MEL_BANDS) -> Floats:
     """`[frames, bands]`, from 0 at the floor to 1 at the window's peak."""
-    decibels = mel_decibels(power(framed(_levelled(samples), rate)), rate, bands)
+    decibels = _mel_decibels(power(_framed(_levelled(samples), rate)), rate, bands)
     return np.maximum(1 + (decibels - decibels.max()) / WINDOW_RANGE_DB, 0)
 
 
@@ -92,16 +105,17 @@ def _moments(tracks: Floats) -> Floats:
 
 
 def _mfccs(powers: Floats, rate: int) -> Floats:
-    decibels = mel_decibels(powers, rate, MFCC_BANDS)
-    return np.maximum(decibels, decibels.max(axis=1, keepdims=True) - FRAME_RANGE_DB) @ cosines(MFCC_BANDS, MFCCS)
+    return cepstra(_mel_decibels(powers, rate, MFCC_BANDS), MFCCS, FRAME_RANGE_DB)
 
 
-def _voicing(samples: Floats, rate: int) -> Floats:
-    """Periodicity and octaves. The tracker counts in samples, so its range rises with the rate."""
-    stretches = samples.reshape(-1, rate // HOPS_PER_SECOND * PITCH_FRAMES // HOP_FRAMES)
-    hertz, periodicity = pitch.pitch(stretches[:, -pitch.WINDOW_SAMPLES :])
-    octaves = np.log2(hertz / MIDDLE_PITCH_HZ) * periodicity**2
-    return np.column_stack([periodicity, octaves]).repeat(PITCH_FRAMES, axis=0)
+def _mel_decibels(powers: Floats, rate: int, bands: int) -> Floats:
+    return 10 * np.log10(powers @ mel_filters(rate, bands) + np.float32(SILENT_POWER))
+
+
+def _framed(samples: Floats, rate: int) -> Floats:
+    """Each frame ends 10 ms after the one before, and silence precedes the first."""
+    step, size = rate // FRAMES_PER_SECOND, frame_samples(rate)
+    return front_end.frames(np.concatenate([np.zeros(size - step, np.float32), samples]), size, step)
 
 
 def _shape(powers: Floats) -> list[Floats]:

@@ -1,35 +1,37 @@
 """A user's model in Whisper's place, so that candidates, decisions, turns and routes all follow from it."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from earmark.common.units import HOP_SAMPLES, RATE, Floats
 from earmark.custom.card import CustomCard
 from earmark.custom.model import CustomModel
-from earmark.language.candidates import NEVER_TAUGHT
+from earmark.language.candidates import UNSUPPORTED
 from earmark.language.codes import CODES
-from earmark.language.whisper import Scores, Whisper
-from earmark.settings import Settings
-from earmark.units import HOP_SAMPLES, RATE, Floats
+from earmark.language.model import Scores
 
 _LEAST_LOG_LIKELIHOOD = -10
+"""A small model can be sure and wrong, and one window must not rule a language out."""
 
 
-class CustomLanguage(Whisper):
+class CustomLanguage:
     def __init__(self, model: CustomModel) -> None:
         self._model = model
         self._places = [CODES.index(code) for code in model.card.labels]
 
     @classmethod
-    def chosen_in(cls, settings: Settings) -> Self | None:
-        folders = (folder for folder in settings.models if CustomCard.read(folder).name == "language")
+    def chosen_in(cls, paths: Sequence[Path]) -> Self | None:
+        folders = (folder for folder in paths if CustomCard.read(folder).name == "language")
         return next((cls(CustomModel.read(folder)) for folder in folders), None)
 
-    def look(self, samples: Floats, is_glance: bool = False) -> Scores:
+    def score(self, samples: Floats, is_coarse: bool = False) -> Scores:
         card, hops = self._model.card, samples.reshape(-1, HOP_SAMPLES)
-        windows = np.array_split(hops, -(-len(hops) // card.listening.window))
+        windows = np.array_split(hops, -(-len(hops) // card.segmentation.window))
         logits = np.mean([self._model.logits(window.ravel()) for window in windows], axis=0)
-        scores = np.full(len(CODES), NEVER_TAUGHT, np.float32)
-        known = (logits - logits.max()) * card.head.trust.after(len(samples) / RATE)
+        scores = np.full(len(CODES), UNSUPPORTED, np.float32)
+        known = (logits - logits.max()) * card.head.scale.after(len(samples) / RATE)
         scores[self._places] = np.maximum(known, _LEAST_LOG_LIKELIHOOD)
         return Scores(scores)

@@ -1,20 +1,20 @@
-"""The window under way, and how each kind of network forms its opinion of it."""
+"""The window under way, and how each kind of network scores it."""
 
 from concurrent.futures import Future
 from typing import TypeAlias
 
 import numpy as np
 
+from earmark.common.units import Floats
 from earmark.custom.features import frames
 from earmark.custom.model import CustomModel
-from earmark.units import Floats
 
 
 class WholeWindow:
     """Is scored afresh each time, which can be slow, so on a worker thread."""
 
     delay = 3
-    """Hops until an opinion is used. Being fixed, it keeps the results independent of the worker's pace."""
+    """Hops until a score is used. Being fixed, it keeps the results independent of the worker's pace."""
 
     def __init__(self, model: CustomModel) -> None:
         self._model = model
@@ -34,12 +34,13 @@ class WholeWindow:
 
 
 class RecurrentWindow:
-    """Carries the network's state from hop to hop, and so has a new opinion after each."""
+    """Carries the network's state from hop to hop, and so has a new score after each."""
 
     delay = 0
 
-    def __init__(self, model: CustomModel, state: Floats) -> None:
-        self._model, self._state = model, state
+    def __init__(self, model: CustomModel) -> None:
+        self._model = model
+        self._state: Floats | None = None
         self._previous: Floats | None = None
         self._sum: Floats = np.zeros(len(model.card.labels))
         self._length = 0
@@ -48,7 +49,7 @@ class RecurrentWindow:
         return self._length
 
     def add(self, hop: Floats) -> None:
-        features = frames(hop, self._model.card.listening.rate, self._previous)
+        features = frames(hop, self._model.card.segmentation.rate, self._previous)
         logits, self._state = self._model.network.step(features, self._state)
         self._previous, self._sum, self._length = hop, self._sum + logits, self._length + 1
 
@@ -65,5 +66,4 @@ Window: TypeAlias = WholeWindow | RecurrentWindow
 
 
 def new_window(model: CustomModel) -> Window:
-    state = model.network.first_state
-    return WholeWindow(model) if state is None else RecurrentWindow(model, state)
+    return RecurrentWindow(model) if model.network.is_recurrent else WholeWindow(model)

@@ -1,6 +1,1 @@
-"""Samples in, events out. Nothing here knows a socket, a clock or a thread."""
-
-from earmark.engine.engine import RECORDING_BATCH_HOPS, Batch, Engine, Look
-from earmark.engine.stream import Stream, StreamSpec
-
-__all__ = ["RECORDING_BATCH_HOPS", "Batch", "Engine", "Look", "Stream", "StreamSpec"]
+"""Samples in, events out. Time is counted in samples, and nothing here opens a socket or reads a clock."""

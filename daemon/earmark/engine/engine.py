@@ -1,145 +1,107 @@
-"""Steps many streams together, and hands the models' work to whoever drives it."""
+"""Drives many streams together: batches their hops for the fast path, and queues their windows for the slow one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterator
 from functools import partial
+from typing import TypeAlias
 
-from earmark.custom.model import CustomModel, load_models
-from earmark.custom.panel import Panel
-from earmark.engine.senses import Sensed, Senses, sense
+from earmark.common.units import HOPS_PER_SECOND
+from earmark.engine.inference import HopOutputs, infer
+from earmark.engine.models import Models
+from earmark.engine.settings import EngineSettings
 from earmark.engine.stream import Stream, StreamSpec
+from earmark.engine.workers import INLINE, Outcome, Workers
 from earmark.errors import StreamRefusedError
 from earmark.events import End, Event
-from earmark.language.whisper import Excerpt, Scores
-from earmark.settings import Settings
-from earmark.speakers.roster import Roster
-from earmark.units import HOPS_PER_SECOND
-from earmark.vad.echo import EchoFilter
-from earmark.vad.model import load_vad
+from earmark.language.model import Scores
 from earmark.vad.prompts import Prompts
-from earmark.voice.model import VoiceModel
-from earmark.voice.tracker import VoiceTracker
+
+log = logging.getLogger(__name__)
 
 RECORDING_BATCH_HOPS = 400
+"""Enough for several phrases to run side by side."""
 
-
-@dataclass(frozen=True, slots=True)
-class Look:
-    """Speech for the language model. Its scores go back through `Engine.finish`."""
-
-    stream: Stream
-    excerpt: Excerpt
-    waited_seconds: float
-    """The audio that its stream heard while it queued."""
-
-
-Batch = dict[Stream, list[Sensed]]
-"""Hops for the fast path's models."""
+Batch: TypeAlias = dict[Stream, list[HopOutputs]]
 
 
 class Engine:
-    """A driver feeds its streams, calls `step` while it finds work, runs the looks and takes the events.
+    """Feed its streams, and iterate over `run`.
 
-    A driver with threads takes a step apart: `next_batch`, `sense` on any thread, `deliver` and `advance`.
+    An owner with threads takes `run` apart: it calls `start_batch`, `start_scoring`, `advance` and `take_events`
+    whenever audio has come or a job has finished.
     """
 
-    def __init__(
-        self,
-        voice_model: VoiceModel,
-        settings: Settings,
-        roster: Roster | None = None,
-        models: Sequence[CustomModel] | None = None,
-        prompts: Prompts | None = None,
-    ) -> None:
-        """Without a roster, nobody is enrolled. Without `models`, it loads the user's that the settings name."""
-        self._custom = load_models(settings) if models is None else models
-        self._vad, self._model = load_vad(settings.vad_model), voice_model
-        self._settings, self._prompts = settings, prompts
-        self.roster = roster or Roster(settings)
+    def __init__(self, models: Models, settings: EngineSettings) -> None:
+        self.models, self.settings = models, settings
         self.streams: dict[str, Stream] = {}
         self._events: list[Event] = []
         self._waiting: dict[Stream, int] = {}
-        """Streams that want a look, the longest waiting first, and since which hop."""
-        self._being_looked_at: set[Stream] = set()
-        self._being_sensed: set[Stream] = set()
+        """Streams that want a window scored, the longest waiting first, and since which hop."""
+        self._being_scored: set[Stream] = set()
+        self._in_batch: set[Stream] = set()
         self._skipped = 0
 
     def open(self, spec: StreamSpec) -> Stream:
         if spec.id in self.streams:
             raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
         self.check_room()
-        senses = Senses(EchoFilter(self._prompts), self._vad.new_state(), self._model.new_state())
-        voices = partial(VoiceTracker, self._model.card, self.roster)
-        stream = Stream(spec, senses, voices, self._settings, Panel(self._custom), self._events.append)
-        self.streams[spec.id] = stream
+        stream = self.streams[spec.id] = Stream(spec, self.models, self.settings, self._events.append)
         return stream
 
     def check_room(self, streams: int = 1) -> None:
-        if len(self.streams) + streams > self._settings.max_streams:
-            raise StreamRefusedError(
-                f"the limit of {self._settings.max_streams} streams (max_streams) is reached", "full"
-            )
+        if len(self.streams) + streams > (most := self.settings.max_streams):
+            raise StreamRefusedError(f"the limit of {most} streams (max_streams) is reached", "full")
 
-    def reconfigure(self, settings: Settings, prompts: Prompts | None) -> None:
+    def reconfigure(self, settings: EngineSettings, prompts: Prompts | None) -> None:
         """New streams take all of them; open streams take the routes."""
-        self._settings, self._prompts = settings, prompts
+        self.settings, self.models.prompts = settings, prompts
         for stream in self.streams.values():
             stream.reconfigure(settings)
 
-    def step(self) -> int:
-        """Advance every stream that has a hop by that hop. Returns how many did."""
-        if batch := self.next_batch(RECORDING_BATCH_HOPS, ahead=0):
-            self.deliver(self.sense(batch))
-        return self.advance()
+    def run(self, *, starts_batches: bool = True) -> Iterator[Event]:
+        """All the events that the audio so far gives, with the models on this thread."""
+        while True:
+            yield from self.take_events()
+            if not self.start_scoring(INLINE):
+                if starts_batches:
+                    self.start_batch(INLINE, RECORDING_BATCH_HOPS, ahead=0)
+                if not self.advance():
+                    return
 
-    def next_batch(self, most_hops: int, *, ahead: int) -> Batch:
-        """The waiting hops of every stream that has no more than `ahead` sensed already."""
+    def start_batch(self, workers: Workers, most_hops: int, *, ahead: int) -> None:
+        """Run the fast path's models on the waiting hops of each stream that has no more than `ahead` ready."""
         batch: Batch = {}
         for stream in self.streams.values():
-            if not (stream.has_ended or stream in self._being_sensed) and len(stream.sensed) <= ahead:
+            if not (stream.has_ended or stream in self._in_batch) and len(stream.ready) <= ahead:
                 with stream.contained():
-                    if hops := stream.intake.take(most_hops, to_the_end=stream.is_closing):
-                        batch[stream] = [*map(Sensed, hops)]
-        self._being_sensed.update(batch)
-        return batch
+                    if hops := stream.input.take(most_hops, to_the_end=stream.is_closing):
+                        batch[stream] = [*map(HopOutputs, hops)]
+        self._in_batch.update(batch)
+        # A stream that has failed before runs apart, so that it cannot spoil another batch.
+        apart = [{stream: batch.pop(stream)} for stream in [*batch] if stream.has_failed_inference]
+        for part in filter(None, (batch, *apart)):
+            self._infer(workers, part)
 
-    def sense(self, batch: Batch) -> Batch:
-        models = self.roster.models(self.roster.gallery)
-        sense({stream.senses: hops for stream, hops in batch.items()}, self._vad, self._model, models)
-        return batch
-
-    def deliver(self, batch: Batch) -> None:
-        self._being_sensed.difference_update(batch)
-        for stream, hops in batch.items():
-            stream.sensed.extend(hops)
+    def start_scoring(self, workers: Workers) -> dict[Stream, float]:
+        """Give idle workers the most pressing windows. Returns their streams, with the seconds of audio they waited."""
+        started = {}
+        while workers.idle and (stream := self._next_to_score()):
+            started[stream] = (stream.hops_done - self._waiting.pop(stream)) / HOPS_PER_SECOND
+            self._being_scored.add(stream)
+            if self.models.language and (excerpt := stream.slow_path.wanted):
+                workers.start(partial(self.models.score, excerpt), partial(self._finish_scoring, stream))
+            else:
+                self._finish_scoring(stream, lambda: None)
+        return started
 
     def advance(self) -> int:
-        """Advance every stream that has a sensed hop by that hop. Returns how many did."""
+        """Advance every stream that has a hop ready by that hop. Returns how many did."""
         ready = [stream for stream in self.streams.values() if stream.can_advance]
         for stream in ready:
             with stream.contained():
                 stream.advance()
-                self._skipped += stream.judge.shed_backlog()
+                self._skipped += stream.slow_path.shed_backlog()
         return len(ready)
-
-    def next_look(self) -> Look | None:
-        """The most pressing look that is not yet under way."""
-        for stream in self.streams.values():
-            if stream.judge.wanted is not None and stream not in self._being_looked_at:
-                self._waiting.setdefault(stream, stream.hops_heard)
-        if not self._waiting:
-            return None
-        stream = min(self._waiting, key=_turn_in_queue)
-        self._being_looked_at.add(stream)
-        assert stream.judge.wanted is not None
-        return Look(stream, stream.judge.wanted, (stream.hops_heard - self._waiting.pop(stream)) / HOPS_PER_SECOND)
-
-    def finish(self, look: Look, scores: Scores | None) -> None:
-        """None means that there is no language model, or that it failed."""
-        self._being_looked_at.remove(look.stream)
-        if not look.stream.has_ended:
-            with look.stream.contained():
-                look.stream.judge.resume(scores)
 
     def take_events(self) -> list[Event]:
         """A stream's id is free again once its `end` has been taken."""
@@ -152,14 +114,60 @@ class Engine:
                 stream.release()
         return events
 
-    def take_skipped_looks(self) -> int:
+    def take_skipped(self) -> int:
         """How many checkpoints overload has cost since the last call."""
         skipped, self._skipped = self._skipped, 0
         return skipped
 
+    def _infer(self, workers: Workers, batch: Batch) -> None:
+        job = partial(infer, self.models, {stream.state: hops for stream, hops in batch.items()})
+        workers.start(job, partial(self._finish_batch, workers, batch))
 
-def _turn_in_queue(stream: Stream) -> int:
-    """Callers who wait for a route come first, then whatever stands still for its look, then refreshes."""
-    if stream.waits_for_looks or stream.is_closing:
+    def _finish_batch(self, workers: Workers, batch: Batch, outcome: Outcome[None]) -> None:
+        try:
+            outcome()
+        except Exception as error:
+            if not all(stream.contains_faults for stream in batch):
+                raise
+            if len(batch) > 1:
+                log.exception("the voice models failed; each stream of that batch is tried by itself")
+                for stream, hops in batch.items():
+                    self._infer(workers, {stream: hops})
+                return
+            ((stream, hops),) = batch.items()
+            if not stream.has_failed_inference:
+                log.exception("the voice models failed on %r", stream.id)
+                stream.has_failed_inference = True
+                stream.report("hearing-failed", f"a fault made some audio count as silence: {error}")
+            for outputs in hops:
+                outputs.speech, outputs.is_speech, outputs.evidence = 0, False, {}
+        self._in_batch.difference_update(batch)
+        for stream, hops in batch.items():
+            stream.ready.extend(hops)
+
+    def _next_to_score(self) -> Stream | None:
+        for stream in self.streams.values():
+            if stream.slow_path.wanted is not None and stream not in self._being_scored:
+                self._waiting.setdefault(stream, stream.hops_done)
+        return min(self._waiting, key=_priority, default=None)
+
+    def _finish_scoring(self, stream: Stream, outcome: Outcome[Scores | None]) -> None:
+        scores = None
+        try:
+            scores = outcome()
+        except Exception as error:
+            if not stream.contains_faults:
+                raise
+            log.exception("the language model failed")
+            stream.report("look-failed", f"the language model failed: {error}")
+        self._being_scored.remove(stream)
+        if not stream.has_ended:
+            with stream.contained():
+                stream.slow_path.resume(scores)
+
+
+def _priority(stream: Stream) -> int:
+    """Callers who wait for a route come first, then whatever stands still for its scores, then the decided."""
+    if stream.is_offline or stream.is_closing:
         return 1
-    return 2 if stream.judge.decider.has_decided else 0
+    return 2 if stream.slow_path.sprt.has_decided else 0

@@ -1,4 +1,4 @@
-"""One stream's fast path: a hop in, an `update` out, and now and then a checkpoint for its judge."""
+"""One stream's fast path: a hop in, an `update` out, and now and then a checkpoint for its slow path."""
 
 import logging
 import math
@@ -6,22 +6,24 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
-from earmark.custom.panel import Panel
-from earmark.engine.clocks import Clocks, Timeout
-from earmark.engine.ending import last_events
-from earmark.engine.intake import Hop, Intake
-from earmark.engine.judge import Cause, Checkpoint, Judge
-from earmark.engine.senses import Sensed, Senses
-from earmark.engine.speech import CLEAR_ABOVE, SpeechGate
-from earmark.engine.stillness import mean_power
-from earmark.events import Decision, End, Event, Start, Status, Update
+from earmark.audio.level import mean_power
+from earmark.common.units import HOPS_PER_SECOND, Floats
+from earmark.custom.tracker import CustomTrackers
+from earmark.engine.endpointing import Endpointer, Timeout
+from earmark.engine.inference import HopOutputs, ModelState
+from earmark.engine.input_buffer import Hop, InputBuffer
+from earmark.engine.models import Models
+from earmark.engine.settings import EngineSettings
+from earmark.engine.slow_path import Cause, Checkpoint, SlowPath
+from earmark.events import BUILT_IN_RESULTS, Decision, End, Event, Start, Status, Update
 from earmark.language.candidates import Candidates
-from earmark.routing import choose_route
-from earmark.settings import Settings
-from earmark.speakers.model import Phrase
-from earmark.units import HOPS_PER_SECOND, Floats
-from earmark.voice.tracker import SpeakerChange, VoiceTracker
+from earmark.routing.rules import choose_route
+from earmark.speakers.diarization.tracker import Diarizer, SpeakerChange
+from earmark.speakers.embedding.model import Phrase
+from earmark.vad.speech_buffer import CLEAR_ABOVE, SpeechBuffer
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ _CHECKPOINT_HOPS = 5
 _OWN_TURN_HOPS = 15
 """Faint speech of this length is another voice, and not the caller's soft beginning."""
 _FALSE_START_HOPS = 40
+"""Speech that has lasted longer is kept, whatever follows."""
 _CAUSES = {Timeout.PAUSE: Cause.PAUSE, Timeout.DEADLINE: Cause.DEADLINE}
 
 
@@ -52,39 +55,33 @@ class StreamSpec:
 
 class Stream:
     def __init__(
-        self,
-        spec: StreamSpec,
-        senses: Senses,
-        new_voices: Callable[[], VoiceTracker],
-        settings: Settings,
-        panel: Panel,
-        emit: Callable[[Event], None],
+        self, spec: StreamSpec, models: Models, settings: EngineSettings, emit: Callable[[Event], None]
     ) -> None:
         languages = settings.languages if spec.languages is None else spec.languages
         self.id, self._own_decision = spec.id, spec.decision
         self.reconfigure(settings)
-        self.intake = Intake(spec.rate)
-        self.intake.pause(spec.is_paused)
+        self.input = InputBuffer(spec.rate)
+        self.input.pause(spec.is_paused)
         if spec.has_outbound:
-            self.intake.begin_outbound()
-        self.senses, self._panel = senses, panel
-        self.voices, self._new_voices = new_voices(), new_voices
-        self.sensed: deque[Sensed] = deque()
-        """Hops that the models have heard, waiting for `advance`."""
-        self.hops_heard = 0
-        self.judge = Judge(Candidates(languages, spec.priors), self.settings, self._emit)
-        self.clocks = Clocks(self.settings.decision)
-        self.waits_for_looks = True
-        """Recordings wait, so that every event repeats. Live audio does not."""
+            self.input.begin_outbound()
+        self.state, self._custom = ModelState(models), CustomTrackers(models.custom.tracked)
+        self._new_diarizer = partial(Diarizer, models.voice.card, models.registry)
+        self.diarizer = self._new_diarizer()
+        self.ready: deque[HopOutputs] = deque()
+        """Hops that have been through the models, waiting for `advance`."""
+        self.hops_done = 0
+        self.slow_path = SlowPath(Candidates(languages, spec.priors), self.settings, self._emit)
+        self.endpointer = Endpointer(self.settings.decision)
+        self.is_offline = True
+        """A recording waits for the language model, so that every event repeats. Live audio does not."""
         self.taps: list[Callable[[float, Floats], None]] = []
         """Each is handed the time at a hop's end and its samples, at the engine's rate. None may block or raise."""
         self.contains_faults = False
         """Whether an exception ends the stream, as one among many calls, or is raised."""
-        self.is_closing = False
-        self.has_ended = False
-        self._gate = SpeechGate()
+        self.is_closing = self.has_ended = self.has_failed_inference = False
+        self._speech = SpeechBuffer()
         self._is_forgotten = False
-        """Some speech is set aside, which the clocks know nothing of."""
+        """Some speech is set aside, which the endpointer knows nothing of."""
         self._publish = emit
         self._seq, self._time = 0, 0.0
         self._reported: set[str] = set()
@@ -92,14 +89,14 @@ class Stream:
         self._is_decided = False
         self._emit(Start(source=spec.source, metadata=dict(spec.metadata), candidates=list(languages)))
 
-    def reconfigure(self, settings: Settings) -> None:
+    def reconfigure(self, settings: EngineSettings) -> None:
         decision = settings.decision.model_copy(update=self._own_decision)
         self.settings = settings.model_copy(update={"decision": decision})
 
     def feed(self, samples: Floats, rate: int | None = None) -> None:
         """Add mono samples, by default at the rate of those before."""
         if not self.is_closing:
-            self.intake.add(samples, rate)
+            self.input.add(samples, rate)
 
     def close(self) -> None:
         """No more audio will come. `end` follows once the rest is heard."""
@@ -119,9 +116,9 @@ class Stream:
             self._abort()
 
     def stall(self, seconds: float) -> None:
-        """No audio has come for so long, which the clocks take for silence."""
-        silent_hops = 0 if self.intake.is_paused else math.floor(seconds * HOPS_PER_SECOND)
-        if not self.is_closing and (timeout := self.clocks.timeout(silent_hops)):
+        """No audio has come for so long, which the timeouts take for silence."""
+        silent_hops = 0 if self.input.is_paused else math.floor(seconds * HOPS_PER_SECOND)
+        if not self.is_closing and (timeout := self.endpointer.timeout(silent_hops)):
             self._checkpoint(_CAUSES[timeout])
 
     def expire(self) -> None:
@@ -130,120 +127,121 @@ class Stream:
             self._checkpoint(Cause.DEADLINE)
 
     def forget(self) -> None:
-        """Decide afresh, with new clocks, on the audio that has not been heard yet."""
+        """Decide afresh, with new timeouts, on the audio that has not been heard yet."""
         if not self.is_closing:
-            self.clocks, self._is_forgotten = Clocks(self.clocks.settings), self._gate.spoken > 0
+            self.endpointer, self._is_forgotten = Endpointer(self.endpointer.settings), self._speech.spoken > 0
             self._is_decided = False
             self._checkpoint(Cause.FORGET)
             with self.contained():
-                self.voices.end_turn()
-                self._panel.forget()
-            self.senses.phrase = Phrase()
+                self.diarizer.end_turn()
+                self._custom.forget()
+            self.state.phrase = Phrase()
 
     def release(self) -> None:
         """Drop the last seconds of speech now. A stream is in a cycle, which an idle daemon may never collect."""
-        self._gate = SpeechGate()
+        self._speech = SpeechBuffer()
         with self.contained():
-            self.judge.release()
-            self.voices.end_turn()
+            self.slow_path.release()
+            self.diarizer.end_turn()
 
-    def report(self, code: str, message: str) -> None:
-        self._emit(Status(code=code, message=message))
-
-    def report_once(self, code: str, message: str) -> None:
-        """For a fault that may recur with every packet."""
-        if code not in self._reported:
+    def report(self, code: str, message: str, *, once: bool = False) -> None:
+        """Give a `status` event. `once` is for a fault that may recur with every packet."""
+        if not (once and code in self._reported):
             self._reported.add(code)
-            self.report(code, message)
+            self._emit(Status(code=code, message=message))
 
     @property
     def backlog(self) -> int:
         """Hops that have arrived and have not had their update."""
-        return 0 if self.has_ended else max(self.intake.whole_hops, 0) + self.intake.hops_taken - self.hops_heard
+        return 0 if self.has_ended else max(self.input.whole_hops, 0) + self.input.hops_taken - self.hops_done
 
     @property
     def can_advance(self) -> bool:
-        return bool(self.sensed) and not (self.has_ended or (self.waits_for_looks and self.judge.wanted is not None))
+        return bool(self.ready) and not (self.has_ended or (self.is_offline and self.slow_path.wanted is not None))
 
     def advance(self) -> None:
-        """Take in the next of the `sensed` hops."""
-        sensed = self.sensed.popleft()
-        hop = sensed.hop
-        self.hops_heard, self._time = self.hops_heard + 1, hop.time
+        """Take in the next of the `ready` hops."""
+        outputs = self.ready.popleft()
+        hop = outputs.hop
+        self.hops_done, self._time = self.hops_done + 1, hop.time
         for tap in self.taps:
             tap(hop.time, hop.samples)
-        is_speech = self._gate.hear(sensed.heard.samples, sensed.speech)
-        change = self.voices.hear(sensed.digests)
-        is_new_caller, interruption = self._follow_caller(sensed, is_speech)
+        self._speech.add(outputs.clean.samples, outputs.speech, is_speech := outputs.is_speech)
+        change = self.diarizer.update(outputs.evidence)
+        is_new_caller, interruption = self._follow_caller(outputs)
         change = change or interruption
-        if not (self._panel.is_empty or hop.is_paused):
-            self._panel.hear(hop.samples, hop.original, is_speech, is_new_voice=bool(change))
-            while self._panel.failures:
-                self.report("model-failed", self._panel.failures.pop())
+        if not (self._custom.is_empty or hop.is_paused):
+            self._custom.update(hop.samples, hop.original, is_speech, is_new_voice=bool(change))
+            while self._custom.failures:
+                self.report("model-failed", self._custom.failures.pop())
         self._report_bad_audio(hop)
         if hop.is_whole:
-            self._update(hop.samples, sensed.speech)
+            self._update(hop.samples, outputs.speech)
 
         if self._was_false_start():
             self._retract()
         elif is_new_caller or change:
             self._checkpoint(Cause.NEW_CALLER if is_new_caller else Cause.TURN, change)
-        elif is_speech and self._gate.spoken % _CHECKPOINT_HOPS == 0:
+        elif is_speech and self._speech.spoken % _CHECKPOINT_HOPS == 0:
             self._checkpoint(Cause.SPEECH)
-        elif self._gate.pause == _CHECKPOINT_HOPS and self._gate.spoken:
+        elif self._speech.pause == _CHECKPOINT_HOPS and self._speech.spoken:
             self._checkpoint(Cause.BREAK)
-        if timeout := self.clocks.timeout():
+        if timeout := self.endpointer.timeout():
             self._checkpoint(_CAUSES[timeout])
         self._end_if_drained()
 
-    def _follow_caller(self, sensed: Sensed, is_speech: bool) -> tuple[bool, SpeakerChange | None]:
+    def _follow_caller(self, outputs: HopOutputs) -> tuple[bool, SpeakerChange | None]:
         """Whether what was heard before is no longer the caller's, and the turn that this shows."""
-        clocks, heard = self.clocks, sensed.heard
-        is_clear = sensed.speech > CLEAR_ABOVE
-        clocks.tick(sensed.sound, is_clear=is_clear, is_playing=heard.is_playing, is_paused=sensed.hop.is_paused)
-        if heard.missed:
-            clocks.caller.disown(self._gate.positions(heard.missed))
-        if not is_speech:
-            return clocks.drop_aside(), None
-        was_another = clocks.is_faint and clocks.caller.count >= _OWN_TURN_HOPS
-        start = clocks.caller.hear(self._gate.spoken - 1, clocks.now, mean_power(heard.samples))
-        return start is not None, self.voices.interrupt(start) if start is not None and was_another else None
+        endpointer, clean = self.endpointer, outputs.clean
+        is_clear = outputs.speech > CLEAR_ABOVE
+        endpointer.tick(outputs.sound, is_clear=is_clear, is_playing=clean.is_playing, is_paused=outputs.hop.is_paused)
+        if clean.missed:
+            endpointer.caller.disown(self._speech.positions(clean.missed))
+        if not outputs.is_speech:
+            return endpointer.drop_aside(), None
+        was_another = endpointer.is_faint and endpointer.caller.count >= _OWN_TURN_HOPS
+        start = endpointer.caller.add(self._speech.spoken - 1, endpointer.now, mean_power(clean.samples))
+        return start is not None, self.diarizer.interrupt(start) if start is not None and was_another else None
 
     def _was_false_start(self) -> bool:
         """Music's first notes and an echo's first syllable pass for speech, until what follows shows what they are."""
-        if not (0 < self._gate.spoken <= _FALSE_START_HOPS and self._gate.pause == _CHECKPOINT_HOPS):
+        if not (0 < self._speech.spoken <= _FALSE_START_HOPS and self._speech.pause == _CHECKPOINT_HOPS):
             return False
-        caller = self.clocks.caller.positions()
-        is_clear = self._gate.snapshot().is_clear_at(caller, CLEAR_ABOVE)
-        return self.clocks.is_holding and not (is_clear or self._is_forgotten)
+        caller = self.endpointer.caller.positions()
+        is_clear = self._speech.snapshot().is_clear_at(caller, CLEAR_ABOVE)
+        return self.endpointer.is_holding and not (is_clear or self._is_forgotten)
 
     def _retract(self) -> None:
-        self._gate.retract()
-        self.clocks.drop_caller()
-        self.voices = self._new_voices()
-        self._panel.forget()
+        self._speech.retract()
+        self.endpointer.drop_caller()
+        self.diarizer = self._new_diarizer()
+        self._custom.forget()
         self._checkpoint(Cause.FALSE_START)
 
     def _report_bad_audio(self, hop: Hop) -> None:
         if hop.had_bad_samples:
-            self.report_once("bad-samples", "samples that are not finite, or far outside -1..1, are heard as silence")
+            self.report(
+                "bad-samples", "samples that are not finite, or far outside -1..1, are heard as silence", once=True
+            )
         if finding := hop.wrong_encoding:
             advice = "Check the sender's encoding; Asterisk's Dial needs c(slin)"
-            self.report_once("wrong-encoding", f"this 16-bit PCM seems to be {finding}, and is not heard. {advice}")
+            self.report(
+                "wrong-encoding", f"this 16-bit PCM seems to be {finding}, and is not heard. {advice}", once=True
+            )
 
     def _update(self, samples: Floats, speech: float) -> None:
         self._emit(
             Update(
                 speech=round(speech, 3),
-                speech_seconds=self._gate.spoken / HOPS_PER_SECOND,
+                speech_seconds=self._speech.spoken / HOPS_PER_SECOND,
                 level=round(10 * math.log10(mean_power(samples)), 1),
-                results=self.judge.complete(self.voices.results) | self._panel.results,
-                mixed=self.judge.tracker.mixed,
+                results=self.slow_path.complete(self.diarizer.results) | self._custom.results,
+                mixed=self.slow_path.tracker.mixed,
             )
         )
 
     def _end_if_drained(self) -> None:
-        if self.is_closing and self.intake.is_empty and not self.backlog:
+        if self.is_closing and self.input.is_empty and not self.backlog:
             self._checkpoint(Cause.END)
 
     def _abort(self) -> None:
@@ -257,23 +255,23 @@ class Stream:
     def _checkpoint(self, cause: Cause, change: SpeakerChange | None = None) -> None:
         if not self.has_ended:
             with self.contained():
-                self.judge.add(self._snapshot(cause, change))
+                self.slow_path.add(self._snapshot(cause, change))
 
     def _snapshot(self, cause: Cause, change: SpeakerChange | None) -> Checkpoint:
         results, names = (
-            (self.voices.conclude(), self.voices.names()) if cause is Cause.END else (self.voices.results, {})
+            (self.diarizer.conclude(), self.diarizer.names()) if cause is Cause.END else (self.diarizer.results, {})
         )
         return Checkpoint(
             cause,
-            self._gate.snapshot(),
-            self.clocks.caller.positions(),
-            self.clocks.may_decide_early,
-            self.voices.speaker,
+            self._speech.snapshot(),
+            self.endpointer.caller.positions(),
+            self.endpointer.may_decide_early,
+            self.diarizer.speaker,
             results,
-            has_audio=self.hops_heard > 0,
+            has_audio=self.hops_done > 0,
             change=change,
             names=names,
-            custom=self._panel.conclude() if cause is Cause.END else self._panel.results,
+            custom=self._custom.conclude() if cause is Cause.END else self._custom.results,
         )
 
     def _emit(self, event: Event) -> None:
@@ -287,3 +285,12 @@ class Stream:
         self._seq += 1
         self.has_ended = isinstance(event, End)
         self._publish(event)
+
+
+def last_events(cause: Status, latest: Update | Decision | None, *, is_decided: bool) -> list[Event]:
+    """Whoever waits for its decision, or for its end, gets one."""
+    known: dict[str, Any] = {"results": dict.fromkeys(BUILT_IN_RESULTS), "speech_seconds": 0, "mixed": False}
+    known = {name: getattr(latest, name, nothing) for name, nothing in known.items()}
+    decision = Decision(language=None, confidence=0, reason="ended", **known)
+    end = End(segments=[], languages={}, **known)
+    return [cause, end] if is_decided else [cause, decision, end]

@@ -4,12 +4,13 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from itertools import groupby
 
-from earmark.engine.speech import RecentSpeech
 from earmark.events import Segment
+from earmark.vad.speech_buffer import RecentSpeech
 
 _MOST_SEGMENTS = 10_000
 """A microphone can stay open for weeks. `turn` events have reported the older ones."""
 _MIXED_SHARE = 0.1
+"""A greeting or a quoted name does not make a call mixed."""
 
 
 class Timeline:

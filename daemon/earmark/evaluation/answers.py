@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import statistics
 from earmark.evaluation.findings import ClassScores, Details, Figure, Mistake
 from earmark.events import Decision, Result
-from earmark.manifest import Clip
 
 NO_ANSWER = "none"
 

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
-from earmark.units import RATE, Floats
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import RATE, Floats
 
 _PACKET_SAMPLES = TELEPHONE_RATE // 50
 

@@ -1,17 +1,19 @@
-"""From a manifest to an evaluation."""
+"""From a manifest to an evaluation, and its summary as text."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from earmark.common.text import printable
+from earmark.datasets.manifest import Clip, read_manifest
 from earmark.errors import EarmarkError
 from earmark.evaluation.findings import Evaluation, Omissions
 from earmark.evaluation.measurements import CALLS, MEASUREMENTS
-from earmark.evaluation.report import first_few
 from earmark.evaluation.trials import NotMeasurableError, Trials
 from earmark.language.codes import CODES
-from earmark.manifest import Clip, read_manifest
+
+_FEW = 3
 
 
 def measurement_names(text: str) -> list[str]:
@@ -47,15 +49,15 @@ def measure(title: str, rows: Sequence[Clip], trials: Trials, names: Sequence[st
     unused = {clip: _why_unused(clip, trials) for clip in trials.clips}
     unused |= {clip: f"of the split {clip.split!r}" for clip in rows if clip not in unused}
     for name in names:
-        trials.heard, trials.passed_over = set(), {}
+        trials.used, trials.passed_over = set(), {}
         try:
             finding = MEASUREMENTS[name](trials)
         except NotMeasurableError as reason:
             evaluation.skipped[name] = str(reason)
         else:
-            left_out = {clip: why for clip, why in trials.passed_over.items() if clip not in trials.heard}
+            left_out = {clip: why for clip, why in trials.passed_over.items() if clip not in trials.used}
             evaluation.findings[name] = finding.model_copy(update={"left_out": _by_reason(left_out)})
-        unused = {clip: trials.passed_over.get(clip, why) for clip, why in unused.items() if clip not in trials.heard}
+        unused = {clip: trials.passed_over.get(clip, why) for clip, why in unused.items() if clip not in trials.used}
         evaluation = evaluation.model_copy(update={"unused": _by_reason(unused)})
         yield evaluation, name
 
@@ -73,3 +75,22 @@ def _by_reason(reasons: Mapping[Clip, str]) -> Omissions:
     for clip, why in reasons.items():
         files.setdefault(why, []).append(str(clip.path))
     return files
+
+
+def summary(evaluation: Evaluation, name: str) -> str:
+    if name in evaluation.skipped:
+        return f"Skipped {name}: {evaluation.skipped[name]}"
+    finding = evaluation.findings[name]
+    rows = (f"  {label:<38}{figure!s:<24}n = {figure.count}" for label, figure in finding.figures.items())
+    lines = [finding.title, *rows, *(f"  left out, {line}" for line in omitted(finding.left_out))]
+    if wrong := [f"{Path(one.file).name} ({one.truth} as {one.said})" for one in finding.mistakes]:
+        lines.append(f"  not right: {first_few(wrong)}")
+    return "\n".join(map(printable, lines))
+
+
+def omitted(omissions: Omissions) -> list[str]:
+    return [f"{len(files)} {why}: {first_few([Path(file).name for file in files])}" for why, files in omissions.items()]
+
+
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:_FEW]) + f" and {len(names) - _FEW} more" * (len(names) > _FEW)

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from earmark.audio.pcm import decode, encode_mulaw
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
-from earmark.audio.vocoder import whispered
-from earmark.units import RATE, Floats
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone, whispered
+from earmark.common.units import RATE, Floats
 
 _USUAL_DBFS = -32, -20
 _NOISE_DBFS = -75, -65

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from earmark.common.units import Floats
 from earmark.evaluation.findings import Band, Figure
-from earmark.units import Floats
 
 _RESAMPLES = 400
 _BANDS = 10
@@ -22,9 +22,8 @@ def estimate(statistic: Callable[[Floats], float], speakers: Sequence[Hashable],
     with np.errstate(divide="ignore", invalid="ignore"):
         value, *resampled = (statistic(weights) for weights in np.vstack([np.ones(count), draws])[:, owners])
     low, high = np.nanpercentile([value, *resampled], (2.5, 97.5))
-    if (
-        unit == "%" and np.isclose(low, high) and round(value, 9) <= 1
-    ):  # Speakers who all agree still prove only so much.
+    # Speakers who all agree still prove only so much.
+    if unit == "%" and np.isclose(low, high) and round(value, 9) <= 1:
         value = min(value, 1)
         low, high = _wilson(value, count)
     return Figure(value=value, low=low, high=high, count=len(speakers), unit=unit)

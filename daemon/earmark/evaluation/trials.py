@@ -10,16 +10,15 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
+from earmark.api.classifier import Classifier
 from earmark.audio.files import read
-from earmark.classifier import Classifier
+from earmark.common.units import RATE, Floats
+from earmark.datasets.manifest import Clip
 from earmark.errors import EarmarkError
 from earmark.evaluation.lines import Audio, Line
 from earmark.events import End, Event
 from earmark.language.codes import CODES
-from earmark.manifest import Clip
 from earmark.settings import Settings
-from earmark.units import RATE, Floats
-from earmark.voice.model import VoiceModel
 
 STANDARD_CANDIDATES = ("en", "ur", "ar", "de", "it", "ko", "es", "fr")
 LANGUAGE_SETS = ("commonvoice", "fleurs", "urdu-talkshows", "korean-talks", "arabic-drama")
@@ -48,7 +47,7 @@ class Trials:
         self.settings, self._most = settings, most
         self._ends: dict[Hashable, End] = {}
         self._samples = lru_cache(1000)(_samples)
-        self.heard: set[Clip] = set()
+        self.used: set[Clip] = set()
         self.passed_over: dict[Clip, str] = {}
         """Clips that have the labels that were asked for, and why they were not chosen."""
 
@@ -62,10 +61,6 @@ class Trials:
     @cached_property
     def classifier(self) -> Classifier:
         return Classifier(self.settings)
-
-    @cached_property
-    def voice_model(self) -> VoiceModel:
-        return VoiceModel(self.settings.voice_model)
 
     def choose(
         self,
@@ -94,7 +89,7 @@ class Trials:
 
     def samples(self, clip: Clip) -> Floats:
         """From its onset."""
-        self.heard.add(clip)
+        self.used.add(clip)
         return self._samples(clip)
 
     def candidate_of(self, clip: Clip) -> str | None:
@@ -114,7 +109,7 @@ class Trials:
         """What each clip's first seconds come to, as a stream of their own."""
 
         def end(clip: Clip) -> End:
-            self.heard.add(clip)
+            self.used.add(clip)
             if (key := (clip, line, seconds, candidates)) not in self._ends:
                 *_, last = self.events(self.audio(clip, line, seconds), candidates)
                 assert isinstance(last, End)

@@ -7,18 +7,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from earmark.engine import Engine, StreamSpec
+from earmark.common.units import Floats
+from earmark.engine.engine import Engine
+from earmark.engine.models import Models
+from earmark.engine.stream import StreamSpec
 from earmark.evaluation.lines import Audio
 from earmark.evaluation.trials import Trials
 from earmark.events import End, Event
-from earmark.speakers.enrolment import catch_up
-from earmark.speakers.roster import Roster
-from earmark.units import Floats
+from earmark.speakers.registry import SpeakerRegistry
+from earmark.traits.model import VoiceModel
+from earmark.vad.model import VadModel
 
 _AT_ONCE = 64
 
 
-class Hearing(NamedTuple):
+class Diarization(NamedTuple):
     events: list[Event]
     end: End
     voices: list[Floats]
@@ -26,15 +29,16 @@ class Hearing(NamedTuple):
 
 
 @contextmanager
-def empty_roster(trials: Trials) -> Iterator[Roster]:
+def empty_registry(trials: Trials) -> Iterator[SpeakerRegistry]:
     """The user's own voices are neither matched nor touched."""
     with TemporaryDirectory() as folder:
-        yield Roster(trials.settings.model_copy(update={"data_dir": Path(folder)}))
+        yield SpeakerRegistry(trials.settings.speakers, Path(folder))
 
 
-def hear(trials: Trials, roster: Roster, audios: Sequence[Audio]) -> list[Hearing]:
-    engine = Engine(trials.voice_model, trials.settings.model_copy(update={"max_streams": _AT_ONCE}), roster)
-    hearings = []
+def diarize(trials: Trials, registry: SpeakerRegistry, audios: Sequence[Audio]) -> list[Diarization]:
+    models = Models(VadModel(trials.settings.vad_model), VoiceModel(trials.settings.voice_model), registry)
+    engine = Engine(models, trials.settings.model_copy(update={"max_streams": _AT_ONCE}))
+    results = []
     for first in range(0, len(audios), _AT_ONCE):
         streams = []
         for number, audio in enumerate(audios[first : first + _AT_ONCE]):
@@ -42,10 +46,10 @@ def hear(trials: Trials, roster: Roster, audios: Sequence[Audio]) -> list[Hearin
             streams[-1].feed(audio.samples)
             streams[-1].close()
         events = defaultdict(list)
-        for event in catch_up(engine):
+        for event in engine.run():
             events[event.stream].append(event)
         for stream in streams:
             *earlier, end = events[stream.id]
             assert isinstance(end, End)
-            hearings.append(Hearing(earlier, end, stream.voices.evidence()))
-    return hearings
+            results.append(Diarization(earlier, end, stream.diarizer.evidence()))
+    return results

@@ -1,1 +1,1 @@
-"""What the models hear: mel spectra, MFCCs and pitch, computed hop by hop for many streams at once."""
+"""What the models are given: mel spectra, MFCCs and pitch."""

@@ -1,40 +1,84 @@
-"""Mel power spectra in Whisper's layout, so that one transform serves both models."""
+"""The one mel front end: frames, their power spectra, and triangular filters.
+
+Each kind of model was trained on its own window and mel scale, and depends on every number of them.
+"""
+
+from functools import cache
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from earmark.units import FRAME_SAMPLES, RATE, Floats
+from earmark.common.units import FRAME_SAMPLES, RATE, Floats
 
 WINDOW_SAMPLES = 400
 BANDS = 80
 SILENT_POWER = 1e-10
 
+KaldiWindow: TypeAlias = Literal["povey", "hamming"]
+_KALDI_WINDOWS = {"povey": np.hanning(WINDOW_SAMPLES) ** 0.85, "hamming": np.hamming(WINDOW_SAMPLES)}
+_KALDI_FFT_SIZE, _KALDI_LOWEST_HZ, _KALDI_PRE_EMPHASIS = 512, 20, 0.97
+
+
+def frames(samples: Floats, size: int = WINDOW_SAMPLES, step: int = FRAME_SAMPLES) -> Floats:
+    """`[..., samples]` to `[..., frames, size]`, without padding."""
+    return sliding_window_view(samples, size, axis=-1)[..., ::step, :]
+
+
+def power_spectra(frames: Floats, window: Floats, size: int | None = None) -> Floats:
+    spectra = np.fft.rfft(frames * window, size)
+    return spectra.real**2 + spectra.imag**2
+
+
+def triangles(bins: Floats, edges: Floats, least_width: float = 0) -> Floats:
+    """`[bins, bands]`, each with a peak of 1. The arguments are on one scale, in which the slopes are straight."""
+    offsets, widths = bins[:, None] - edges[1:-1], np.maximum(np.diff(edges), least_width)
+    return np.maximum(0, 1 - np.maximum(-offsets / widths[:-1], offsets / widths[1:]))
+
 
 def _slaney_filters() -> Floats:
-    """Unit-area triangles, evenly spaced below 1 kHz (15 mel) and logarithmically above."""
+    """Of unit area, evenly spaced below 1 kHz (15 mel) and logarithmically above."""
     log_step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(RATE / 2 / 1000) / log_step, BANDS + 2)
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(log_step * (mels - 15)))
-    low, centre, high = edges[:-2], edges[1:-1], edges[2:]
-    hertz = np.fft.rfftfreq(WINDOW_SAMPLES, 1 / RATE)[:, None]
-    triangles = np.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre))
-    return (np.maximum(triangles, 0) * 2 / (high - low)).astype(np.float32)
+    filters = triangles(np.fft.rfftfreq(WINDOW_SAMPLES, 1 / RATE), edges) * 2 / (edges[2:] - edges[:-2])
+    return filters.astype(np.float32)
 
 
-def _windowed_fourier_basis() -> Floats:
-    hann = np.hanning(WINDOW_SAMPLES + 1)[:-1]
-    basis = np.fft.rfft(np.diag(hann))
-    return np.hstack([basis.real, basis.imag]).astype(np.float32)
+@cache
+def _kaldi_filters() -> Floats:
+    edges = np.linspace(np.log1p(_KALDI_LOWEST_HZ / 700), np.log1p(RATE / 2 / 700), BANDS + 2)
+    return triangles(np.log1p(np.fft.rfftfreq(_KALDI_FFT_SIZE, 1 / RATE) / 700), edges)
 
 
-# At this size one matrix product is as fast as an FFT, and takes the window in for free.
-_FOURIER = _windowed_fourier_basis()
-_FILTERS = np.vstack([_slaney_filters()] * 2)
+@cache
+def htk_filters(rate: int, size: int, bands: int, lowest_hz: float) -> Floats:
+    """For users' models. Each sums to 1, and is widened where it would miss every bin."""
+    edges = np.geomspace(700 + lowest_hz, 700 + rate / 2, bands + 2) - 700
+    filters = triangles(np.fft.rfftfreq(size, 1 / rate), edges, rate / size)
+    return (filters / filters.sum(axis=0)).astype(np.float32)
+
+
+@cache
+def _fourier_basis() -> tuple[Floats, Floats]:
+    """With the window taken in; and the filters, for its real and its imaginary half."""
+    basis = np.fft.rfft(np.diag(np.hanning(WINDOW_SAMPLES + 1)[:-1]))
+    return np.hstack([basis.real, basis.imag]).astype(np.float32), np.vstack([_slaney_filters()] * 2)
 
 
 def log_mel(samples: Floats) -> Floats:
-    """`[streams, samples]` to `[streams, frames, BANDS]` of log10 power, without padding."""
-    frames = sliding_window_view(samples, WINDOW_SAMPLES, axis=1)[:, ::FRAME_SAMPLES]
-    spectra = np.ascontiguousarray(frames).reshape(-1, WINDOW_SAMPLES) @ _FOURIER
-    power = np.square(spectra, out=spectra) @ _FILTERS
+    """Whisper's, which the shipped models share: `[streams, samples]` to `[streams, frames, BANDS]` of log10 power."""
+    # For a batch of calls, one matrix product is faster than `power_spectra`.
+    basis, filters = _fourier_basis()
+    spectra = np.ascontiguousarray(frames(samples)).reshape(-1, WINDOW_SAMPLES) @ basis
+    power = np.square(spectra, out=spectra) @ filters
     return np.log10(np.maximum(power, SILENT_POWER)).reshape(len(samples), -1, BANDS)
+
+
+def kaldi_fbank(samples: Floats, window: KaldiWindow) -> Floats:
+    """`[frames, BANDS]`, for WeSpeaker's and 3D-Speaker's models. Kaldi counts in 16-bit steps."""
+    pieces = frames(samples * 32768.0)
+    pieces = pieces - pieces.mean(axis=1, keepdims=True)
+    pieces = pieces - _KALDI_PRE_EMPHASIS * np.hstack([pieces[:, :1], pieces[:, :-1]])
+    power = power_spectra(pieces, _KALDI_WINDOWS[window], _KALDI_FFT_SIZE)
+    return np.log(np.maximum(power @ _kaldi_filters(), np.finfo(np.float32).eps)).astype(np.float32)

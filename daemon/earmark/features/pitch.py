@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from earmark.units import RATE, Floats
+from earmark.common.units import RATE, Floats
 
 WINDOW_SAMPLES = 720
+"""Over two periods of the lowest voice."""
 LOWEST_HZ, HIGHEST_HZ = 60, 500
 
 _SHORTEST, _LONGEST = RATE // HIGHEST_HZ, -(-RATE // LOWEST_HZ)
 _LAGS = np.arange(1, _LONGEST + 1, dtype=np.float32)
 _FFT_SIZE = 1024
 _NEARLY_AS_DEEP = 0.1
+"""YIN's own threshold."""
 
 
 def pitch(windows: Floats) -> tuple[Floats, Floats]:

@@ -1,1 +1,1 @@
-"""Language, from short looks by Whisper."""
+"""Language identification: the models, and the hidden Markov model that joins their scores."""

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from earmark.common.units import Floats
 from earmark.events import OTHER, Result
 from earmark.language.codes import CLOSE_GROUPS, CODES
-from earmark.probability import result
-from earmark.units import Floats
+from earmark.models.calibration import result
 
 _OTHER_PRIOR = 0.2
+"""High enough that a caller in another language is not forced into a candidate. `priors` can change it."""
 _LEAST_OF_PRIOR = 0.02
 """However unexpected a language is, enough speech must be able to prove it."""
 _LEADING = 5
-NEVER_TAUGHT = -1e4
+UNSUPPORTED = -1e4
 """The score of a language that the model does not know."""
 
 
@@ -47,12 +48,12 @@ class Candidates:
         likelihoods = np.exp(log_likelihoods - log_likelihoods.max())
         by_label = np.bincount(self._label_index, likelihoods, len(self.labels))
         if not self.is_open:
-            by_label[-1] /= max(1, np.count_nonzero(log_likelihoods[self._others] > NEVER_TAUGHT / 2))
+            by_label[-1] /= max(1, np.count_nonzero(log_likelihoods[self._others] > UNSUPPORTED / 2))
         return by_label * prior / (by_label @ prior)
 
-    def beyond(self, taught: Iterable[str]) -> list[str]:
+    def beyond(self, known: Iterable[str]) -> list[str]:
         """The candidates that a model of these languages has no evidence for."""
-        reached = {self._label_index[CODES.index(code)] for code in taught}
+        reached = {self._label_index[CODES.index(code)] for code in known}
         return [] if self.is_open else [code for index, code in enumerate(self.labels[:-1]) if index not in reached]
 
     def result(self, probabilities: Floats) -> Result:
@@ -72,15 +73,15 @@ ALL_LANGUAGES = Candidates(())
 def with_cantonese(scores: Floats, log_odds: float | None = None) -> Floats:
     """From a score for each of `TOKEN_CODES` to one for each of `CODES`, given Cantonese's odds against Mandarin."""
     if log_odds is None:
-        return np.append(scores, np.float32(NEVER_TAUGHT))
+        return np.append(scores, np.float32(UNSUPPORTED))
     chinese = CODES.index("zh")
     whole = np.append(scores, scores[chinese])
     whole[[chinese, -1]] -= np.logaddexp(0, [log_odds, -log_odds])
     return whole
 
 
-def taught_languages(scores: Floats) -> list[str]:
-    return [code for code, score in zip(CODES, scores, strict=True) if score > NEVER_TAUGHT / 2]
+def supported_languages(scores: Floats) -> list[str]:
+    return [code for code, score in zip(CODES, scores, strict=True) if score > UNSUPPORTED / 2]
 
 
 def are_close(one: str, other: str) -> bool:

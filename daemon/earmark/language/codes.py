@@ -1,8 +1,11 @@
 """The languages that Earmark names, in the order of Whisper's tokens."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
+
+from earmark.events import OTHER
 
 _TABLE = """
 en English, zh Chinese, de German, es Spanish, ru Russian, ko Korean, fr French, ja Japanese, pt Portuguese,
@@ -46,3 +49,9 @@ def parse(languages: str | Iterable[str]) -> tuple[str, ...]:
             raise ValueError(f"unknown language {word!r}; {hint}")
         codes.append(_BY_WORD[key])
     return tuple(dict.fromkeys(codes))
+
+
+def parse_labels(text: str) -> tuple[str, ...]:
+    """Like `parse`, for the answers that a stream can give: `other` is one."""
+    named, others = re.subn(rf"(?i)\b{OTHER}\b", "", text)
+    return parse(named) + (OTHER,) * bool(others)

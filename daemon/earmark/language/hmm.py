@@ -8,8 +8,8 @@ from collections import deque
 
 from pydantic import BaseModel, Field
 
+from earmark.common.units import HOPS_PER_SECOND, Floats
 from earmark.language.candidates import Candidates
-from earmark.units import HOPS_PER_SECOND, Floats
 
 _REMEMBERED = 32
 """More beliefs than one window can overlap."""

@@ -1,16 +1,16 @@
-"""When a stream gets a look, and at what. This sets the cost of an answer and its delay, and not its meaning.
+"""Which windows of a stream are scored. This sets the cost of an answer and its delay, and not its meaning.
 
 Positions and lengths are in hops of speech.
 """
 
 from typing import NamedTuple
 
-from earmark.units import HOPS_PER_SECOND
+from earmark.common.units import HOPS_PER_SECOND
 
-_SHORTEST, _FIRST, _GLANCE, _SLIDING, LONGEST = 3, 10, 24, 30, 60
+_SHORTEST, _FIRST, _COARSE, _SLIDING, LONGEST = 3, 10, 24, 30, 60
 """Whisper is right for 70% after 1 s and 90% after 3 s, and gains little after 6 s."""
-_GLANCES_AFTER = 50
-"""Until then, gender and age still gain from whole looks."""
+_COARSE_AFTER = 50
+"""Until then, gender and age still gain from windows that are not coarse."""
 _EAGER_WAIT, _UNSURE_WAIT, _SETTLED_WAIT = 5, 10, 20
 _SETTLED_WAIT_SHARE = 1 / 6
 """Of the run so far: the longer someone has kept to a language, the less likely a change is."""
@@ -19,7 +19,7 @@ _SETTLED_WAIT_SHARE = 1 / 6
 class Window(NamedTuple):
     start: int
     end: int
-    is_glance: bool = False
+    is_coarse: bool = False
 
     @property
     def middle(self) -> int:
@@ -27,35 +27,35 @@ class Window(NamedTuple):
 
 
 class Schedule:
-    """Looks cover the whole run until it is known and decided. Then short ones check it, often only while in doubt."""
+    """Windows cover the whole run until it is known and decided. Then short ones check it, often only in doubt."""
 
     def __init__(self, refresh_seconds: float) -> None:
         self._longest_wait = refresh_seconds * HOPS_PER_SECOND
-        self.start = self.looked_at = 0
+        self.start = self.scored_until = 0
         self._doubted_since: int | None = 0
         self._is_growing = True
 
     def restart(self, position: int) -> None:
-        self.start = self.looked_at = self._doubted_since = position
+        self.start = self.scored_until = self._doubted_since = position
         self._is_growing = True
 
     def note(self, window: Window, *, is_settled: bool) -> None:
-        """After a look."""
+        """After it has been scored."""
         if is_settled:
             self._doubted_since, self._is_growing = None, False
         elif self._doubted_since is None:
             self._doubted_since = window.end
-        self.looked_at = window.end
+        self.scored_until = window.end
 
     def next_window(self, now: int, *, urgent: bool, is_decided: bool = True) -> Window | None:
-        """The look to take now, if one is worth its cost. If `urgent`, any new speech is."""
-        length, unheard = now - self.start, now - self.looked_at
+        """The window to score now, if one is worth its cost. If `urgent`, any new speech is."""
+        length, unheard = now - self.start, now - self.scored_until
         if length < (_SHORTEST if urgent else _FIRST) or unheard < (1 if urgent else self._wait(now)):
             return None
         if (self._is_growing or not is_decided) and length <= LONGEST:
             return Window(self.start, now)
-        if is_decided and self._doubted_since is None and self.looked_at - self.start >= _GLANCES_AFTER:
-            return Window(now - _GLANCE, now, is_glance=True)
+        if is_decided and self._doubted_since is None and self.scored_until - self.start >= _COARSE_AFTER:
+            return Window(now - _COARSE, now, is_coarse=True)
         return Window(max(self.start, now - _SLIDING), now)
 
     def _wait(self, now: int) -> float:

@@ -1,4 +1,4 @@
-"""Joins a stream's looks into one rolling answer, and into runs of one speaker in one language.
+"""Joins a stream's scores into one rolling answer, and into runs of one speaker in one language.
 
 Positions and lengths are in hops of speech.
 """
@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from earmark.common.units import Floats
 from earmark.events import Guess, Result
 from earmark.language.candidates import ALL_LANGUAGES, Candidates, are_close
 from earmark.language.hmm import HmmParameters, LanguageFilter
+from earmark.language.model import Scores
 from earmark.language.schedule import Window
-from earmark.language.whisper import Scores
-from earmark.units import Floats
 
 SURE = 0.95
 """The posterior at which a run has its language, and another language ends it."""
@@ -34,7 +34,7 @@ class LanguageChange(NamedTuple):
 @dataclass(slots=True)
 class _Run:
     start: int
-    looked_at: int = 0
+    scored_until: int = 0
     belief: Floats | None = None
     sure_of: str | None = None
     agreed: int = 0
@@ -47,7 +47,7 @@ class _Run:
         if self.belief is None or window.start <= self.start or belief.max() >= SURE:
             self.belief = belief
         else:
-            share = max(0, window.end - self.looked_at) / (window.end - self.start)
+            share = max(0, window.end - self.scored_until) / (window.end - self.start)
             self.belief = share * belief + (1 - share) * self.belief
 
 
@@ -69,19 +69,19 @@ class LanguageTracker:
     def language(self) -> str | None:
         """The run's, unless it is a guess."""
         run = self._run
-        if run.belief is None or run.looked_at - run.start < LEAST_SPEECH_HOPS:
+        if run.belief is None or run.scored_until - run.start < LEAST_SPEECH_HOPS:
             return None
         return run.sure_of or (self._top(run.belief) if run.belief.max() >= _KNOWN else None)
 
     @property
     def is_sure(self) -> bool:
-        """Of the run's language, which the last look bore out."""
+        """Of the run's language, which the last window bore out."""
         return bool(self.result and self.result.probs[self.result.top] >= SURE and self._run.disagreed is None)
 
-    def saw(
+    def update(
         self, window: Window, scores: Scores, phrases: Sequence[int], *, is_callers: bool = True
     ) -> LanguageChange | None:
-        """Take in a look. A change is placed where one of the `phrases` starts, if one can be meant."""
+        """Take in a window. A change is placed where one of the `phrases` starts, if one can be meant."""
         self._model, run, change = scores.hmm, self._run, None
         evidence = window.start, window.end, scores.languages, scores.hmm
         belief = (self._caller if is_callers else self._background).observe(*evidence)
@@ -103,7 +103,7 @@ class LanguageTracker:
         if are_close(alone, run.sure_of or alone):
             run.agreed, run.disagreed = window.middle, None
 
-        run.looked_at, self.result = window.end, self._candidates.result(belief)
+        run.scored_until, self.result = window.end, self._candidates.result(belief)
         self.mixed = self._changed_at is not None and window.end - self._changed_at < _MIXED_FOR
         return change
 

@@ -4,11 +4,9 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from earmark import wording
-from earmark.classifier import Party
+from earmark.engine.offline import Party
 from earmark.events import End, Event, Start, Status, Update, custom_names
+from earmark.reports.pages import render
 from earmark.reports.report import Report
 
 _MOST_POINTS = 600
@@ -75,20 +73,13 @@ class HtmlReport(Report):
         self._failures.append(message)
 
     def finish(self) -> str:
-        environment = Environment(
-            loader=PackageLoader(__package__, "."),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
-        )
         segments = [segment for analysis in self._analyses for segment in analysis.end.segments]
-        return environment.get_template("report.html").render(
+        return render(
+            __package__,
+            "report.html",
             analyses=self._analyses,
             custom=custom_names(self._analyses[0].end.results) if self._analyses else [],
             failures=self._failures,
             languages=list(dict.fromkeys(segment.language for segment in segments if segment.language)),
             speakers=list(dict.fromkeys(segment.speaker for segment in segments)),
-            words=wording,
         )

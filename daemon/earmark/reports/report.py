@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from earmark.classifier import Party
+from earmark.engine.offline import Party
 from earmark.events import End, Event
 
 

@@ -1,1 +1,1 @@
-"""Setting Earmark up as a service: its systemd unit, and the checks of `earmark doctor`."""
+"""The daemon as a whole: its start, reload and stop, systemd, and `earmark doctor`."""

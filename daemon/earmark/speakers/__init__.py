@@ -1,1 +1,1 @@
-"""Who is speaking: speaker models, the enrolled voices, and how a voice is matched against them."""
+"""Who is speaking: embeddings, diarization, and the enrolled voices."""

@@ -1,89 +1,53 @@
-"""Makes a voiceprint from recordings, or from a voice on a stream, unless it would be a bad one."""
+"""Makes a voiceprint from a voice's evidence, unless it would be a bad one, and lists those that were made."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
+from pydantic import BaseModel
 
-from earmark.audio.files import Recording
-from earmark.engine import Engine, StreamSpec
-from earmark.errors import AudioError, SpeakerError
-from earmark.events import Event
-from earmark.speakers.comparison import SECONDS, Comparison, Profile
-from earmark.speakers.roster import Roster
-from earmark.speakers.store import Voiceprint
-from earmark.units import Floats
+from earmark.common.units import Floats
+from earmark.errors import SpeakerError
+from earmark.speakers.registry import SpeakerRegistry
+from earmark.speakers.scoring import SECONDS, Embedding, ScoreCalibration
+from earmark.speakers.store import Store, Voiceprint
 
 FEWEST_SECONDS = 3
-LONGEST_MINUTES = 10
+"""The length at which the error rates are measured. Below it they rise fast."""
 
 _NOTABLE_SECONDS, _NOTABLE_SHARE = 1.5, 0.1
 """Less than either is a cough or an aside, and not another speaker."""
 _SURELY_ANOTHER = -3.0
-"""A log-likelihood ratio."""
+"""A log-likelihood ratio: 20 to 1, since a refusal costs the user another recording."""
 
 
-def catch_up(engine: Engine) -> list[Event]:
-    """Have an engine hear all that it was fed, with no language model."""
-    while (look := engine.next_look()) or engine.step():
-        if look:
-            engine.finish(look, None)
-    return engine.take_events()
-
-
-def hear_recordings(recordings: Iterable[Recording], engine: Engine) -> Floats:
-    """The evidence about the one voice in all of them, each heard as a stream would be."""
-    samples = []
-    for recording in recordings:
-        try:
-            stream = engine.open(StreamSpec("sample", recording.rate, "file"))
-        except AudioError as error:
-            raise AudioError(f"{recording.name}: {error}") from error
-        for piece in _limited(recording):
-            stream.feed(piece)
-            catch_up(engine)
-        recording.log_notices()
-        stream.close()
-        catch_up(engine)
-        samples.append((recording.name, stream.voices.evidence()))
-    return one_voice(samples, engine.roster)
-
-
-def one_voice(samples: Sequence[tuple[str, Sequence[Floats]]], roster: Roster) -> Floats:
+def one_voice(samples: Sequence[tuple[str, Sequence[Floats]]], registry: SpeakerRegistry) -> Floats:
     """Adds up the voices that were heard in some named recordings, unless they are several people's."""
     for name, voices in samples:
-        if _outsider(voices, roster.model.card.within_stream) is not None:
+        if _outsider(voices, registry.model.card.within_stream) is not None:
             raise SpeakerError(f"{name}: holds several voices; use a recording of one person alone", "unfit")
-    evidence = [sum(voices, roster.model.new_ear().turn) for _, voices in samples]
-    if (odd := _outsider(evidence, roster.model.card.comparison)) is not None:
+    evidence = [sum(voices, registry.model.new_accumulator().turn) for _, voices in samples]
+    if (odd := _outsider(evidence, registry.model.card.comparison)) is not None:
         raise SpeakerError(f"{samples[odd][0]}: sounds like another person than the other recordings", "unfit")
     return np.sum(evidence, axis=0)
 
 
-def enrol(roster: Roster, name: str, evidence: Floats, *, replace: bool = False) -> Voiceprint:
+def enrol(registry: SpeakerRegistry, name: str, evidence: Floats, *, replace: bool = False) -> Voiceprint:
     """Adds to the voiceprint of that name, unless it is to be replaced or another model made it."""
     if (seconds := round(evidence[SECONDS], 1)) < FEWEST_SECONDS:
         raise SpeakerError(f"too little speech: {seconds:g} s was heard, and {FEWEST_SECONDS} s is needed", "unfit")
-    with roster.store.writing() as contents:
+    with registry.store.writing() as contents:
         old = contents.find(name)
-        if old and not replace and old.model == roster.model.id:
-            if _differ(old.evidence, evidence, roster.model.card.comparison):
+        if old and not replace and old.model == registry.model.id:
+            if _differ(old.evidence, evidence, registry.model.card.comparison):
                 advice = "choose another name, or replace that voice"
                 raise SpeakerError(f"{old.name!r} is enrolled already and sounds like someone else; {advice}", "taken")
             evidence = evidence + old.evidence
-        contents.put(name, roster.model.files, evidence)
+        contents.put(name, registry.model.files, evidence)
         return contents.voiceprint(name)
 
 
-def _limited(recording: Recording) -> Iterable[Floats]:
-    samples = 0
-    for piece in recording:
-        samples += len(piece)
-        if max(recording.seconds, samples / recording.rate) > 60 * LONGEST_MINUTES:
-            raise AudioError(f"{recording.name}: is longer than {LONGEST_MINUTES} minutes; half a minute is plenty")
-        yield piece
-
-
-def _outsider(parts: Sequence[Floats], comparison: Comparison) -> int | None:
+def _outsider(parts: Sequence[Floats], comparison: ScoreCalibration) -> int | None:
     """The shortest notable part that is surely not the voice of the rest."""
     total = np.sum(parts, axis=0)
     for index in sorted(range(len(parts)), key=lambda index: parts[index][SECONDS]):
@@ -94,5 +58,26 @@ def _outsider(parts: Sequence[Floats], comparison: Comparison) -> int | None:
     return None
 
 
-def _differ(one: Floats, other: Floats, comparison: Comparison) -> bool:
-    return bool(comparison.same_voice(Profile.of(one), Profile.of(other)) < _SURELY_ANOTHER)
+def _differ(one: Floats, other: Floats, comparison: ScoreCalibration) -> bool:
+    return bool(comparison.same_voice(Embedding.of(one), Embedding.of(other)) < _SURELY_ANOTHER)
+
+
+class Speaker(BaseModel, use_attribute_docstrings=True):
+    name: str
+    seconds: float
+    """Of speech behind the voiceprint."""
+    model: str
+    """The name of the model that made it."""
+    model_id: str
+    enrolled_at: datetime
+
+
+def listing(store: Store, name: str | None = None) -> list[Speaker]:
+    """Everyone, or the one with that name."""
+    with store.reading() as contents:
+        prints = contents.voiceprints() if name is None else [contents.voiceprint(name)]
+        models = contents.model_names()
+    return [
+        Speaker(name=name, seconds=round(float(heard[SECONDS]), 1), model=models[model], model_id=model, enrolled_at=at)
+        for name, model, heard, at in prints
+    ]

@@ -17,16 +17,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from earmark.common.units import Floats
 from earmark.errors import SpeakerError, StoreError
+from earmark.speakers.embedding.model import ModelFiles
 from earmark.speakers.lineage import Lineage, derived_id, digest_of, key_of, new_id
-from earmark.speakers.model import ModelFiles
-from earmark.units import Floats
 
+STORE_FILE = "speakers.sqlite"
 FORMAT = 1
 LONGEST_NAME = 200
 
 _APPLICATION = int.from_bytes(b"Emrk")
-_PATIENCE_SECONDS = 30
+_LOCK_TIMEOUT_SECONDS = 30
 _SCHEMA = (
     "CREATE TABLE models (id TEXT PRIMARY KEY, name TEXT NOT NULL, card TEXT NOT NULL, graph BLOB NOT NULL)",
     """CREATE TABLE voices (
@@ -128,7 +129,7 @@ class Store:
 
     @contextmanager
     def _transaction(self, path: Path | str, kind: str) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(path, _PATIENCE_SECONDS, isolation_level=None)) as db:
+        with closing(sqlite3.connect(path, _LOCK_TIMEOUT_SECONDS, isolation_level=None)) as db:
             # With the default journal, and not a write-ahead log, this leaves no copy of what is removed.
             db.execute("PRAGMA secure_delete = ON")
             db.execute(f"BEGIN {kind}")

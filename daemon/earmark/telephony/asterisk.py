@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from earmark.errors import CallError
 from earmark.telephony.codecs import ALAW, G722, MULAW, Codec, Decoder
-from earmark.telephony.parser import Mended, Message, Open, Parameters, Parser, Signal, json_object, require
+from earmark.telephony.parser import Fault, Message, Open, Parameters, Parser, Signal, json_object, require
 
 _FORMATS = {"ulaw": MULAW, "alaw": ALAW, "g722": G722, "slin": Codec("s16le", 8000), "slin44": Codec("s16le", 44_100)}
 _FORMATS |= {f"slin{kilohertz}": Codec("s16le", kilohertz * 1000) for kilohertz in (12, 16, 24, 32, 48, 96, 192)}
@@ -40,7 +40,7 @@ class Asterisk(Parser[Message]):
         else:
             raise CallError("bad-start", "audio came before MEDIA_START")
 
-    def farewell(self) -> str:
+    def hangup_message(self) -> str:
         return json.dumps({"command": "HANGUP"}) if self._speaks_json else "HANGUP"
 
     def _control(self, text: str) -> Iterator[Signal]:
@@ -50,9 +50,9 @@ class Asterisk(Parser[Message]):
         else:
             fields = json_object(text)
         if fields is None:
-            yield Mended("bad-message", "a control message that is not valid JSON was skipped")
+            yield Fault("bad-message", "a control message that is not valid JSON was skipped")
         elif fields.get("event") == "MEDIA_START" and self._decoder:
-            yield Mended("out-of-order", "a second MEDIA_START was skipped")
+            yield Fault("out-of-order", "a second MEDIA_START was skipped")
         elif fields.get("event") == "MEDIA_START":
             self._speaks_json = text.startswith("{")
             yield from self._start(require(_Start, fields, "MEDIA_START"))

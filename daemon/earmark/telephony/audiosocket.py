@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from earmark.errors import CallError
 from earmark.telephony.codecs import Codec, Decoder
-from earmark.telephony.parser import PAUSE_SECONDS, Hangup, Mended, Open, Parser, Reply, Signal
+from earmark.telephony.parser import PAUSE_SECONDS, Fault, Hangup, Open, Parser, Reply, Signal
 
 _HEADER = struct.Struct(">BH")
 _HANGUP, _UUID, _DTMF, _AUDIO, _ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
@@ -51,9 +51,9 @@ class AudioSocket(Parser[bytes]):
 
     def finish(self) -> Iterator[Signal]:
         if self._buffer:
-            yield Mended("truncated-frame", f"the connection ended {len(self._buffer)} bytes into a frame")
+            yield Fault("truncated-frame", f"the connection ended {len(self._buffer)} bytes into a frame")
 
-    def farewell(self) -> bytes:
+    def hangup_message(self) -> bytes:
         return _HEADER.pack(_HANGUP, 0)
 
     def _frame(self, kind: int, payload: bytes) -> Iterator[Signal]:
@@ -67,6 +67,6 @@ class AudioSocket(Parser[bytes]):
         elif kind == _ERROR:
             raise CallError("switch-error", f"Asterisk reported an error, with code {payload[:8].hex() or 'none'}")
         elif kind == _UUID:
-            yield Mended("out-of-order", "a second UUID frame was skipped")
+            yield Fault("out-of-order", "a second UUID frame was skipped")
         elif kind != _DTMF:
-            yield Mended("bad-message", f"a frame of the unknown type {kind:#04x} was skipped")
+            yield Fault("bad-message", f"a frame of the unknown type {kind:#04x} was skipped")

@@ -9,8 +9,8 @@ import numpy as np
 
 from earmark.audio.downmix import Downmix
 from earmark.audio.pcm import decode
-from earmark.telephony.parser import INBOUND, Audio, Mended, Signal
-from earmark.units import Floats
+from earmark.common.units import Floats
+from earmark.telephony.parser import INBOUND, Audio, Fault, Signal
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Decoder:
 
     def __call__(self, payload: bytes) -> Iterator[Signal]:
         if stray := len(payload) % self._frame_bytes:
-            yield Mended("truncated-frame", f"a frame of {len(payload)} bytes ends within a sample, which was dropped")
+            yield Fault("truncated-frame", f"a frame of {len(payload)} bytes ends within a sample, which was dropped")
             payload = payload[:-stray]
         if not payload:
             return

@@ -9,21 +9,11 @@ from typing import Annotated, Literal
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
-from earmark.engine.intake import HIGHEST_RATE, LOWEST_RATE
+from earmark.common.units import HIGHEST_RATE, LOWEST_RATE
 from earmark.errors import CallError
 from earmark.events import Decision
 from earmark.telephony.codecs import Codec, Decoder
-from earmark.telephony.parser import (
-    INBOUND,
-    OUTBOUND,
-    Message,
-    Open,
-    Parameters,
-    Parser,
-    Signal,
-    json_object,
-    require,
-)
+from earmark.telephony.parser import INBOUND, OUTBOUND, Message, Open, Parameters, Parser, Signal, json_object, require
 
 _FORK_SUBPROTOCOLS = ("audio.drachtio.org", "audiostream.drachtio.org")
 _ID_NAMES = ("stream", "uuid", "callSid")
@@ -96,7 +86,7 @@ class Jambonz(FreeSwitch):
     def announce(self, decision: Decision) -> None:
         return None
 
-    def farewell(self) -> str:
+    def hangup_message(self) -> str:
         """Ends the `listen` verb, and not the call."""
         return json.dumps({"type": "disconnect"})
 

@@ -4,12 +4,13 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-from earmark.telephony.parser import Mended
+from earmark.telephony.parser import Fault
 
 _HEADER = struct.Struct(">BBHII")
 _WINDOW = 8
 """How many packets may overtake one before it counts as lost."""
 _MOST_BEHIND, _MOST_AHEAD = 100, 3000
+"""RFC 3550's bounds for one sequence."""
 _TAKEOVER = 5
 """After this many packets in a row from another sequence, that one is the call."""
 
@@ -49,7 +50,7 @@ def distance(later: int, earlier: int, bits: int) -> int:
     return (later - earlier + half) % (2 * half) - half
 
 
-class Sequencer:
+class ReorderBuffer:
     """Packets that come in order pass at once. The others wait for those before them, within a window."""
 
     def __init__(self) -> None:
@@ -61,7 +62,7 @@ class Sequencer:
         self._held: dict[int, Packet] = {}
         self._rivals: list[Packet] = []
 
-    def add(self, packet: Packet) -> Iterator[Packet | Restart | Mended]:
+    def add(self, packet: Packet) -> Iterator[Packet | Restart | Fault]:
         if self._ssrc is None:
             self._ssrc, self._newest, self._next = packet.ssrc, packet.sequence, None
         step = distance(packet.sequence, self._newest, 16)
@@ -70,25 +71,25 @@ class Sequencer:
             return
         if self._rivals:
             self._rivals = []
-            yield Mended("second-sender", "packets of another RTP stream reach this port, and are dropped")
+            yield Fault("second-sender", "packets of another RTP stream reach this port, and are dropped")
         number = self._newest + step
         self._newest = max(self._newest, number)
         if self._next is not None and number < self._next:
-            yield Mended("out-of-order", f"packet {packet.sequence} came too late or twice, and was dropped")
+            yield Fault("out-of-order", f"packet {packet.sequence} came too late or twice, and was dropped")
         else:
             self._held[number] = packet
             yield from self.release(keep=_WINDOW)
 
-    def release(self, keep: int = 0) -> Iterator[Packet | Mended]:
+    def release(self, keep: int = 0) -> Iterator[Packet | Fault]:
         """Stop waiting for the missing packets, until at most `keep` are held."""
         while self._next in self._held or len(self._held) > keep:
             number = min(self._held)
             if self._next is not None and number > self._next:
-                yield Mended("packet-loss", f"{number - self._next} RTP packets were lost; silence stands in")
+                yield Fault("packet-loss", f"{number - self._next} RTP packets were lost; silence stands in")
             self._next = number + 1
             yield self._held.pop(number)
 
-    def _add_rival(self, packet: Packet) -> Iterator[Packet | Restart | Mended]:
+    def _add_rival(self, packet: Packet) -> Iterator[Packet | Restart | Fault]:
         self._rivals = [*(rival for rival in self._rivals if rival.ssrc == packet.ssrc), packet]
         if len(self._rivals) == _TAKEOVER:
             yield from self.release()

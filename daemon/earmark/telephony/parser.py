@@ -7,9 +7,9 @@ from typing import ClassVar, Generic, TypeAlias, TypeVar
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from earmark.common.units import Floats
 from earmark.errors import CallError, explain
 from earmark.events import Decision
-from earmark.units import Floats
 
 INBOUND, OUTBOUND = "", ".outbound"
 """A leg is what its stream's id adds to the call's."""
@@ -41,7 +41,7 @@ class Audio:
 
 
 @dataclass(frozen=True, slots=True)
-class Mended:
+class Fault:
     """A fault that the call survives. One that it does not is a `CallError`."""
 
     code: str
@@ -59,7 +59,7 @@ class Hangup:
     """The switch has said that no more will come."""
 
 
-Signal: TypeAlias = Open | Audio | Mended | Reply | Hangup
+Signal: TypeAlias = Open | Audio | Fault | Reply | Hangup
 
 MessageT = TypeVar("MessageT", bytes, Message)
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
@@ -89,7 +89,7 @@ class Parser(Generic[MessageT]):
         """What tells the switch a decision, if the protocol has a way."""
         return None
 
-    def farewell(self) -> Message | None:
+    def hangup_message(self) -> Message | None:
         """What to send before closing, so that the switch goes on with the call."""
         return None
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from earmark.engine.intake import HIGHEST_RATE, LOWEST_RATE
+from earmark.common.units import HIGHEST_RATE, LOWEST_RATE
 from earmark.telephony.codecs import ALAW, G722, MULAW, Codec, Decoder
-from earmark.telephony.packets import Packet, Restart, Sequencer, distance
-from earmark.telephony.parser import LONGEST_GAP_SECONDS, PAUSE_SECONDS, Audio, Mended, Parser, Signal, silence
+from earmark.telephony.packets import Packet, ReorderBuffer, Restart, distance
+from earmark.telephony.parser import LONGEST_GAP_SECONDS, PAUSE_SECONDS, Audio, Fault, Parser, Signal, silence
 
 LARGEST_DATAGRAM_BYTES = 8192
 
@@ -36,7 +36,7 @@ class Rtp(Parser[bytes]):
     def __init__(self, codec: Codec | None = None) -> None:
         """`codec` is for the payload types that do not name their own."""
         self._codec = codec
-        self._sequencer = Sequencer()
+        self._reorder = ReorderBuffer()
         self._decoder: Decoder | None = None
         self._audio_kind: int | None = None
         self._position: int | None = None
@@ -47,14 +47,14 @@ class Rtp(Parser[bytes]):
     def receive(self, message: bytes) -> Iterator[Signal]:
         """One datagram."""
         if len(message) > LARGEST_DATAGRAM_BYTES:
-            yield Mended("oversized-frame", f"a datagram of over {LARGEST_DATAGRAM_BYTES} bytes was dropped")
+            yield Fault("oversized-frame", f"a datagram of over {LARGEST_DATAGRAM_BYTES} bytes was dropped")
         elif len(message) > 1 and message[1] not in _RTCP:  # Empty datagrams keep a NAT's port open.
             try:
                 packet = Packet.parse(message)
             except ValueError as error:
-                yield Mended("bad-message", f"a datagram was dropped: it {error}")
+                yield Fault("bad-message", f"a datagram was dropped: it {error}")
             else:
-                yield from self._play(self._sequencer.add(packet))
+                yield from self._play(self._reorder.add(packet))
 
     def pause(self) -> Iterator[Signal]:
         yield from self.finish()
@@ -63,11 +63,11 @@ class Rtp(Parser[bytes]):
             yield from self._fill_until(self._position + round(PAUSE_SECONDS * _clock(self._decoder.codec)))
 
     def finish(self) -> Iterator[Signal]:
-        return self._play(self._sequencer.release())
+        return self._play(self._reorder.release())
 
-    def _play(self, ordered: Iterable[Packet | Restart | Mended]) -> Iterator[Signal]:
+    def _play(self, ordered: Iterable[Packet | Restart | Fault]) -> Iterator[Signal]:
         for item in ordered:
-            if isinstance(item, Mended):
+            if isinstance(item, Fault):
                 yield item
             elif isinstance(item, Restart):
                 self._decoder = self._position = None
@@ -75,7 +75,7 @@ class Rtp(Parser[bytes]):
                 self._is_suppressing = True
                 yield from self._fill_until(item.timestamp)
             elif item.payload and not self._is_key_press(item):
-                yield from self._hear(item)
+                yield from self._decode(item)
 
     def _is_key_press(self, packet: Packet) -> bool:
         """Telephone events (RFC 4733) take whichever dynamic type the call negotiated."""
@@ -83,10 +83,10 @@ class Rtp(Parser[bytes]):
             return False
         return len(packet.payload) == _DTMF_BYTES or (packet.kind == _USUAL_DTMF and self._codec is None)
 
-    def _hear(self, packet: Packet) -> Iterator[Signal]:
+    def _decode(self, packet: Packet) -> Iterator[Signal]:
         if (codec := self._codec_of(packet.kind)) is None:
             advice = "send PCMU, PCMA or G722, or open the port with codec=L16/RATE"
-            yield Mended("unknown-codec", f"RTP of payload type {packet.kind} is dropped: {advice}")
+            yield Fault("unknown-codec", f"RTP of payload type {packet.kind} is dropped: {advice}")
             return
         if self._decoder is None or self._decoder.codec != codec:
             self._decoder, self._position = Decoder(codec), None

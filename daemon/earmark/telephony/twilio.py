@@ -15,8 +15,8 @@ from earmark.telephony.parser import (
     LONGEST_GAP_SECONDS,
     OUTBOUND,
     Audio,
+    Fault,
     Hangup,
-    Mended,
     Message,
     Open,
     Parser,
@@ -62,19 +62,17 @@ class _Track:
     position: int = 0
     """In samples, by Twilio's clock."""
 
-    def hear(self, media: _Media) -> Iterator[Signal]:
+    def decode(self, media: _Media) -> Iterator[Signal]:
         step = 1 if media.chunk is None or self.chunk is None else media.chunk - self.chunk
         if step < 1:
-            yield Mended(
-                "out-of-order", f"chunk {media.chunk} came after chunk {self.chunk}, and was dropped", self.leg
-            )
+            yield Fault("out-of-order", f"chunk {media.chunk} came after chunk {self.chunk}, and was dropped", self.leg)
             return
         gap = media.timestamp * _RATE // 1000 - self.position
         if gap >= _JITTER_SAMPLES or (step > 1 and gap > 0):
             self.position += gap
             yield from silence(min(gap, LONGEST_GAP_SECONDS * _RATE), _RATE, self.leg)
             if step > 1:
-                yield Mended("packet-loss", f"chunks are missing before {media.chunk}; silence stands in", self.leg)
+                yield Fault("packet-loss", f"chunks are missing before {media.chunk}; silence stands in", self.leg)
         self.chunk = media.chunk
         self.position += len(media.payload)
         yield Audio(decode(media.payload, "mulaw"), _RATE, self.leg)
@@ -88,11 +86,11 @@ class Twilio(Parser[Message]):
 
     def receive(self, message: Message) -> Iterator[Signal]:
         if (fields := json_object(message)) is None:
-            yield Mended("bad-message", "a message that is not a whole JSON object was skipped")
+            yield Fault("bad-message", "a message that is not a whole JSON object was skipped")
         elif (event := fields.get("event")) == "media":
             yield from self._media(fields.get("media"))
         elif event == "start" and self._tracks:
-            yield Mended("out-of-order", "a second `start` message was skipped")
+            yield Fault("out-of-order", "a second `start` message was skipped")
         elif event == "start":
             yield from self._start(require(_Start, fields.get("start"), "the `start` message"))
         elif event == "stop":
@@ -111,12 +109,12 @@ class Twilio(Parser[Message]):
         try:
             media = _Media.model_validate(fields)
         except ValidationError as error:
-            yield Mended("bad-message", f"a `media` message was skipped: {explain(error)[:100]}")
+            yield Fault("bad-message", f"a `media` message was skipped: {explain(error)[:100]}")
             return
         if track := self._tracks.get(media.track):
-            yield from track.hear(media)
+            yield from track.decode(media)
         else:
-            yield Mended("bad-message", "audio of a track that `start` did not list was skipped")
+            yield Fault("bad-message", "audio of a track that `start` did not list was skipped")
 
 
 def is_signed(signature: str, key: str, urls: Iterable[str], form: Iterable[tuple[str, str]] = ()) -> bool:

@@ -1,23 +1,24 @@
-"""Discounts whatever the outbound leg or a known prompt explains in one stream."""
+"""Removes from one stream whatever the outbound leg or a known prompt explains."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from earmark.units import FRAME_SAMPLES, HOP_FRAMES, HOP_SAMPLES, Floats
-from earmark.vad.cancellation import SLACK_SAMPLES, Cancelled, cancel
-from earmark.vad.matching import FINGERPRINT_SIZE, PAST_SAMPLES, Alignments, fingerprints
+from earmark.audio.level import is_audible
+from earmark.common.units import FRAME_SAMPLES, HOP_FRAMES, HOP_SAMPLES, Floats
+from earmark.vad.echo_cancellation import SLACK_SAMPLES, Cancelled, cancel
+from earmark.vad.echo_matching import FINGERPRINT_SIZE, PAST_SAMPLES, Alignments, fingerprints
 from earmark.vad.prompts import Prompts
 
 _HEARD_HOPS = 12
 """The echo's path is estimated over so many."""
 _LONGEST_DELAY_HOPS = 15
+"""A satellite link's round trip, with its jitter buffers."""
 _LOUDEST_ECHO = 10.0
 """A sound that is 10 dB stronger on the way in is the caller's, and has leaked into the outbound leg."""
-_PLAYING_POWER = 10 ** (-50 / 10)
 
 
-class Discounted(NamedTuple):
+class EchoFree(NamedTuple):
     samples: Floats
     """Without the echo."""
     is_playing: bool = False
@@ -34,19 +35,19 @@ class EchoFilter:
         self._heard = np.zeros(_HEARD_HOPS * HOP_SAMPLES, np.float32)
         self._was_matched = False
 
-    def discount(self, samples: Floats, outbound: Floats | None) -> Discounted:
+    def filter(self, samples: Floats, outbound: Floats | None) -> EchoFree:
         """Take in a hop, with the outbound leg's hops up to the same moment, if the stream has such a leg."""
         if outbound is None and self._prompts is None:
-            return Discounted(samples)
+            return EchoFree(samples)
         self._heard = np.concatenate([self._heard[HOP_SAMPLES:], samples])
         hop = fingerprints(self._heard[-PAST_SAMPLES - HOP_SAMPLES :])
         of_outbound, of_prompt = self._against_outbound(hop, outbound), self._against_prompts(hop)
         is_playing = bool(of_prompt) or (outbound is not None and is_audible(outbound))
         was_matched, self._was_matched = self._was_matched, bool(cancelled := of_prompt or of_outbound)
         if cancelled is None:
-            return Discounted(samples, is_playing)
+            return EchoFree(samples, is_playing)
         missed = () if was_matched else tuple((np.flatnonzero(cancelled.is_echo[-2::-1]) + 1).tolist())
-        return Discounted(cancelled.samples[-HOP_SAMPLES:] * ~cancelled.is_echo[-1], is_playing, missed)
+        return EchoFree(cancelled.samples[-HOP_SAMPLES:] * ~cancelled.is_echo[-1], is_playing, missed)
 
     def _against_outbound(self, hop: Floats, samples: Floats | None) -> Cancelled | None:
         if samples is None:
@@ -88,7 +89,3 @@ class _Outbound:
             self.samples = np.concatenate([self.samples, samples])[-len(self.samples) :]
             latest = fingerprints(self.samples[-PAST_SAMPLES - new * FRAME_SAMPLES :])
             self.fingerprints = np.concatenate([self.fingerprints[new:], latest])
-
-
-def is_audible(samples: Floats) -> bool:
-    return float(samples @ samples) > _PLAYING_POWER * len(samples)

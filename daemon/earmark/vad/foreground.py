@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 _REMEMBERED_HOPS = 100
+"""As many as the speech buffer keeps."""
 _SHORTEST_HOPS, _LONGEST_RISE_HOPS = 4, 15
+"""A level takes a short word to measure, and a new voice is noticed within a phrase or not at all."""
 _LOUDER = 10 ** (10 / 10)
 """One talker's level seldom rises so far and stays there. A voice that is 15 dB above another soon does."""
 _BACKGROUND_HOPS, _BACKGROUND = 8, 10 ** (-12 / 10)
@@ -55,7 +57,7 @@ class Foreground:
     def positions(self) -> tuple[int, ...]:
         return tuple(hop.position for hop in self._hops)
 
-    def hear(self, position: int, time: int, power: float) -> int | None:
+    def add(self, position: int, time: int, power: float) -> int | None:
         """Take in a hop of speech. Returns where a much louder voice began, if one has: that is the caller now."""
         if time - self.ended > _GONE_HOPS:
             self._hops.clear()

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from earmark.card import GRAPH_FILE, Card
+from earmark.common.units import FRAME_SAMPLES, Floats
 from earmark.features import mel
-from earmark.runtime import load_graph
-from earmark.units import FRAME_SAMPLES, Floats
+from earmark.models.card import GRAPH_FILE, Card
+from earmark.models.network import Network
 
 BANDS = slice(2, 61)
 """Up to 3.8 kHz, so that a microphone is judged as a telephone is."""
@@ -22,6 +21,10 @@ PAST_SAMPLES = (PAST_FRAMES - 1) * FRAME_SAMPLES + mel.WINDOW_SAMPLES
 
 _RANGE = 6
 """Bands more than 60 dB below a frame's peak are raised, which hides codecs and resamplers."""
+
+
+_ONSET, _OFFSET = 0.6, 0.4
+"""Hysteresis around even odds, so that a word's weak middle does not end it."""
 
 
 class Sound(IntEnum):
@@ -48,26 +51,23 @@ class VadState:
 class VadModel:
     def __init__(self, folder: Path) -> None:
         self.card = VadCard.read(folder)
-        self._session = load_graph(folder / GRAPH_FILE)
-        self._hidden_size = self._session.get_inputs()[1].shape[1]
+        self._network = Network(folder / GRAPH_FILE)
 
     def new_state(self) -> VadState:
-        return VadState(np.zeros(PAST_SAMPLES, np.float32), np.zeros(self._hidden_size, np.float32))
+        return VadState(np.zeros(PAST_SAMPLES, np.float32), self._network.first_state())
 
     def classify(self, samples: Floats, states: Sequence[VadState]) -> Floats:
         """Advance each stream's state over its row of whole hops. Returns `[streams, hops, Sound]` probabilities."""
         joined = np.concatenate([np.array([state.samples for state in states]), samples], axis=1)
-        inputs = {"spectra": spectra(joined), "state": np.array([state.hidden for state in states])}
-        probabilities, hidden = self._session.run(("sounds", "next_state"), inputs)
+        before = np.array([state.hidden for state in states])
+        probabilities, hidden = self._network.run("sounds", "next_state", spectra=spectra(joined), state=before)
         for row, state in enumerate(states):
             state.samples, state.hidden = joined[row, -PAST_SAMPLES:].copy(), hidden[row]
         return probabilities
 
 
-@cache
-def load_vad(folder: Path) -> VadModel:
-    """Every engine of a process shares it."""
-    return VadModel(folder)
+def is_speech(probability: float, *, after_speech: bool) -> bool:
+    return probability > (_OFFSET if after_speech else _ONSET)
 
 
 def spectra(samples: Floats) -> Floats:

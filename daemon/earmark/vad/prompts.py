@@ -10,9 +10,9 @@ import numpy as np
 from earmark.audio.files import Recording
 from earmark.audio.folders import recordings_at
 from earmark.audio.resample import resample
+from earmark.common.units import FRAME_SAMPLES, RATE, Floats
 from earmark.errors import AudioError, SettingsError
-from earmark.units import FRAME_SAMPLES, RATE, Floats
-from earmark.vad.matching import PAST_SAMPLES, fingerprints
+from earmark.vad.echo_matching import PAST_SAMPLES, fingerprints
 
 MOST_MINUTES = 30
 """Every hop that is heard is compared with all of them."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from earmark.audio.folders import recordings_in
+from earmark.datasets.table import Table, keyword
 from earmark.errors import EarmarkError
-from earmark.table import Table, keyword
 from earmark_training.custom.workshop import say
 
 Part: TypeAlias = Literal["train", "validation", "test"]

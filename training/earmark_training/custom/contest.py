@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from earmark.common.units import HOPS_PER_SECOND, RATE, Floats
 from earmark.custom.features import FEATURES
-from earmark.custom.model import Network
+from earmark.custom.model import WindowNetwork
 from earmark.errors import ModelError
-from earmark.probability import Head
-from earmark.units import HOPS_PER_SECOND, RATE, Floats
+from earmark.models.calibration import Calibration
 from earmark_training.custom.catalogue import Part
 from earmark_training.custom.examples import Encoder, Examples, Hearing, Mask
 from earmark_training.custom.families.choice import Family
@@ -40,7 +40,7 @@ class Growth(NamedTuple):
 class Outcome:
     family: str
     description: str
-    head: Head
+    head: Calibration
     validation_loss: float
     validation: Answers
     test: Answers
@@ -60,7 +60,10 @@ class Outcome:
 
 class Contender:
     def __init__(self, family: Family, study: Study, hearing: Hearing, steps: int, workshop: Workshop) -> None:
-        if family.features == "whisper" and study.listening.window * study.listening.hop_samples > _WHISPER_SAMPLES:
+        if (
+            family.features == "whisper"
+            and study.segmentation.window * study.segmentation.hop_samples > _WHISPER_SAMPLES
+        ):
             raise ModelError("at this --rate, a --window holds more than Whisper can hear")
         self.family = family
         self._study, self._hearing, self._steps, self._workshop = study, hearing, steps, workshop
@@ -151,7 +154,7 @@ class Contender:
 
     @cached_property
     def _examples(self) -> Examples:
-        extract, frozen = FEATURES[self.family.features], Network(self._frozen) if self._frozen else None
+        extract, frozen = FEATURES[self.family.features], WindowNetwork(self._frozen) if self._frozen else None
 
         def encode(samples: Floats, rate: int) -> Floats:
             features = extract(samples, rate)
@@ -166,11 +169,11 @@ class Contender:
         return joined(self._frozen, fitted.graph) if self._frozen else fitted.graph
 
     def _milliseconds(self, graph: bytes) -> float:
-        network, listening = Network(graph), self._study.listening
-        noise = np.random.default_rng(0).standard_normal(listening.window * listening.hop_samples, np.float32)
+        network, segmentation = WindowNetwork(graph), self._study.segmentation
+        noise = np.random.default_rng(0).standard_normal(segmentation.window * segmentation.hop_samples, np.float32)
         times = []
         for _ in range(_TIMED_WINDOWS):
             start = time.thread_time()
-            network(FEATURES[self.family.features](noise, listening.rate))
+            network(FEATURES[self.family.features](noise, segmentation.rate))
             times.append(time.thread_time() - start)
-        return 1000 * min(times) * HOPS_PER_SECOND / listening.window
+        return 1000 * min(times) * HOPS_PER_SECOND / segmentation.window

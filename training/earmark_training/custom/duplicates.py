@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.signal import correlate
 
-from earmark.units import RATE, Floats
+from earmark.common.units import RATE, Floats
 from earmark_training.custom.catalogue import Unusable
 from earmark_training.custom.takes import Take
 from earmark_training.custom.workshop import progress

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from earmark.custom.card import Listening
+from earmark.common.units import RATE, Floats
+from earmark.custom.card import Segmentation
 from earmark.evaluation.statistics import balanced
-from earmark.units import RATE, Floats
 from earmark_training.augment import Effect, afield, augment, retime
 from earmark_training.custom.takes import Take
 from earmark_training.custom.workshop import Workshop
@@ -69,7 +69,7 @@ class Examples:
 class Hearing:
     """How takes become examples."""
 
-    listening: Listening
+    segmentation: Segmentation
     effects: tuple[Effect, ...] = ()
     copies: int = 0
     seed: int = 0
@@ -77,7 +77,7 @@ class Hearing:
     def examples(self, takes: Sequence[Take], labels: Sequence[str], encoder: Encoder, workshop: Workshop) -> Examples:
         def encoded(take: Take) -> list[tuple[int, Floats]]:
             def make() -> list[tuple[int, Floats]]:
-                return [(len(hops), encoder.encode(hops.ravel(), self.listening.rate)) for hops in self._heard(take)]
+                return [(len(hops), encoder.encode(hops.ravel(), self.segmentation.rate)) for hops in self._heard(take)]
 
             return workshop.cached("features", (take.audio_key, self, encoder.name, encoder.identity), make)
 
@@ -96,29 +96,29 @@ class Hearing:
 
     def _heard(self, take: Take) -> Iterator[Floats]:
         """A window's copies are made from it alone, so they share nothing with its neighbours."""
-        hops = take.read(self.listening.rate)
+        hops = take.read(self.segmentation.rate)
         rng = np.random.default_rng([self.seed, zlib.crc32(take.levels.round().astype(np.int8).tobytes())])
-        for window in take.windows(self.listening):
+        for window in take.windows(self.segmentation):
             yield hops[window]
             for _ in range(self.copies):
                 yield self._varied(rng, hops[window])
 
     def _varied(self, rng: Generator, hops: Floats) -> Floats:
-        listening, size = self.listening, self.listening.hop_samples
+        segmentation, size = self.segmentation, self.segmentation.hop_samples
         if "shift" in self.effects and len(hops) > 3 * _SHORTEST_EARLY_HOPS and rng.random() < _EARLY_SHARE:
             hops = hops[rng.integers(len(hops) // 2) :][: rng.integers(_SHORTEST_EARLY_HOPS, len(hops))]
-        samples = retime(rng, hops.ravel(), self.effects, listening.rate)
-        length = min(-(-len(samples) // size), listening.window) * size
+        samples = retime(rng, hops.ravel(), self.effects, segmentation.rate)
+        length = min(-(-len(samples) // size), segmentation.window) * size
         samples = _of_length(samples, length)
-        if not listening.is_for_speech:
+        if not segmentation.is_for_speech:
             samples = afield(rng, samples, self.effects)
-        samples = augment(rng, samples, self._noises, _TELEPHONE_SHARE, _HARSHNESS, self.effects, listening.rate)
+        samples = augment(rng, samples, self._noises, _TELEPHONE_SHARE, _HARSHNESS, self.effects, segmentation.rate)
         return _of_length(samples, length).astype(np.float32).reshape(-1, size)
 
     @cached_property
     def _noises(self) -> list[Floats]:
         """Music and chirps are background to speech, but could be what a model for any sound is about."""
-        rng, make = np.random.default_rng(self.seed), any_sound if self.listening.is_for_speech else coloured_noise
+        rng, make = np.random.default_rng(self.seed), any_sound if self.segmentation.is_for_speech else coloured_noise
         return [make(rng, 4 * RATE) for _ in range(24)]
 
 

@@ -9,17 +9,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from earmark.custom.card import Listening
-from earmark.custom.features import MEL_BANDS, mel, statistics
-from earmark.custom.spectra import mel_filters
+from earmark.common.units import HOPS_PER_SECOND, Floats
+from earmark.custom.card import Segmentation
+from earmark.custom.features import MEL_BANDS, mel, mel_filters, statistics
 from earmark.errors import EarmarkError
-from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.reports.pages import render
 from earmark_training.custom.catalogue import Unusable, announce
 from earmark_training.custom.duplicates import without_duplicates
 from earmark_training.custom.examples import Encoder, Hearing
 from earmark_training.custom.folder import Destination
 from earmark_training.custom.listening import Wishes, choose_listening, describe
-from earmark_training.custom.pages import HUES, legend, plot, render
+from earmark_training.custom.pages import HUES, legend, plot
 from earmark_training.custom.structure import Structure
 from earmark_training.custom.study import Selection
 from earmark_training.custom.takes import Take, survey
@@ -36,26 +36,27 @@ def explore(selection: Selection, out: Path, workshop: Workshop, seed: int, *, o
     takes, unreadable = survey([replace(entry, label=entry.label or UNLABELLED) for entry in entries], workshop)
     takes, duplicates = without_duplicates(takes)
     announce(unusable := unreadable + duplicates + unusable)
-    listening = choose_listening(takes, Wishes()) if takes else Listening()
-    heard = [take for take in takes if take.activity(listening).any()]
+    segmentation = choose_listening(takes, Wishes()) if takes else Segmentation()
+    heard = [take for take in takes if take.activity(segmentation).any()]
     if len(heard) < _FEWEST:
         raise EarmarkError(f"{selection.data}: needs at least {_FEWEST} usable recordings, and has {len(heard)}")
-    why = "has no speech" if listening.is_for_speech else "is too quiet"
-    unusable += [Unusable(take.path, why) for take in takes if not take.activity(listening).any()]
+    why = "has no speech" if segmentation.is_for_speech else "is too quiet"
+    unusable += [Unusable(take.path, why) for take in takes if not take.activity(segmentation).any()]
     analysed = [heard[row] for row in sorted(np.random.default_rng(seed).permutation(len(heard))[:_MOST_ANALYSED])]
     labels = [take.label if take.label != UNLABELLED else None for take in analysed]
-    structure = Structure(_summaries(analysed, listening, workshop), labels, [t.source for t in analysed], seed)
+    structure = Structure(_summaries(analysed, segmentation, workshop), labels, [t.source for t in analysed], seed)
 
     classes: defaultdict[str, list[Take]] = defaultdict(list)
     for take in sorted(takes, key=lambda take: (take.label, take.seconds)):
         classes[take.label].append(take)
     page = render(
-        "exploration.html",
+        "earmark_training.custom",
+        "templates/exploration.html",
         name=selection.data.resolve().name,
         takes=takes,
         analysed=analysed,
         classes=classes,
-        listening=listening,
+        segmentation=segmentation,
         describe=describe,
         structure=structure,
         shown=_shown(classes, analysed, structure),
@@ -69,10 +70,10 @@ def explore(selection: Selection, out: Path, workshop: Workshop, seed: int, *, o
     say(f"Wrote {out}")
 
 
-def _summaries(takes: Sequence[Take], listening: Listening, workshop: Workshop) -> Floats:
+def _summaries(takes: Sequence[Take], segmentation: Segmentation, workshop: Workshop) -> Floats:
     """A row for each take: the mean of its windows' statistics."""
     labels = sorted({take.label for take in takes})
-    examples = Hearing(listening).examples(takes, labels, Encoder("statistics", statistics), workshop)
+    examples = Hearing(segmentation).examples(takes, labels, Encoder("statistics", statistics), workshop)
     sums = np.zeros((len(takes), examples.features[0].shape[1]))
     np.add.at(sums, examples.takes, examples.matrix() * examples.hops[:, None])
     return sums / np.bincount(examples.takes, examples.hops)[:, None]

@@ -4,8 +4,8 @@ import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from earmark.card import CARD_FILE, GRAPH_FILE
 from earmark.errors import EarmarkError
+from earmark.models.card import CARD_FILE, GRAPH_FILE
 
 REPORT_FILE, SPLIT_FILE, KERAS_FILE = "report.html", "split.csv", "network.keras"
 TFLITE_FILE, RECIPE_FILE = "model.tflite", "recipe.json"

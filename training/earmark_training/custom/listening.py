@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from earmark.custom.card import Listening
-from earmark.custom.cutter import HOPS_AFTER, HOPS_BEFORE
-from earmark.units import HOPS_PER_SECOND, RATE
+from earmark.common.units import HOPS_PER_SECOND, RATE
+from earmark.custom.card import Segmentation
+from earmark.custom.segmenter import HOPS_AFTER, HOPS_BEFORE
 from earmark_training.custom.takes import SILENT_DB, Take
 
 _RATES = (RATE, 24_000, 32_000, 48_000)
@@ -27,26 +27,26 @@ class Wishes(NamedTuple):
     window_seconds: float | None = None
 
 
-def choose_listening(takes: Sequence[Take], wishes: Wishes) -> Listening:
+def choose_listening(takes: Sequence[Take], wishes: Wishes) -> Segmentation:
     kind, rate, seconds = wishes
     if kind == "speech" or (kind is None and rate in (None, RATE) and _are_speech(takes)):
-        listening = Listening()
+        segmentation = Segmentation()
     else:
         quiet_peak = np.percentile([take.levels.max() for take in takes], 2)
         floor = round(float(np.clip(quiet_peak - _HEADROOM_DB, SILENT_DB, _ROOM_DB)))
-        listening = Listening(silence_db=floor, rate=rate or _rate(takes))
-    longest = int(np.percentile([take.activity(listening).sum() for take in takes], 95))
+        segmentation = Segmentation(silence_db=floor, rate=rate or _rate(takes))
+    longest = int(np.percentile([take.activity(segmentation).sum() for take in takes], 95))
     if longest <= _WORD_HOPS:
         window = longest + HOPS_BEFORE + HOPS_AFTER + 1
-        listening = listening.model_copy(update={"window": window, "pause": 3, "memory": 5})
-    return listening.model_copy(update={"window": round(seconds * HOPS_PER_SECOND)}) if seconds else listening
+        segmentation = segmentation.model_copy(update={"window": window, "pause": 3, "memory": 5})
+    return segmentation.model_copy(update={"window": round(seconds * HOPS_PER_SECOND)}) if seconds else segmentation
 
 
-def describe(listening: Listening) -> str:
-    windows = f"at {listening.rate / 1000:g} kHz, in windows of up to {listening.window / HOPS_PER_SECOND:g} s"
-    if listening.is_for_speech:
+def describe(segmentation: Segmentation) -> str:
+    windows = f"at {segmentation.rate / 1000:g} kHz, in windows of up to {segmentation.window / HOPS_PER_SECOND:g} s"
+    if segmentation.is_for_speech:
         return f"speech only, {windows}"
-    return f"any sound above {listening.silence_db:g} dBFS, {windows}"
+    return f"any sound above {segmentation.silence_db:g} dBFS, {windows}"
 
 
 def _are_speech(takes: Sequence[Take]) -> bool:

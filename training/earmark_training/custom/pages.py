@@ -7,12 +7,11 @@ from functools import wraps
 from typing import Concatenate, ParamSpec
 
 import matplotlib as mpl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from earmark import wording
+from earmark.common.text import printable
 
 Arguments = ParamSpec("Arguments")
 
@@ -20,18 +19,6 @@ Arguments = ParamSpec("Arguments")
 HUES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c8c00", "#555555", "#8b4513")
 _LONGEST_LEGEND = 22
 _MOST_LEGENDS = 12
-
-
-def render(template: str, **values: object) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["percent"] = lambda share: f"{share:.1%}"
-    return environment.get_template(template).render(values, words=wording)
 
 
 def plot(
@@ -62,4 +49,4 @@ def legend(axes: Axes, names: list[str]) -> None:
     """Beside the axes, for their lines in order."""
     if len(names) <= _MOST_LEGENDS:
         short = [name if len(name) <= _LONGEST_LEGEND else name[: _LONGEST_LEGEND - 1] + "…" for name in names]
-        axes.legend(axes.lines, map(wording.printable, short), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        axes.legend(axes.lines, map(printable, short), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

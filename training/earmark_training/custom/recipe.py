@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from earmark.custom import features, spectra
+from earmark.common.units import FRAMES_PER_SECOND
+from earmark.custom import features
 from earmark.custom.card import CustomCard
-from earmark.custom.cutter import HOPS_AFTER, HOPS_BEFORE
-from earmark.features import pitch
-from earmark.units import FRAMES_PER_SECOND
+from earmark.custom.segmenter import HOPS_AFTER, HOPS_BEFORE
+from earmark.features import mfcc, pitch
 
 _LEVEL = "Divide the window's samples by their standard deviation plus 1e-9."
 _POWER = (
@@ -19,9 +19,9 @@ _FRAMES = (
     _DECIBELS,
     f"Raise bands to at least the frame's highest minus {features.FRAME_RANGE_DB}. The MFCCs are bands @ dct.",
     "The delta of frame t is (2 m[t] + m[t-1] - m[t-3] - 2 m[t-4]) / 10, with frames of silence before the window.",
-    f"For every {features.PITCH_FRAMES} steps, run YIN on their last {pitch.WINDOW_SAMPLES} samples, as "
+    f"For every {mfcc.PITCH_FRAMES} steps, run YIN on their last {pitch.WINDOW_SAMPLES} samples, as "
     "earmark.features.pitch does, taking the rate to be 16000. Their frames get the periodicity p, and "
-    f"p^2 log2(hertz / {features.MIDDLE_PITCH_HZ}).",
+    f"p^2 log2(hertz / {mfcc.MIDDLE_PITCH_HZ}).",
     "A frame's row is its MFCCs, their deltas, those two, and 10 log10(the sum of its power + silent_power).",
 )
 _STEPS = {
@@ -43,30 +43,30 @@ _WINDOWED = "Give the window's rows as `features`, padded with zeros at the end.
 
 
 def recipe(card: CustomCard, inputs: Mapping[str, list[int]]) -> dict[str, object]:
-    listening, rate, trust = card.listening, card.listening.rate, card.head.trust
-    active = "holds speech" if listening.is_for_speech else f"is louder than {listening.silence_db:g} dBFS (RMS)"
+    segmentation, rate, scale = card.segmentation, card.segmentation.rate, card.head.scale
+    active = "holds speech" if segmentation.is_for_speech else f"is louder than {segmentation.silence_db:g} dBFS (RMS)"
     bands = features.MEL_BANDS if card.features == "mel" else features.MFCC_BANDS
     spectral = {
-        "frame_samples": spectra.frame_samples(rate),
+        "frame_samples": features.frame_samples(rate),
         "step_samples": rate // FRAMES_PER_SECOND,
-        "silent_power": spectra.SILENT_POWER,
-        "mel_filters": spectra.mel_filters(rate, bands).tolist(),
+        "silent_power": features.SILENT_POWER,
+        "mel_filters": features.mel_filters(rate, bands).tolist(),
     }
-    cepstral = {"dct": spectra.cosines(bands, features.MFCCS).tolist()}
+    cepstral = {"dct": mfcc.dct(bands, features.MFCCS).tolist()}
     return {
         "name": card.name,
         "labels": card.labels,
         "rate": rate,
-        "hop_samples": listening.hop_samples,
+        "hop_samples": segmentation.hop_samples,
         "inputs": inputs,
         "windows": (
             f"Samples are mono, in -1..1. Keep each hop that {active}, with {HOPS_BEFORE} before and {HOPS_AFTER} "
-            f"after. A window ends when it has {listening.window} hops, or after {listening.pause} inactive ones."
+            f"after. A window ends when it has {segmentation.window} hops, or after {segmentation.pause} inactive ones."
         ),
         "features": _STEPS[card.features],
         "network": _STATEFUL if "state" in inputs else _WINDOWED,
         "probabilities": "Over s seconds of windows, softmax(their mean logits * limit * s / (s + half_seconds)).",
-        **trust.model_dump(),
+        **scale.model_dump(),
         **(spectral if card.features != "wave" else {}),
         **(cepstral if card.features in ("frames", "moments") else {}),
     }

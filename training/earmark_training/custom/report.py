@@ -15,10 +15,11 @@ from sklearn.metrics import precision_recall_curve
 from earmark.custom.card import CustomCard
 from earmark.evaluation.findings import Figure
 from earmark.evaluation.statistics import share
+from earmark.reports.pages import render
 from earmark_training.custom.contest import Outcome
 from earmark_training.custom.examples import Hearing
 from earmark_training.custom.listening import describe
-from earmark_training.custom.pages import legend, plot, render
+from earmark_training.custom.pages import legend, plot
 from earmark_training.custom.scoring import Answers
 from earmark_training.custom.study import Study
 from earmark_training.custom.takes import Take
@@ -82,10 +83,11 @@ class Findings:
 
     def page(self) -> str:
         return render(
-            "training.html",
+            "earmark_training.custom",
+            "templates/training.html",
             findings=self,
             labels=self.study.labels,
-            listening=describe(self.study.listening),
+            segmentation=describe(self.study.segmentation),
             counts=Counter((take.label, take.part) for take in self.study.takes),
             sources=Counter(label for label, _ in {(take.label, take.source) for take in self.study.takes}),
             tested_sources=len({take.source for take in self.tested}),

@@ -9,10 +9,10 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.metrics import f1_score
 
-from earmark.custom.model import Network
+from earmark.common.units import HOPS_PER_SECOND, Floats
+from earmark.custom.model import WindowNetwork
 from earmark.evaluation.statistics import balanced
-from earmark.probability import Head, Trust
-from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.models.calibration import Calibration, LogitScale
 from earmark_training.custom.examples import Examples, Numbers
 
 
@@ -56,7 +56,7 @@ class Logits:
 
     @classmethod
     def of(cls, graph: bytes, examples: Examples) -> Self:
-        network = Network(graph)
+        network = WindowNetwork(graph)
         values = np.array([network(features.astype(np.float32)) for features in examples.features])
         return cls(values, examples.hops, examples.labels, examples.takes)
 
@@ -72,7 +72,7 @@ class Logits:
         np.add.at(sums, owner, self.values * self.hops[:, None])
         return type(self)(sums / hops[:, None], hops, self.labels[first], takes)
 
-    def answers(self, head: Head, takes: Numbers, truth: Sequence[int]) -> Answers:
+    def answers(self, head: Calibration, takes: Numbers, truth: Sequence[int]) -> Answers:
         """For those takes, in order, whether they have windows or not."""
         pooled, probabilities = self.pooled(), np.zeros((len(takes), self.values.shape[1]))
         seconds = pooled.hops[:, None] / HOPS_PER_SECOND
@@ -80,23 +80,23 @@ class Logits:
         return Answers(np.array(truth), probabilities)
 
 
-def calibrate(windows: Logits) -> tuple[Head, float]:
+def calibrate(windows: Logits) -> tuple[Calibration, float]:
     """How far to trust these logits, and the log loss that is left, over single windows and whole recordings alike."""
     recordings, classes = windows.pooled(), windows.values.shape[1]
     # As Platt did: a few recordings without a mistake do not prove that there will be none.
     doubt = 1 / (len(recordings.labels) + 2)
     spread = float(windows.values.std(axis=1).mean()) + 1e-9
 
-    def trust(parameters: Floats) -> Trust:
-        return Trust(limit=np.exp(parameters[0]) / spread, half_seconds=np.exp(parameters[1]))
+    def scale(parameters: Floats) -> LogitScale:
+        return LogitScale(limit=np.exp(parameters[0]) / spread, half_seconds=np.exp(parameters[1]))
 
     def loss(parameters: Floats) -> float:
         total = 0.0
         for rows, sizes in ((windows, windows.hops), (recordings, np.ones(len(recordings.hops)))):
-            scores = log_softmax(rows.values * trust(parameters).after(rows.hops[:, None] / HOPS_PER_SECOND), axis=1)
+            scores = log_softmax(rows.values * scale(parameters).after(rows.hops[:, None] / HOPS_PER_SECOND), axis=1)
             targets = (1 - doubt) * np.eye(classes)[rows.labels] + doubt / classes
             total -= balanced(sizes.astype(float), rows.labels) @ (targets * scores).sum(axis=1) / 2
         return total
 
     best = minimize(loss, [0, -1], bounds=[(-3, 4), (-3, 1)])
-    return Head(trust=trust(best.x)), float(best.fun)
+    return Calibration(scale=scale(best.x)), float(best.fun)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
+from earmark.common.text import listed
 from earmark.errors import EarmarkError
-from earmark.wording import listed
 from earmark_training.custom.catalogue import Part
 from earmark_training.custom.takes import Take
 

@@ -12,7 +12,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.preprocessing import scale
 
-from earmark.units import Floats
+from earmark.common.units import Floats
 from earmark_training.custom.examples import Numbers
 from earmark_training.custom.splits import hold_out
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from earmark.custom.card import BUILT_IN_LABELS, Listening, check_labels
+from earmark.common.text import listed
+from earmark.custom.card import BUILT_IN_LABELS, Segmentation, check_labels
+from earmark.datasets.manifest import Clip
 from earmark.errors import EarmarkError
 from earmark.events import AGES
-from earmark.manifest import Clip
-from earmark.wording import listed
 from earmark_training.custom.catalogue import Entry, Layout, Part, Unusable, announce, catalogue, spelt_alike
 from earmark_training.custom.duplicates import without_duplicates
 from earmark_training.custom.examples import Numbers
@@ -64,7 +64,7 @@ class Selection:
 class Study:
     takes: list[Take]
     labels: list[str]
-    listening: Listening
+    segmentation: Segmentation
     unusable: list[Unusable]
 
     def rows(self, *parts: Part) -> Numbers:
@@ -88,25 +88,25 @@ def prepare(selection: Selection, name: str, wishes: Wishes, seed: int, workshop
         raise EarmarkError(f"no recording of {listed(lost)} is usable; {example.path}: {example.reason}")
 
     takes = split(takes, seed)
-    listening = choose_listening([take for take in takes if take.part != "test"], wishes)
+    segmentation = choose_listening([take for take in takes if take.part != "test"], wishes)
     # A test recording that the model will not hear stays, and counts against it.
-    unheard = [take for take in takes if take.part != "test" and not take.activity(listening).any()]
+    unheard = [take for take in takes if take.part != "test" and not take.activity(segmentation).any()]
     unusable += [
-        Unusable(take.path, "has no speech" if listening.is_for_speech else "is too quiet") for take in unheard
+        Unusable(take.path, "has no speech" if segmentation.is_for_speech else "is too quiet") for take in unheard
     ]
     takes = [take for take in takes if take not in unheard]
-    _check_heard(takes, labels, listening)
-    return Study(takes, labels, listening, unusable)
+    _check_heard(takes, labels, segmentation)
+    return Study(takes, labels, segmentation, unusable)
 
 
-def _check_heard(takes: Sequence[Take], labels: Sequence[str], listening: Listening) -> None:
-    heard = [take for take in takes if take.activity(listening).any()]
+def _check_heard(takes: Sequence[Take], labels: Sequence[str], segmentation: Segmentation) -> None:
+    heard = [take for take in takes if take.activity(segmentation).any()]
     untaught = set(labels) - {take.label for take in heard if take.part == "train"}
     empty = {f"the {part} part" for part in ("validation", "test") if all(take.part != part for take in heard)}
     if where := listed(untaught or empty):
-        if listening.is_for_speech:
+        if segmentation.is_for_speech:
             raise EarmarkError(f"no speech was found in {where}; for other sounds, use --kind sound")
-        raise EarmarkError(f"{where}: nothing is louder than {listening.silence_db:g} dBFS")
+        raise EarmarkError(f"{where}: nothing is louder than {segmentation.silence_db:g} dBFS")
 
 
 def _with_built_in_labels(entries: Sequence[Entry], name: str) -> list[Entry]:

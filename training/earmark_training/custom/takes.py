@@ -1,6 +1,6 @@
 """Listens to each recording once, and notes what every later step needs to know of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -8,18 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark.assets import VAD_MODEL
 from earmark.audio.files import Recording
 from earmark.audio.resample import resample
-from earmark.custom import spectra
-from earmark.custom.card import Listening
-from earmark.custom.cutter import level_db, windows
+from earmark.common.assets import VAD_MODEL
+from earmark.common.units import HIGHEST_RATE, HOP_SAMPLES, HOPS_PER_SECOND, LOWEST_RATE, RATE, Floats
+from earmark.custom import features
+from earmark.custom.card import Segmentation
 from earmark.custom.features import mel
-from earmark.engine.intake import HIGHEST_RATE, LOWEST_RATE
-from earmark.engine.speech import SpeechGate
+from earmark.custom.segmenter import Segmenter, level_db
 from earmark.errors import AudioError
-from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, RATE, Floats
-from earmark.vad.model import Sound, VadModel, load_vad
+from earmark.vad.model import Sound, VadModel, is_speech
 from earmark_training.custom.catalogue import Entry, Unusable
 from earmark_training.custom.workshop import Workshop
 
@@ -71,11 +69,11 @@ class Take(Entry):
     def speech(self) -> NDArray[np.bool_]:
         return self.survey.speech[self._span]
 
-    def activity(self, listening: Listening) -> NDArray[np.bool_]:
-        return self.speech if listening.silence_db is None else self.levels > listening.silence_db
+    def activity(self, segmentation: Segmentation) -> NDArray[np.bool_]:
+        return self.speech if segmentation.silence_db is None else self.levels > segmentation.silence_db
 
-    def windows(self, listening: Listening) -> list[list[int]]:
-        return windows(self.activity(listening).tolist(), listening)
+    def windows(self, segmentation: Segmentation) -> list[list[int]]:
+        return windows(self.activity(segmentation).tolist(), segmentation)
 
     def read(self, rate: int) -> Floats:
         """`[hops, samples]`"""
@@ -99,7 +97,7 @@ class Take(Entry):
 
 
 def survey(entries: Sequence[Entry], workshop: Workshop) -> tuple[list[Take], list[Unusable]]:
-    model = load_vad(VAD_MODEL)
+    model = VadModel(VAD_MODEL)
 
     def one(entry: Entry) -> Take | Unusable:
         try:
@@ -145,16 +143,18 @@ def _survey(path: Path, model: VadModel) -> Survey:
 
 
 def _speech(hops: Floats, model: VadModel) -> NDArray[np.bool_]:
-    state, gate = model.new_state(), SpeechGate()
+    state, speech = model.new_state(), [False]
     chunks = np.split(hops, range(_CHUNK_HOPS, len(hops), _CHUNK_HOPS))
     heard = [model.classify(chunk.reshape(1, -1), [state])[0, :, Sound.SPEECH] for chunk in chunks]
-    return np.array([gate.hear(hop, float(p)) for hop, p in zip(hops, np.concatenate(heard), strict=True)])
+    for probability in np.concatenate(heard).tolist():
+        speech.append(is_speech(probability, after_speech=speech[-1]))
+    return np.array(speech[1:])
 
 
 def _top_hertz(samples: Floats, rate: int) -> float:
-    size, start = spectra.frame_samples(rate), samples[: _SAMPLED_SECONDS * rate]
+    size, start = features.frame_samples(rate), samples[: _SAMPLED_SECONDS * rate]
     frames = np.pad(start - start.mean(), (0, -len(start) % size)).reshape(-1, size)
-    below = spectra.power(frames).sum(axis=0, dtype=float).cumsum()
+    below = features.power(frames).sum(axis=0, dtype=float).cumsum()
     return float(np.searchsorted(below, _TOP_SHARE * below[-1]) * rate / size)
 
 
@@ -165,3 +165,16 @@ def _sketch(hops: Floats) -> Floats:
     coarse = np.array([stretch.mean(axis=0) for stretch in stretches])
     changes = (coarse - coarse.mean(axis=0)).ravel()
     return changes / (np.linalg.norm(changes) + np.float32(1e-9))
+
+
+def windows(activity: Iterable[bool], segmentation: Segmentation) -> list[list[int]]:
+    """The numbers of the hops in each of a whole recording's windows."""
+    segmenter: Segmenter[int] = Segmenter(segmentation)
+    found: list[list[int]] = [[]]
+    for number, is_active in enumerate(activity):
+        for kept in segmenter.push(number, is_active):
+            if kept is None:
+                found.append([])
+            else:
+                found[-1].append(kept)
+    return [window for window in found if window]

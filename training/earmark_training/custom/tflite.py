@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
+from earmark.common.units import HOP_FRAMES, Floats
 from earmark.custom.card import CustomCard
 from earmark.custom.features import FEATURES
 from earmark.custom.model import CustomModel
 from earmark.errors import EarmarkError, ModelError
-from earmark.probability import softmax
-from earmark.units import HOP_FRAMES, Floats
+from earmark.models.calibration import softmax
 from earmark_training.custom.families.architectures import BODIES, masked_mean, state_count, state_size
 from earmark_training.custom.folder import KERAS_FILE, RECIPE_FILE, TFLITE_FILE, Destination
 from earmark_training.custom.recipe import recipe
@@ -69,8 +69,10 @@ class Lite:
 
 def input_shapes(network: keras.Sequential, card: CustomCard) -> dict[str, list[int]]:
     """A stateful network takes a hop at a time, and any other a padded window."""
-    listening = card.listening
-    rows, width = FEATURES[card.features](np.zeros(listening.window * listening.hop_samples, "f"), listening.rate).shape
+    segmentation = card.segmentation
+    rows, width = FEATURES[card.features](
+        np.zeros(segmentation.window * segmentation.hop_samples, "f"), segmentation.rate
+    ).shape
     if size := state_size(network):
         return {"features": [1, HOP_FRAMES, width], "state": [1, size]}
     return {"features": [1, rows, width], "mask": [1, rows]}
@@ -109,8 +111,8 @@ def _difference(converted: bytes, model: CustomModel) -> float:
     """The most by which a probability differs, over synthetic sounds of every length."""
     lite, rng, card = Lite(converted), np.random.default_rng(0), model.card
     differences = []
-    for hops in np.linspace(1, card.listening.window, _CHECKED_WINDOWS, dtype=int):
-        window = any_sound(rng, hops * card.listening.hop_samples) / 20
-        features = FEATURES[card.features](window, card.listening.rate)
+    for hops in np.linspace(1, card.segmentation.window, _CHECKED_WINDOWS, dtype=int):
+        window = any_sound(rng, hops * card.segmentation.hop_samples) / 20
+        features = FEATURES[card.features](window, card.segmentation.rate)
         differences.append(np.abs(softmax(lite.logits(features)) - softmax(model.network(features))))
     return float(np.max(differences))

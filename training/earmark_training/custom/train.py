@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from earmark.card import CARD_FILE, GRAPH_FILE
+from earmark.common.text import listed
+from earmark.common.units import HOPS_PER_SECOND, RATE
 from earmark.custom.card import BUILT_IN_LABELS, CustomCard
-from earmark.custom.model import CustomModel, Network
+from earmark.custom.model import CustomModel, WindowNetwork
 from earmark.errors import EarmarkError, ModelError
+from earmark.models.card import CARD_FILE, GRAPH_FILE
 from earmark.reports.text import csv_line
 from earmark.settings import Settings
-from earmark.units import HOPS_PER_SECOND, RATE
-from earmark.wording import listed
 from earmark_training.augment import EFFECTS, Effect
 from earmark_training.custom import report
 from earmark_training.custom.catalogue import announce
@@ -84,10 +84,10 @@ def train(
         labels=tuple(study.labels),
         family=family.name,
         features=family.features,
-        listening=study.listening,
+        segmentation=study.segmentation,
         head=outcomes[0].head,
     )
-    answers = live_answers(CustomModel(card, Network(fitted.graph)), study, workshop)
+    answers = live_answers(CustomModel(card, WindowNetwork(fitted.graph)), study, workshop)
     measured = {
         "test_accuracy": answers.accuracy,
         "test_macro_f1": answers.macro_f1,
@@ -134,13 +134,13 @@ def _wishes(plan: Plan) -> Wishes:
 
 
 def _hearing(study: Study, effects: tuple[Effect, ...] | None, plan: Plan) -> Hearing:
-    listening = study.listening
+    segmentation = study.segmentation
     if effects is None:
-        effects = tuple(effect for effect in EFFECTS if effect != "telephone" or listening.is_for_speech)
-    windows = [window for row in study.rows("train", "validation") for window in study.takes[row].windows(listening)]
+        effects = tuple(effect for effect in EFFECTS if effect != "telephone" or segmentation.is_for_speech)
+    windows = [window for row in study.rows("train", "validation") for window in study.takes[row].windows(segmentation)]
     seconds = sum(max(len(window), _LEAST_WINDOW_HOPS) for window in windows) / HOPS_PER_SECOND
     copies = min(max(1, round(_ENOUGH_SECONDS / seconds) - 1), _MOST_COPIES) if plan.copies is None else plan.copies
-    return Hearing(listening, effects if copies else (), copies if effects else 0, plan.seed)
+    return Hearing(segmentation, effects if copies else (), copies if effects else 0, plan.seed)
 
 
 def _introduce(study: Study, plan: Plan, notes: Sequence[str]) -> None:
@@ -148,7 +148,7 @@ def _introduce(study: Study, plan: Plan, notes: Sequence[str]) -> None:
     sizes = (len(study.rows(part)) for part in ("train", "validation", "test"))
     say(f"{len(study.labels)} classes: {listed(study.labels, 12)}.")
     say("Recordings: {} to train on, {} to validate on and {} to test on.".format(*sizes))
-    say(f"The model will hear {describe(study.listening)}. --kind, --rate and --window change that.")
+    say(f"The model will hear {describe(study.segmentation)}. --kind, --rate and --window change that.")
     if plan.name in BUILT_IN_LABELS:
         say(f"Where it is loaded, it will replace the built-in {plan.name} result.")
     if (hours := sum(take.seconds for take in study.takes) / 3600) > _MANY_HOURS:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from earmark.wording import printable
+from earmark.common.text import printable
 from earmark_training.sources import cached, digest
 
 Item = TypeVar("Item")

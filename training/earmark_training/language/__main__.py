@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from earmark.card import GRAPH_FILE
-from earmark.language.adapter import LOW_RANK, Adapter, AdapterCard, fingerprint
-from earmark.language.cache import load_whisper
-from earmark.language.weights import load_weights
-from earmark.language.whisper import Whisper
-from earmark.language.whisper_graph import build
-from earmark.settings import LanguageSettings, Settings
-from earmark.units import RATE, Floats
+from earmark.common.units import RATE, Floats
+from earmark.language.settings import LanguageSettings
+from earmark.language.whisper.adapter import LOW_RANK, Adapter, AdapterCard, fingerprint
+from earmark.language.whisper.cache import load_whisper
+from earmark.language.whisper.graph import build
+from earmark.language.whisper.model import Whisper
+from earmark.language.whisper.weights import load_weights
+from earmark.models.card import GRAPH_FILE
 from earmark_training.command import log, prepare, run
 from earmark_training.language import stand_ins
 from earmark_training.language.calibrate import calibrate
@@ -81,7 +81,7 @@ def train(
     )
     adapter = Adapter(card)
     if steps:
-        teaching = cache(lambda: load_whisper(Settings(language=LanguageSettings(model=teacher), cache_dir=work)))
+        teaching = cache(lambda: load_whisper(LanguageSettings(model=teacher), work, log.info))
 
         def lessons(number: int, seconds: float) -> Lessons:
             log.info("teaching: %d of %d", number + 1, len(SECONDS))

@@ -10,12 +10,12 @@ from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 
-from earmark.language.adapter import CANTONESE, LANGUAGE_BIAS, LENGTH_BIAS, Adapter
+from earmark.common.units import Floats
+from earmark.datasets.manifest import Clip
 from earmark.language.candidates import are_close
 from earmark.language.codes import TOKEN_CODES
-from earmark.manifest import Clip
-from earmark.probability import Trust, softmax
-from earmark.units import Floats
+from earmark.language.whisper.adapter import CANTONESE, LANGUAGE_BIAS, LENGTH_BIAS, Adapter
+from earmark.models.calibration import LogitScale, softmax
 from earmark_training.language.survey import Survey
 from earmark_training.language.traits import fit_traits
 
@@ -36,11 +36,11 @@ def calibrate(adapter: Adapter, everyone: Survey, unseen: Survey, rng: Generator
     """`unseen` is of speakers that the corrections were not learnt from."""
     bias = _PRIOR_REMOVED * _flattening(everyone.logits, is_right(everyone.clips), weights_of(everyone.clips))
     # An accent is evidence against English, and a single word sounds like English too readily.
-    trust, allowance, slope = _among_candidates(unseen, bias, rng) or (adapter.card.trust, 0, 0)
+    scale, allowance, slope = _among_candidates(unseen, bias, rng) or (adapter.card.scale, 0, 0)
     english = np.array(TOKEN_CODES) == "en"
     tensors, heads = fit_traits(everyone)
     tensors |= {LANGUAGE_BIAS: bias + allowance * english, LENGTH_BIAS: slope * english} | _cantonese(everyone)
-    return Adapter(adapter.card.model_copy(update={"trust": trust, "traits": heads}), adapter.tensors | tensors)
+    return Adapter(adapter.card.model_copy(update={"scale": scale, "traits": heads}), adapter.tensors | tensors)
 
 
 def is_right(clips: Sequence[Clip]) -> np.ndarray:
@@ -58,8 +58,8 @@ def draw_candidates(rng: Generator, language: str) -> tuple[str, ...]:
     return tuple({language: 0, "en": 0} | {code: 0 for code in OFFERED if rng.random() < _CANDIDATE_SHARE})
 
 
-def _among_candidates(survey: Survey, bias: Floats, rng: Generator) -> tuple[Trust, float, float] | None:
-    """The trust, English's bias and the part of it that fades with length, which best predict the candidate."""
+def _among_candidates(survey: Survey, bias: Floats, rng: Generator) -> tuple[LogitScale, float, float] | None:
+    """The scale, English's bias and the part of it that fades with length, which best predict the candidate."""
     rows = np.flatnonzero([clip.language in OFFERED for clip in survey.clips]).repeat(_TRIALS_A_LOOK)
     if len(rows) < _FEW_LOOKS * _TRIALS_A_LOOK:
         return None
@@ -67,13 +67,13 @@ def _among_candidates(survey: Survey, bias: Floats, rng: Generator) -> tuple[Tru
     offered = right | [np.isin(TOKEN_CODES, draw_candidates(rng, survey.clips[row].language)) for row in rows]
     logits, seconds, english = survey.logits[rows] + bias, survey.seconds[rows, None], np.array(TOKEN_CODES) == "en"
 
-    def unpack(parameters: Floats) -> tuple[Trust, float, float]:
+    def unpack(parameters: Floats) -> tuple[LogitScale, float, float]:
         limit, half_seconds = np.exp(parameters[:2])
-        return Trust(limit=limit, half_seconds=half_seconds), float(parameters[2]), float(parameters[3])
+        return LogitScale(limit=limit, half_seconds=half_seconds), float(parameters[2]), float(parameters[3])
 
     def loss(parameters: Floats) -> float:
-        trust, allowance, slope = unpack(parameters)
-        scores = (logits + (allowance + slope / seconds) * english) * trust.after(seconds)
+        scale, allowance, slope = unpack(parameters)
+        scores = (logits + (allowance + slope / seconds) * english) * scale.after(seconds)
         likelihoods = np.exp(logsumexp(scores, axis=1, b=right) - logsumexp(scores, axis=1, b=offered))
         return float(np.average(-np.log(likelihoods + _OUTLIERS), weights=weights))
 
@@ -103,13 +103,13 @@ def _flattening(logits: Floats, right: np.ndarray, weights: Floats) -> Floats:
     return bias - bias.mean()
 
 
-def fit_trust(logits: Floats, seconds: Floats, is_right: Floats, weights: Floats) -> Trust | None:
-    def trust(parameters: Floats) -> Trust:
+def fit_trust(logits: Floats, seconds: Floats, is_right: Floats, weights: Floats) -> LogitScale | None:
+    def scale(parameters: Floats) -> LogitScale:
         limit, half_seconds = np.exp(parameters)
-        return Trust(limit=limit, half_seconds=half_seconds)
+        return LogitScale(limit=limit, half_seconds=half_seconds)
 
     def loss(parameters: Floats) -> float:
-        likelihoods = (softmax(logits * trust(parameters).after(seconds[:, None])) * is_right).sum(axis=1)
+        likelihoods = (softmax(logits * scale(parameters).after(seconds[:, None])) * is_right).sum(axis=1)
         return float(np.average(-np.log(likelihoods + 1e-3), weights=weights))
 
-    return trust(minimize(loss, np.zeros(2), bounds=[(-3, 3)] * 2).x) if len(logits) >= _FEW_LOOKS else None
+    return scale(minimize(loss, np.zeros(2), bounds=[(-3, 3)] * 2).x) if len(logits) >= _FEW_LOOKS else None

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import maximum_filter1d
 
-from earmark.manifest import Clip
-from earmark.units import FRAME_SAMPLES, FRAMES_PER_SECOND, RATE, Floats
+from earmark.common.units import FRAME_SAMPLES, FRAMES_PER_SECOND, RATE, Floats
+from earmark.datasets.manifest import Clip
 from earmark_training.sources import Source
 
 _MARGIN_FRAMES = 20

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from earmark.common.units import Floats
 from earmark.language.codes import TOKEN_CODES
-from earmark.units import Floats
 from earmark_training.command import log
 from earmark_training.fitting import writing_to
 from earmark_training.language.lessons import Lessons

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.random import Generator
 
 from earmark.audio.resample import resample
-from earmark.audio.vocoder import whispered
+from earmark.audio.simulation import whispered
+from earmark.common.units import RATE, Floats
 from earmark.language.codes import TOKEN_CODES
-from earmark.language.whisper import Whisper, spectrogram
-from earmark.units import RATE, Floats
+from earmark.language.whisper.model import Whisper, spectrogram
 from earmark_training.augment import augment
 from earmark_training.language.crops import Cropper, Utterance
 

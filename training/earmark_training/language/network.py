@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from earmark.language.adapter import LOW_RANK, STAND_IN_LOG_WEIGHTS, STAND_INS
-from earmark.language.whisper_graph import HEAD_SIZE, LANGUAGE_TOKENS, START_TOKEN, layers
-from earmark.units import Floats
+from earmark.common.units import Floats
+from earmark.language.whisper.adapter import LOW_RANK, STAND_IN_LOG_WEIGHTS, STAND_INS
+from earmark.language.whisper.graph import HEAD_SIZE, LANGUAGE_TOKENS, START_TOKEN, layers
 
 
 class Look(tf.Module):  # type: ignore[misc]

@@ -12,9 +12,9 @@ import tensorflow as tf
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from earmark.language.adapter import Adapter, fingerprint
-from earmark.language.whisper import spectrogram
-from earmark.units import RATE, Floats
+from earmark.common.units import RATE, Floats
+from earmark.language.whisper.adapter import Adapter, fingerprint
+from earmark.language.whisper.model import spectrogram
 from earmark_training.command import log
 from earmark_training.language.crops import Utterance
 from earmark_training.language.network import Look

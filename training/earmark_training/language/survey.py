@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from rich.progress import track
 
-from earmark.language.whisper import Whisper
-from earmark.manifest import Clip
-from earmark.units import RATE, Floats
+from earmark.common.units import RATE, Floats
+from earmark.datasets.manifest import Clip
+from earmark.language.whisper.model import Whisper
 from earmark_training.augment import augment
 from earmark_training.language.crops import Cropper, Utterance
 

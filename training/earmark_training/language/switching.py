@@ -10,15 +10,15 @@ from numpy.random import Generator
 from rich.progress import track
 from scipy.optimize import minimize_scalar
 
-from earmark.language.adapter import Adapter
-from earmark.language.candidates import NEVER_TAUGHT, Candidates, are_close
+from earmark.common.units import HOP_SAMPLES, HOPS_PER_SECOND, Floats
+from earmark.language.candidates import UNSUPPORTED, Candidates, are_close
 from earmark.language.codes import CODES
 from earmark.language.hmm import HmmParameters, LanguageFilter
 from earmark.language.schedule import Window
 from earmark.language.tracker import SURE
-from earmark.language.whisper import Whisper
-from earmark.probability import softmax
-from earmark.units import HOP_SAMPLES, HOPS_PER_SECOND, Floats
+from earmark.language.whisper.adapter import Adapter
+from earmark.language.whisper.model import Whisper
+from earmark.models.calibration import softmax
 from earmark_training.augment import augment
 from earmark_training.command import log
 from earmark_training.language.calibrate import draw_candidates, weights_of
@@ -93,7 +93,7 @@ def _false_changes(adapter: Adapter, talk: Talk, candidates: Candidates, model: 
 def _misses_change(adapter: Adapter, talk: Talk, candidates: Candidates, model: HmmParameters) -> bool:
     """Whether the talk's first window leaves the filter unsure, when it was sure of another candidate."""
     states, before = LanguageFilter(candidates), np.array(CODES) == candidates.labels[-2]
-    states.observe(0, _WINDOW_HOPS, np.where(before, 0, NEVER_TAUGHT), model)
+    states.observe(0, _WINDOW_HOPS, np.where(before, 0, UNSUPPORTED), model)
     belief = states.observe(_WINDOW_HOPS, 2 * _WINDOW_HOPS, adapter.calibrated(talk.logits[0], _WINDOW_SECONDS), model)
     return bool(belief[candidates.labels.index(talk.language)] < SURE)
 

@@ -12,10 +12,10 @@ from scipy.optimize import minimize
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
+from earmark.common.units import Floats
 from earmark.events import AGES, GENDERS
-from earmark.language.adapter import TRAITS_BIAS, TRAITS_CENTRE, TRAITS_MATRIX
-from earmark.probability import Head, softmax
-from earmark.units import Floats
+from earmark.language.whisper.adapter import TRAITS_BIAS, TRAITS_CENTRE, TRAITS_MATRIX
+from earmark.models.calibration import Calibration, softmax
 from earmark_training.heads import AGE_BALANCE, fit_head, gender_classes, label_weights
 from earmark_training.language.survey import Survey
 
@@ -31,7 +31,7 @@ class _Direction(NamedTuple):
     """Each row's place along it, by a regression that never heard the row's speaker."""
 
 
-def fit_traits(survey: Survey) -> tuple[dict[str, Floats], dict[str, Head]]:
+def fit_traits(survey: Survey) -> tuple[dict[str, Floats], dict[str, Calibration]]:
     """The head's tensors and its calibration; nothing unless every gender and age has several speakers."""
     clips = survey.clips
     genders, ages = gender_classes(clips), [clip.age_class for clip in clips]

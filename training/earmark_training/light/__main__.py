@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from earmark.assets import ADAPTERS
-from earmark.card import GRAPH_FILE
-from earmark.language.adapter import Adapter, fingerprint
+from earmark.common.assets import ADAPTERS
+from earmark.common.units import RATE
 from earmark.language.light import LightCard
-from earmark.language.weights import load_weights
-from earmark.probability import Trust
-from earmark.settings import LanguageSettings
-from earmark.units import RATE
+from earmark.language.settings import LanguageSettings
+from earmark.language.whisper.adapter import Adapter, fingerprint
+from earmark.language.whisper.weights import load_weights
+from earmark.models.calibration import LogitScale
+from earmark.models.card import GRAPH_FILE
 from earmark_training.command import log, prepare, run
 from earmark_training.language.crops import utterances
 from earmark_training.light.fit import calibrate, fit
@@ -55,7 +55,7 @@ def train(
         licence="unstated",
         credits=[f"Distilled from {teacher.model} (Radford et al. 2022, OpenAI)"],
         features=RECIPE,
-        trust=calibrate(model, lessons, np.flatnonzero(is_held_out)) or Trust(),
+        scale=calibrate(model, lessons, np.flatnonzero(is_held_out)) or LogitScale(),
     ).write(out)
     log.info("wrote %s", out)
 

@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 from sklearn.decomposition import PCA
 
+from earmark.common.units import FRAMES_PER_SECOND, Floats
 from earmark.language.candidates import are_close
 from earmark.language.codes import TOKEN_CODES
-from earmark.probability import Trust, softmax
-from earmark.units import FRAMES_PER_SECOND, Floats
+from earmark.models.calibration import LogitScale, softmax
 from earmark_training.command import log
 from earmark_training.fitting import Fitting
 from earmark_training.language.calibrate import fit_trust
@@ -54,7 +54,7 @@ def fit(lessons: Lessons, rows: np.ndarray, steps: int, checkpoints: Path, seed:
     return model
 
 
-def calibrate(model: keras.Model, lessons: Lessons, rows: np.ndarray) -> Trust | None:
+def calibrate(model: keras.Model, lessons: Lessons, rows: np.ndarray) -> LogitScale | None:
     rows = np.array([row for row in rows if lessons.clips[row].language in TOKEN_CODES], int)
     if not len(rows):
         return None

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from rich.progress import track
 
-from earmark.features.extractor import Extractor, Recipe
-from earmark.language.adapter import LANGUAGE_BIAS, Adapter
-from earmark.language.whisper import spectrogram
-from earmark.language.whisper_graph import build
-from earmark.manifest import Clip
-from earmark.runtime import load_graph
-from earmark.units import HOP_FRAMES, HOP_SAMPLES, Floats
+from earmark.common.units import HOP_FRAMES, HOP_SAMPLES, Floats
+from earmark.datasets.manifest import Clip
+from earmark.features.mfcc import MfccExtractor, Recipe
+from earmark.language.whisper.adapter import LANGUAGE_BIAS, Adapter
+from earmark.language.whisper.graph import build
+from earmark.language.whisper.model import spectrogram
+from earmark.models.network import Network
 from earmark_training.augment import augment
 from earmark_training.language.crops import Cropper, Utterance
 
@@ -36,17 +36,17 @@ class Lessons(NamedTuple):
 def teach(
     weights: Mapping[str, Floats], adapter: Adapter, spoken: Sequence[Utterance], noises: Sequence[Floats], seed: int
 ) -> Lessons:
-    teacher = load_graph(build(adapter.applied_to(weights), shown_layer=_TAUGHT_LAYER))
+    teacher = Network(build(adapter.applied_to(weights), shown_layer=_TAUGHT_LAYER))
     rng, cropper, extractor, length = (
         np.random.default_rng(seed),
         Cropper(spoken),
-        Extractor(RECIPE),
+        MfccExtractor(RECIPE),
         _HOPS * HOP_SAMPLES,
     )
     rows = []
     for row in track(range(len(spoken)), "Teaching"):
         crop = np.resize(cropper.crop(rng, row, _HOPS / 10), length)
-        logits, tokens = teacher.run(("logits", "tokens"), {"mel": spectrogram(crop)})
+        logits, tokens = teacher.run("logits", "tokens", mel=spectrogram(crop))
         by_hop = tokens[: _HOPS * HOP_FRAMES // 2].reshape(_HOPS, HOP_FRAMES // 2, -1).mean(axis=1)
         heard = (augment(rng, crop, noises, telephone_share=0.85, harshness=0.4) for _ in range(_HEARINGS))
         features = [extractor.whole(np.pad(one, (0, length))[:length].astype(np.float32)) for one in heard]

@@ -3,9 +3,9 @@
 import keras
 from keras import layers
 
-from earmark.graph import Graph, Value
+from earmark.common.units import Floats
 from earmark.language.codes import TOKEN_CODES
-from earmark.units import Floats
+from earmark.models.graph_builder import Graph, Value
 from earmark_training.onnx_layers import dense, gain_and_shift, recurrent, weights
 
 ENCODING_SIZE = 128

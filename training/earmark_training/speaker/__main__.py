@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from earmark.card import GRAPH_FILE
-from earmark.speakers.comparison import Comparison
-from earmark.speakers.model import SpeakerCard
+from earmark.models.card import GRAPH_FILE
+from earmark.speakers.embedding.model import SpeakerCard
+from earmark.speakers.scoring import ScoreCalibration
 from earmark_training.command import log, prepare, run
 from earmark_training.sources import Source, cached, load_corpus
 from earmark_training.speaker.calibrate import calibrate
@@ -47,7 +47,7 @@ def train(manifest: Path, *, out: Path, hearings: int = 4, seed: int = 0, work: 
     acoustics = Acoustics.fit(np.random.default_rng(seed), taught)
     projection = fit_projection(*pieces(taught, acoustics))
 
-    def comparison(part: str, one_room: bool) -> Comparison:
+    def comparison(part: str, one_room: bool) -> ScoreCalibration:
         held_out = list(examples(part, corpus.held_out, _CALIBRATION_HEARINGS, one_room))
         return calibrate(np.random.default_rng(seed), held_out, acoustics, projection, one_room=one_room)
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.linear_model import LogisticRegression
 
+from earmark.common.units import HOPS_PER_SECOND, Floats
 from earmark.errors import EarmarkError
-from earmark.speakers.comparison import Comparison, Profile
-from earmark.units import HOPS_PER_SECOND, Floats
+from earmark.speakers.scoring import Embedding, ScoreCalibration
 from earmark_training.speaker.examples import Example
 from earmark_training.speaker.projection import Projection
 from earmark_training.speaker.summary import Acoustics, summarise
@@ -23,20 +23,20 @@ Takes = dict[tuple[int, bool], Floats]
 
 def calibrate(
     rng: Generator, examples: Sequence[Example], acoustics: Acoustics, projection: Projection, *, one_room: bool
-) -> Comparison:
+) -> ScoreCalibration:
     groups: dict[tuple[str, float], dict[str, Takes]] = defaultdict(lambda: defaultdict(dict))
     for example, (features, weights, narrowband) in zip(examples, summarise(examples, acoustics), strict=True):
         evidence = np.hstack([np.ones_like(weights), narrowband, weights * projection(features)]) / HOPS_PER_SECOND
         groups[example.peers, example.speed][example.speaker][example.source, example.is_telephone] = evidence
     voices = [list(group.values()) for group in groups.values() if len(group) > 1]
-    own, same, other = (Profile.of(np.array(column)) for column in zip(*_trials(rng, voices, one_room), strict=True))
+    own, same, other = (Embedding.of(np.array(column)) for column in zip(*_trials(rng, voices, one_room), strict=True))
 
-    terms = [np.column_stack([own.cosine(them), *Comparison.conditions(own, them)]) for them in (same, other)]
+    terms = [np.column_stack([own.cosine(them), *ScoreCalibration.conditions(own, them)]) for them in (same, other)]
     if one_room:  # These trials have one line, and within a stream a change of line is no excuse for a low cosine.
         terms = [columns * [1, 1, 1, 1, 0] for columns in terms]
     regression = LogisticRegression(C=1000, fit_intercept=False, solver="newton-cholesky")
     slope, *others = regression.fit(np.vstack(terms, dtype=float), np.repeat([1, 0], len(terms[0]))).coef_[0]
-    return Comparison(slope=round(slope, 2), threshold=tuple(round(-factor / slope, 4) for factor in others))
+    return ScoreCalibration(slope=round(slope, 2), threshold=tuple(round(-factor / slope, 4) for factor in others))
 
 
 def _trials(

@@ -11,10 +11,10 @@ import onnxruntime
 from numpy.random import Generator
 
 from earmark.audio.resample import resample
-from earmark.graph import Graph
-from earmark.runtime import load_graph
-from earmark.speakers.model import REST_HOPS
-from earmark.units import HOP_FRAMES, HOP_SAMPLES, RATE, Floats
+from earmark.common.units import HOP_FRAMES, HOP_SAMPLES, RATE, Floats
+from earmark.models.graph_builder import Graph
+from earmark.models.network import Network
+from earmark.speakers.embedding.model import REST_HOPS
 from earmark_training.augment import augment
 from earmark_training.sources import Source
 from earmark_training.speaker.trunk import BANDS, LAYERS, UNITS, add_trunk
@@ -57,7 +57,7 @@ def hear(
     graph.output("spectra", trunk.spectra, ["streams", HOP_FRAMES, BANDS])
     graph.output("activations", trunk.activations, ["streams", LAYERS * UNITS])
     graph.output("age", trunk.age, ["streams", 1])
-    session = load_graph(graph.serialise())
+    session = Network(graph.serialise())
 
     def room(index: int) -> Generator:
         peers = zlib.crc32(_peers(sources[index]).encode())
@@ -104,7 +104,7 @@ def _run(session: onnxruntime.InferenceSession, batch: Sequence[_Speech]) -> lis
         rows = [row for row, speech in enumerate(batch) if hop < len(speech.hops)]
         states[[row for row in rows if batch[row].is_fresh[hop]]] = 0
         inputs = {"samples": np.array([batch[row].hops[hop] for row in rows]), "state": states[rows]}
-        states[rows], *outputs = session.run(["next_state", "spectra", "activations", "age"], inputs)
+        states[rows], *outputs = session.run("next_state", "spectra", "activations", "age", **inputs)
         for row, *own in zip(rows, *outputs, strict=True):
             heard[row].append(tuple(own))
     return [[np.array(column, np.float16) for column in zip(*hops, strict=True)] for hops in heard]

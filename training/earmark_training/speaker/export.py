@@ -1,7 +1,7 @@
 """Joins the parts into one ONNX graph."""
 
-from earmark.graph import Graph
-from earmark.units import HOPS_PER_SECOND
+from earmark.common.units import HOPS_PER_SECOND
+from earmark.models.graph_builder import Graph
 from earmark_training.speaker.projection import Projection
 from earmark_training.speaker.summary import VIEWS, Acoustics, add_summary
 from earmark_training.speaker.trunk import add_trunk, compact

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
+from earmark.common.units import Floats
 from earmark.evaluation.statistics import numbered
-from earmark.units import Floats
 from earmark_training.speaker.examples import Example
 from earmark_training.speaker.summary import VIEWS, Acoustics, summarise
 

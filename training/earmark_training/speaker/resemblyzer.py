@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from earmark.common.units import Floats
 from earmark.errors import EarmarkError
-from earmark.units import Floats
 
 CREDIT = "Starts from the LSTM of Resemblyzer 0.1.4 (Corentin Jemine, Resemble AI; Apache-2.0)"
 _HEADERS = 3

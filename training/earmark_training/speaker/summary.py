@@ -9,9 +9,9 @@ from scipy.fft import dct
 from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
 
-from earmark.graph import Graph, Value
-from earmark.runtime import load_graph
-from earmark.units import HOP_FRAMES, Floats
+from earmark.common.units import HOP_FRAMES, Floats
+from earmark.models.graph_builder import Graph, Value
+from earmark.models.network import Network
 from earmark_training.speaker.examples import Example
 from earmark_training.speaker.resemblyzer import pretrained_weights
 from earmark_training.speaker.trunk import BANDS, LAYERS, UNITS, Trunk, compact
@@ -90,6 +90,6 @@ def summarise(examples: Iterable[Example], acoustics: Acoustics) -> Iterable[lis
     trunk = Trunk(*(graph.input(name, ["hops", *shape]) for name, shape in shapes.items()))
     for name, value in add_summary(graph, trunk, acoustics)._asdict().items():
         graph.output(name, value, ["hops", f"{name}_size"])
-    session = load_graph(graph.serialise())
+    session = Network(graph.serialise())
     for example in examples:
-        yield session.run(None, {name: getattr(example, name).astype(np.float32) for name in shapes})
+        yield session.run(**{name: getattr(example, name).astype(np.float32) for name in shapes})

@@ -9,8 +9,8 @@ import librosa
 import numpy as np
 import onnx
 
-from earmark.graph import Graph, Value
-from earmark.units import FRAME_SAMPLES, HOP_FRAMES, HOP_SAMPLES, RATE, Floats
+from earmark.common.units import FRAME_SAMPLES, HOP_FRAMES, HOP_SAMPLES, RATE, Floats
+from earmark.models.graph_builder import Graph, Value
 from earmark_training.speaker.resemblyzer import pretrained_weights
 
 LAYERS, UNITS = 3, 256

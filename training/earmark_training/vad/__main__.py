@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from earmark.card import GRAPH_FILE
+from earmark.models.card import GRAPH_FILE
 from earmark.vad.model import VadCard
 from earmark_training.command import log, prepare, run
 from earmark_training.fitting import Fitting

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from earmark.audio.resample import resample
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
-from earmark.audio.vocoder import whispered
-from earmark.units import FRAME_SAMPLES, HOP_FRAMES, HOP_SAMPLES, RATE, Floats
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone, whispered
+from earmark.common.units import FRAME_SAMPLES, HOP_FRAMES, HOP_SAMPLES, RATE, Floats
 from earmark.vad.model import PAST_SAMPLES, Sound, spectra
 from earmark_training import sounds
 from earmark_training.augment import at_level, augment, excerpt, recoloured

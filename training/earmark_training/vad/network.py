@@ -4,7 +4,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from earmark.graph import Graph
+from earmark.models.graph_builder import Graph
 from earmark.vad.model import BANDS, Sound
 from earmark_training.onnx_layers import dense, gain_and_shift, recurrent, weights
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import uniform_filter1d
 
-from earmark.audio.vocoder import envelopes, synthesise
+from earmark.audio.simulation import envelopes, synthesise
+from earmark.common.units import FRAME_SAMPLES, FRAMES_PER_SECOND, RATE, Floats
 from earmark.features import pitch
-from earmark.units import FRAME_SAMPLES, FRAMES_PER_SECOND, RATE, Floats
 
 _SCALE = np.array([0, 2, 4, 5, 7, 9, 11, 12, 14])
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import cyclopts
 
-from earmark.card import GRAPH_FILE
-from earmark.features.extractor import Extractor, Recipe
-from earmark.voice.model import VoiceCard, VoiceModel
+from earmark.features.mfcc import MfccExtractor, Recipe
+from earmark.models.card import GRAPH_FILE
+from earmark.traits.model import VoiceCard, VoiceModel
 from earmark_training.command import log, prepare, run
 from earmark_training.sources import cached, digest, load_corpus
 from earmark_training.voice.batches import Sampler
@@ -42,7 +42,7 @@ def train(
     """
     prepare(out, threads)
     corpus = load_corpus([manifest], work, seed, threads)
-    extractor = Extractor(Recipe())
+    extractor = MfccExtractor(Recipe())
 
     def hearing(number: int) -> list[Example]:
         log.info("augmenting: %d of %d", number + 1, hearings)

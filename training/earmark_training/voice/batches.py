@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from earmark.common.units import Floats
+from earmark.datasets.manifest import Clip
 from earmark.events import AGES, GENDERS
-from earmark.manifest import Clip
-from earmark.units import Floats
-from earmark.voice.model import STEP_FRAMES
+from earmark.traits.model import STEP_FRAMES
 from earmark_training.voice.examples import SPEEDS, Example
 
 _CROP_STEPS = (30, 45, 60)

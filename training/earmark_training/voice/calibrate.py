@@ -8,10 +8,10 @@ from numpy.random import Generator
 from sklearn.linear_model import LogisticRegression
 
 from earmark.audio.resample import resample
-from earmark.audio.telephone import TELEPHONE_RATE, through_telephone
-from earmark.manifest import Clip
-from earmark.units import HOP_SAMPLES, RATE, Floats
-from earmark.voice.model import AGE, GENDER, SECONDS, Comparison, VoiceCard, VoiceModel
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import HOP_SAMPLES, RATE, Floats
+from earmark.datasets.manifest import Clip
+from earmark.traits.model import AGE, GENDER, SECONDS, VoiceCalibration, VoiceCard, VoiceModel
 from earmark_training.heads import AGE_BALANCE, fit_head, gender_classes
 from earmark_training.sources import Source
 
@@ -44,7 +44,7 @@ def calibrate(model: VoiceModel, sources: Sequence[Source], seed: int) -> VoiceC
 def _crops(rng: Generator, model: VoiceModel, samples: Floats) -> list[Floats]:
     """The evidence in stretches of speech from a fraction of a second to the whole clip."""
     hops = np.pad(samples, (0, HOP_SAMPLES - len(samples) % HOP_SAMPLES))
-    speech, evidence = model.hear(hops[None], [model.new_state()])
+    speech, evidence = model.evidence(hops[None], [model.new_state()])
     spoken = evidence[0, speech[0] > 0.5]
     if len(spoken) < 8:
         return []
@@ -52,7 +52,7 @@ def _crops(rng: Generator, model: VoiceModel, samples: Floats) -> list[Floats]:
     return [spoken[rng.integers(len(spoken) - length + 1) :][:length].sum(axis=0) for length in lengths]
 
 
-def _comparison(rng: Generator, evidence: Floats, clips: Sequence[Clip], lines: Sequence[int]) -> Comparison:
+def _comparison(rng: Generator, evidence: Floats, clips: Sequence[Clip], lines: Sequence[int]) -> VoiceCalibration:
     """Trials are as hard as a stream's: both sides share a line, a corpus and a language."""
     peers: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
     keys = [((line, clip.speaker), (line, clip.set, clip.language)) for clip, line in zip(clips, lines, strict=True)]
@@ -67,7 +67,7 @@ def _comparison(rng: Generator, evidence: Floats, clips: Sequence[Clip], lines: 
             trials.append((first, second, clips[first].speaker == clips[second].speaker))
     firsts, seconds, same = np.array(trials, int).reshape(-1, 3).T
     if len(set(same)) < 2:
-        return Comparison()
+        return VoiceCalibration()
     regression = LogisticRegression(C=100, fit_intercept=False, class_weight="balanced", max_iter=1000)
-    regression.fit(Comparison.terms(evidence[firsts], evidence[seconds]), same)
-    return Comparison(weights=regression.coef_[0].tolist())
+    regression.fit(VoiceCalibration.terms(evidence[firsts], evidence[seconds]), same)
+    return VoiceCalibration(weights=regression.coef_[0].tolist())

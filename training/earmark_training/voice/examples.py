@@ -11,9 +11,9 @@ from rich.progress import track
 
 from earmark.audio.files import read
 from earmark.audio.resample import resample
-from earmark.features.extractor import Extractor
-from earmark.manifest import Clip
-from earmark.units import FRAME_SAMPLES, HOP_SAMPLES, RATE, Floats
+from earmark.common.units import FRAME_SAMPLES, HOP_SAMPLES, RATE, Floats
+from earmark.datasets.manifest import Clip
+from earmark.features.mfcc import MfccExtractor
 from earmark_training.augment import augment, excerpt
 from earmark_training.sounds import any_sound, coloured_noise
 from earmark_training.sources import Source
@@ -38,7 +38,7 @@ class Example:
     speech: Floats
 
 
-def hear(sources: Sequence[Source], extractor: Extractor, seed: int) -> Iterator[Example]:
+def hear(sources: Sequence[Source], extractor: MfccExtractor, seed: int) -> Iterator[Example]:
     """Every source once, and some synthetic sounds, each in conditions of its own."""
     rng = np.random.default_rng(seed)
     sounds = [any_sound(rng, _SOUND_SAMPLES) for _ in range(min(_SYNTHETIC_SOUNDS, len(sources)))]
@@ -56,7 +56,7 @@ def hear(sources: Sequence[Source], extractor: Extractor, seed: int) -> Iterator
         yield example(source.clip if source.clip.is_speech else None, speed, samples, speech)
 
 
-def hear_music(paths: Sequence[Path], extractor: Extractor, seed: int) -> Iterator[Example]:
+def hear_music(paths: Sequence[Path], extractor: MfccExtractor, seed: int) -> Iterator[Example]:
     """Excerpts at many pitches: instruments are what a speech detector most often mistakes for voices."""
     rng = np.random.default_rng(seed)
     noises = [coloured_noise(rng, _SOUND_SAMPLES)]
@@ -69,7 +69,7 @@ def hear_music(paths: Sequence[Path], extractor: Extractor, seed: int) -> Iterat
 
 def _example(
     rng: Generator,
-    extractor: Extractor,
+    extractor: MfccExtractor,
     noises: Sequence[Floats],
     clip: Clip | None,
     speed: int,

@@ -3,8 +3,8 @@
 import keras
 import numpy as np
 
-from earmark.graph import Graph, Value
-from earmark.voice.model import STEP_FRAMES
+from earmark.models.graph_builder import Graph, Value
+from earmark.traits.model import STEP_FRAMES
 from earmark_training.onnx_layers import dense, gain_and_shift, recurrent, scaled, weights
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import tensorflow as tf
 from keras import layers, ops
 
+from earmark.common.units import Floats
 from earmark.events import AGES, GENDERS
-from earmark.units import Floats
-from earmark.voice.model import STEP_FRAMES
+from earmark.traits.model import STEP_FRAMES
 from earmark_training.voice.batches import Batch
 
 STATE_SIZE = 160

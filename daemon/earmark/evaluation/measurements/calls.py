@@ -9,8 +9,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from earmark.audio.telephone import TELEPHONE_RATE
-from earmark.classifier import Classifier
+from earmark.api.classifier import Classifier
+from earmark.audio.simulation import TELEPHONE_RATE
+from earmark.common.units import RATE, Floats
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.answers import Answer, calibration_error, mistakes, speakers
 from earmark.evaluation.findings import Figure, Finding, Mistake
@@ -19,8 +21,6 @@ from earmark.evaluation.statistics import median, share
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
 from earmark.events import Decision, Update
 from earmark.language.candidates import are_close
-from earmark.manifest import Clip
-from earmark.units import RATE, Floats
 
 _SENTENCE_SECONDS, _LONGEST_WORD_SECONDS = 4.5, 1.3
 _PROMPTS, _PROMPT_SECONDS = 12, (3, 7)

@@ -9,6 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from earmark.common.units import RATE, Floats
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.answers import speakers
 from earmark.evaluation.findings import Finding
@@ -17,8 +19,6 @@ from earmark.evaluation.statistics import estimate, median, share
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
 from earmark.events import Decision, End, Update
 from earmark.language.candidates import are_close
-from earmark.manifest import Clip
-from earmark.units import RATE, Floats
 
 _GREETING_SECONDS, _TALK_SECONDS, _LONGEST_TALK_SECONDS = 3, 7, 10
 _FOLLOW_SECONDS = 4

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.answers import Answer, accuracy, details, mistakes, speakers
 from earmark.evaluation.findings import Finding
@@ -12,7 +13,6 @@ from earmark.evaluation.statistics import median, share
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
 from earmark.events import OTHER, Decision
 from earmark.language.candidates import are_close
-from earmark.manifest import Clip
 
 _CALL_SECONDS = 4.5
 _NEIGHBOURS = (("uk", "ru"), ("yue", "zh"), ("hi", "ur"))

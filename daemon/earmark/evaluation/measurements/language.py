@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.answers import Answer, accuracy, calibration_error, details, mistakes
 from earmark.evaluation.findings import Finding
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
 from earmark.language.codes import CODES
-from earmark.manifest import Clip
 
 SECONDS = (1, 2, 3)
 OPEN_SECONDS = 5

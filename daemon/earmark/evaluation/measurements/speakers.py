@@ -6,18 +6,18 @@ from itertools import combinations, islice
 
 import numpy as np
 
+from earmark.common.units import RATE, Floats
+from earmark.datasets.manifest import Clip
 from earmark.errors import SpeakerError
 from earmark.evaluation import lines
 from earmark.evaluation.answers import Answer, accuracy, calibration_error
 from earmark.evaluation.findings import Figure, Finding
 from earmark.evaluation.statistics import equal_error_rate, estimate, share
 from earmark.evaluation.trials import Trials, need
-from earmark.evaluation.voices import empty_roster, hear
-from earmark.manifest import Clip
-from earmark.speakers.comparison import Profile
+from earmark.evaluation.voices import diarize, empty_registry
 from earmark.speakers.enrolment import enrol, one_voice
-from earmark.speakers.roster import Roster
-from earmark.units import RATE, Floats
+from earmark.speakers.registry import SpeakerRegistry
+from earmark.speakers.scoring import Embedding
 
 SETS = ("commonvoice", "speechocean", "korean-talks", "librispeech")
 CLIPS_A_SPEAKER = 4
@@ -30,11 +30,13 @@ _STRANGER = "unknown-1"
 
 
 def verification(trials: Trials) -> Finding:
-    with empty_roster(trials) as roster:
-        silence = roster.model.new_ear().turn
+    with empty_registry(trials) as registry:
+        silence = registry.model.new_accumulator().turn
 
         def embed(audios: Sequence[lines.Audio]) -> Floats:
-            return Profile.of(np.array([sum(one.voices, silence) for one in hear(trials, roster, audios)])).direction
+            return Embedding.of(
+                np.array([sum(one.voices, silence) for one in diarize(trials, registry, audios)])
+            ).direction
 
         figures = equal_error_rates(trials, embed)
     return Finding(
@@ -80,11 +82,11 @@ def naming(trials: Trials) -> Finding:
     answers, refused = [], []
     for first in range(0, len(speakers) - size + 1, size):
         enrolled, others = (speakers * 2)[first : first + size], (speakers * 2)[first + size : first + 2 * size]
-        with empty_roster(trials) as roster:
-            refused += _enrol(trials, roster, {speaker: samples[speaker] for speaker in enrolled})
+        with empty_registry(trials) as registry:
+            refused += _enrol(trials, registry, {speaker: samples[speaker] for speaker in enrolled})
             clips = [clip for speaker in (*enrolled, *others) for clip in sentences[speaker]]
             calls = [trials.audio(clip, lines.telephone, _LONGEST_SENTENCE_SECONDS) for clip in clips]
-            for clip, call in zip(clips, hear(trials, roster, calls), strict=True):
+            for clip, call in zip(clips, diarize(trials, registry, calls), strict=True):
                 truth = clip.speaker if clip.speaker in enrolled else _STRANGER
                 answers.append(Answer.of(clip, truth, call.end.results["speaker"]))
     known, strangers = [a for a in answers if a.truth != _STRANGER], [a for a in answers if a.truth == _STRANGER]
@@ -109,12 +111,12 @@ def digits(trials: Trials) -> Finding:
         clips[first:][:_DIGITS_IN_A_ROW] for clips in tests.values() for first in range(0, len(clips), _DIGITS_IN_A_ROW)
     ]
     need(rows, "a set `digits` whose speakers are also in a split `example`")
-    with empty_roster(trials) as roster:
+    with empty_registry(trials) as registry:
         chosen = {speaker: clips[:_DIGITS_ENROLLED] for speaker, clips in examples.items()}
         _enrol(
-            trials, roster, {s: [trials.audio(clip, lines.wideband) for clip in clips] for s, clips in chosen.items()}
+            trials, registry, {s: [trials.audio(clip, lines.wideband) for clip in clips] for s, clips in chosen.items()}
         )
-        heard = hear(trials, roster, [lines.wideband(np.concatenate([*map(trials.samples, row)])) for row in rows])
+        heard = diarize(trials, registry, [lines.wideband(np.concatenate([*map(trials.samples, row)])) for row in rows])
     answers = [
         Answer.of(row[0], row[0].speaker, one.end.results["speaker"]) for row, one in zip(rows, heard, strict=True)
     ]
@@ -152,17 +154,17 @@ def _first_seconds(trials: Trials, clips: Iterable[Clip]) -> list[lines.Audio]:
     return []
 
 
-def _enrol(trials: Trials, roster: Roster, samples: Mapping[str, Sequence[lines.Audio]]) -> list[bool]:
+def _enrol(trials: Trials, registry: SpeakerRegistry, samples: Mapping[str, Sequence[lines.Audio]]) -> list[bool]:
     """Whether each was refused. Such a speaker can then only be missed."""
-    hearings = iter(hear(trials, roster, [audio for audios in samples.values() for audio in audios]))
+    results = iter(diarize(trials, registry, [audio for audios in samples.values() for audio in audios]))
     refused = []
     for speaker, audios in samples.items():
         try:
-            enrol(roster, speaker, one_voice([(speaker, next(hearings).voices) for _ in audios], roster))
+            enrol(registry, speaker, one_voice([(speaker, next(results).voices) for _ in audios], registry))
             refused.append(False)
         except SpeakerError:
             refused.append(True)
-    roster.refresh()
+    registry.refresh()
     return refused
 
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from earmark.common.units import HOPS_PER_SECOND, Floats
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.answers import speakers
 from earmark.evaluation.findings import Figure, Finding
 from earmark.evaluation.statistics import estimate, f1
 from earmark.evaluation.trials import Trials, need
 from earmark.events import Update
-from earmark.manifest import Clip
-from earmark.units import HOPS_PER_SECOND, Floats
 
 
 def detection(trials: Trials) -> Finding:

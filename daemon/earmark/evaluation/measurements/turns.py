@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from earmark.audio.files import read
+from earmark.common.units import RATE, Floats
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.answers import Answer, calibration_error, speakers
 from earmark.evaluation.findings import Figure, Finding
 from earmark.evaluation.measurements.speakers import CLIPS_A_SPEAKER, by_speaker, peer_groups
 from earmark.evaluation.statistics import estimate, median, share
 from earmark.evaluation.trials import NotMeasurableError, Trials, need
-from earmark.evaluation.voices import Hearing, empty_roster, hear
+from earmark.evaluation.voices import Diarization, diarize, empty_registry
 from earmark.events import Turn, Update
-from earmark.manifest import Clip
-from earmark.units import RATE, Floats
 
 _TURN_SECONDS = 6
 _MOST_TALKS = 100
@@ -38,15 +38,15 @@ def spliced(trials: Trials) -> Finding:
         pairs += pairwise(clips for clips in by_speaker(group).values() if len(clips) == CLIPS_A_SPEAKER)
     pairs = sorted(pairs, key=lambda pair: trials.clips.index(pair[0][-1]))[:_MOST_TALKS]
     talks = [_splice(trials, *pair) for pair in need(pairs, "four clips each from two named speakers")]
-    with empty_roster(trials) as roster:
-        hearings = hear(trials, roster, [talk.audio for talk in talks])
+    with empty_registry(trials) as registry:
+        results = diarize(trials, registry, [talk.audio for talk in talks])
 
-    orders = [[name for name, _ in groupby(s.speaker for s in hearing.end.segments)] for hearing in hearings]
-    shown, confirmed = np.hstack([*map(_delays, talks, hearings)])
+    orders = [[name for name, _ in groupby(s.speaker for s in result.end.segments)] for result in results]
+    shown, confirmed = np.hstack([*map(_delays, talks, results)])
     answers = [
         Answer.of(talk.clip, _ORDER[np.searchsorted(talk.edges[:2], event.time)], event.results["speaker"])
-        for talk, hearing in zip(talks, hearings, strict=True)
-        for event in hearing.events
+        for talk, result in zip(talks, results, strict=True)
+        for event in result.events
         if isinstance(event, Update) and event.speech > 0.5 and event.results["speaker"]
     ]
     by_change = [talk.clip.speaker for talk in talks for _ in _ORDER[1:]]
@@ -67,15 +67,15 @@ def spliced(trials: Trials) -> Finding:
 def imagined(trials: Trials) -> Finding:
     clips = trials.choose(lambda c: c.is_speech and c.speaker, sets=["accents"], seconds=_MONOLOGUE_SECONDS, most=1)
     clips = list(need(clips[:_MOST_MONOLOGUES], f"clips of one named speaker that last {_MONOLOGUE_SECONDS} s"))
-    with empty_roster(trials) as roster:
-        hearings = hear(trials, roster, [trials.audio(clip, lines.telephone) for clip in clips])
-    turns = np.array([sum(isinstance(event, Turn) for event in hearing.events) for hearing in hearings])
-    minutes = np.array([hearing.end.time / 60 for hearing in hearings])
+    with empty_registry(trials) as registry:
+        results = diarize(trials, registry, [trials.audio(clip, lines.telephone) for clip in clips])
+    turns = np.array([sum(isinstance(event, Turn) for event in result.events) for result in results])
+    minutes = np.array([result.end.time / 60 for result in results])
     return Finding(
         title="Speakers: one voice",
         method="One person reading, by telephone. Any turn is a false one.",
         figures={
-            "heard as one voice": share([len(hearing.voices) == 1 for hearing in hearings], speakers(clips)),
+            "heard as one voice": share([len(result.voices) == 1 for result in results], speakers(clips)),
             "false turns a minute": _ratio(turns, minutes, clips, unit=""),
         },
     )
@@ -90,18 +90,18 @@ def meetings(trials: Trials) -> Finding:
         from pyannote.metrics.diarization import DiarizationErrorRate
     except ImportError:
         raise NotMeasurableError("needs `pip install pyannote.metrics`") from None
-    trials.heard.update(clips)
-    with empty_roster(trials) as roster:
-        hearings = hear(trials, roster, [lines.wideband(read(clip.path)) for clip in clips])
+    trials.used.update(clips)
+    with empty_registry(trials) as registry:
+        results = diarize(trials, registry, [lines.wideband(read(clip.path)) for clip in clips])
 
     errors = []
-    for clip, hearing in zip(clips, hearings, strict=True):
+    for clip, result in zip(clips, results, strict=True):
         said = Annotation()
-        for segment in hearing.end.segments:
+        for segment in result.end.segments:
             said[Segment(segment.start, segment.end)] = segment.speaker
         references = load_rttm(clip.path.with_suffix(".rttm"))  # type: ignore[no-untyped-call]
         truth = next(iter(references.values()), Annotation())
-        errors.append(DiarizationErrorRate()(truth, said, uem=Timeline([Segment(0, hearing.end.time)]), detailed=True))
+        errors.append(DiarizationErrorRate()(truth, said, uem=Timeline([Segment(0, result.end.time)]), detailed=True))
 
     def column(*kinds: str) -> np.ndarray:
         return np.array([sum(error[kind] for kind in kinds) for error in errors])
@@ -126,11 +126,11 @@ def _splice(trials: Trials, first: Sequence[Clip], second: Sequence[Clip]) -> _T
     return _Talk(first[0], lines.telephone(np.concatenate(parts)), edges)
 
 
-def _delays(talk: _Talk, hearing: Hearing) -> Floats:
+def _delays(talk: _Talk, result: Diarization) -> Floats:
     """For each change, how long it took to lead the updates, and how long to bring a `turn`."""
     delays = []
     for name, (start, stop) in zip(_ORDER[1:], pairwise(talk.edges), strict=True):
-        during = [event for event in hearing.events if start < event.time <= stop]
+        during = [event for event in result.events if start < event.time <= stop]
         shown = (e for e in during if isinstance(e, Update) and (who := e.results["speaker"]) and who.top == name)
         turns = (event for event in during if isinstance(event, Turn))
         delays.append([next((event.time for event in events), stop) - start for events in (shown, turns)])

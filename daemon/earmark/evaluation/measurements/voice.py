@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.answers import NO_ANSWER, Answer, accuracy, calibration_error, details, mistakes, speakers
 from earmark.evaluation.findings import Finding
 from earmark.evaluation.statistics import correlation, estimate, share
 from earmark.evaluation.trials import Trials, need
 from earmark.events import AGES, GENDERS, Result
-from earmark.manifest import Clip
 
 _SECONDS = 3
 _MIDDLE_YEARS = (8, 16, 25, 35, 45, 55, 68)

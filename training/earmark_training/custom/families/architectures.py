@@ -5,8 +5,8 @@ from collections.abc import Callable
 import keras
 from keras import layers, ops
 
-from earmark.units import Floats
-from earmark.voice.model import STEP_FRAMES
+from earmark.common.units import Floats
+from earmark.traits.model import STEP_FRAMES
 
 Body = list[keras.Layer]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from earmark.custom.features import FeatureKind
-from earmark.settings import LanguageSettings
+from earmark.language.settings import LanguageSettings
 from earmark_training.custom.families import classical, resnet, whisper
 from earmark_training.custom.families.lesson import Fitted, Lesson
 

@@ -9,8 +9,8 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from earmark.graph import Graph, Value
-from earmark.units import Floats
+from earmark.common.units import Floats
+from earmark.models.graph_builder import Graph, Value
 from earmark_training.custom.examples import Numbers
 from earmark_training.custom.families.lesson import Fitted, Lesson
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from earmark.units import Floats
+from earmark.common.units import Floats
 from earmark_training.custom.examples import Examples
 
 

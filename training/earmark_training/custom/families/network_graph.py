@@ -4,7 +4,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from earmark.graph import Graph, Value
+from earmark.models.graph_builder import Graph, Value
 from earmark_training.custom.families.architectures import state_count, state_size
 from earmark_training.onnx_layers import dense, gain_and_shift, recurrent, scaled, weights
 

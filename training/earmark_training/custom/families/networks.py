@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from earmark.units import Floats
+from earmark.common.units import Floats
 from earmark_training.custom.examples import Examples
 from earmark_training.custom.families.architectures import build, window_logits
 from earmark_training.custom.families.lesson import Fitted, Lesson, Progress

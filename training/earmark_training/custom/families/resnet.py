@@ -7,11 +7,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from earmark.common.units import Floats
 from earmark.custom.features import PICTURE_BANDS
 from earmark.errors import ModelError
-from earmark.graph import Graph, Value
-from earmark.language.weights import WEIGHTS_FILE, download_weights
-from earmark.units import Floats
+from earmark.models.downloads import WEIGHTS_FILE, download_weights
+from earmark.models.graph_builder import Graph, Value
 
 REPOSITORY, REVISION = "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 CREDIT = f"ResNet-18: He et al. 2015; the weights {REPOSITORY}, Wightman et al. 2021, Apache-2.0, trained on ImageNet"

@@ -3,13 +3,13 @@
 import onnx
 from onnx.utils import Extractor
 
-from earmark.assets import ADAPTERS
+from earmark.common.assets import ADAPTERS
 from earmark.features.mel import BANDS
-from earmark.graph import Graph
-from earmark.language.adapter import Adapter, fingerprint
-from earmark.language.weights import load_weights
-from earmark.language.whisper_graph import build, layers
-from earmark.settings import LanguageSettings
+from earmark.language.settings import LanguageSettings
+from earmark.language.whisper.adapter import Adapter, fingerprint
+from earmark.language.whisper.graph import build, layers
+from earmark.language.whisper.weights import load_weights
+from earmark.models.graph_builder import Graph
 from earmark_training.custom.graphs import joined
 
 

@@ -1,0 +1,1 @@
+"""Who may connect: addresses, tokens and TLS."""

@@ -1,0 +1,54 @@
+"""Which token opens which endpoint."""
+
+import base64
+import hmac
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import get_args
+
+from starlette.requests import HTTPConnection
+
+from earmark.access.settings import AccessSettings, Right
+
+RIGHTS: frozenset[Right] = frozenset(get_args(Right))
+
+_RULES: tuple[tuple[str, frozenset[Right]], ...] = (
+    (r"\w+ /v1/(speakers(/.*)?|streams/[^/]+/speakers/?)", frozenset({"voices"})),
+    (r"WS /v1/(events|spectrogram)/?", frozenset({"events"})),
+    (r"GET /(openapi\.json|v1/languages|v1/events/schema)", RIGHTS),
+    (r"GET /v1/streams/[^/]+/decision/?", frozenset({"events", "audio"})),  # A switch asks where its call goes.
+    (r"(GET|HEAD) .*", frozenset({"events"})),
+    (r".*", frozenset({"audio"})),
+)
+"""The first that fits a request names the rights of which it needs one."""
+
+
+def rights_needed(request: HTTPConnection) -> frozenset[Right]:
+    line = f"{request.scope.get('method', 'WS')} {request.scope['path']}"
+    # The router lets a path end in a newline.
+    return next(rights for rule, rights in _RULES if re.fullmatch(rf"(?s){rule}\n?", line))
+
+
+def rights_held(request: HTTPConnection, settings: AccessSettings) -> frozenset[Right]:
+    if not settings.has_tokens:
+        return RIGHTS
+    offered = [*_offered(request)]
+    return frozenset(right for right in RIGHTS if is_among(offered, settings.tokens_for(right)))
+
+
+def is_among(offered: Iterable[bytes], tokens: Sequence[str]) -> bool:
+    return any(hmac.compare_digest(one, token.encode()) for one in offered for token in tokens)
+
+
+def _offered(request: HTTPConnection) -> Iterator[bytes]:
+    """Any may be the token: jambonz adds its application's own password to every hook."""
+    for header in request.headers.getlist("authorization"):
+        scheme, _, credentials = header.partition(" ")
+        if scheme.lower() == "bearer":
+            yield credentials.encode("latin-1")  # The bytes as they were sent.
+        elif scheme.lower() == "basic":  # All that Asterisk and jambonz can send. The token is the password.
+            with suppress(ValueError):
+                yield base64.b64decode(credentials).partition(b":")[2]
+    for token in request.query_params.getlist("token"):  # A browser cannot put a header on a WebSocket.
+        yield token.encode()

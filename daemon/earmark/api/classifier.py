@@ -1,0 +1,160 @@
+"""Classifies recordings and streams in this process, with no daemon."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from typing import TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earmark.audio.downmix import Downmix
+from earmark.audio.files import Recording, Source
+from earmark.audio.tracks import MOST_CHANNELS
+from earmark.common.text import printable
+from earmark.common.units import Floats
+from earmark.engine.engine import Engine
+from earmark.engine.models import Models, load_language_models
+from earmark.engine.offline import Party, recording_events
+from earmark.engine.stream import StreamSpec
+from earmark.errors import AudioError, SettingsError
+from earmark.events import End, Event, Status
+from earmark.language import codes
+from earmark.routing.checks import dead_routes
+from earmark.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Samples = NDArray[np.number]
+Audio = Source | Samples
+Languages = str | Iterable[str] | None
+
+_NOT_SAMPLES = (
+    "with a rate, the audio must be an array, [samples] or [samples, channels]. A file tells its own rate: give it to "
+    'classify or file_events without one. For raw 16-bit bytes, use numpy.frombuffer(data, "<i2")'
+)
+
+
+class Classifier:
+    """Loads the models once, downloading Whisper if need be. Its methods may run on several threads."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self._settings = settings or Settings.load()
+        self._models = models = Models.load(self._settings)
+        for message in dead_routes(self._settings, models.custom.labels):
+            log.warning("%s", message)
+        models.language, models.second_opinion = load_language_models(self._settings)
+
+    def classify(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> End:
+        """The results over a whole recording: a path, a binary file, a file's bytes, or an array with its `rate`."""
+        (end,) = _ends(self.file_events(file, rate=rate, languages=languages))
+        return end
+
+    def classify_channels(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> list[End]:
+        """The results for each channel, such as the two parties of a stereo call."""
+        if rate is None:
+            with _open(file) as recording:
+                events = self.recording_events(recording, languages=languages, split_channels=True)
+                return _ends(event for _, event in events)
+        candidates, ends = _candidates(languages), []
+        for number, samples in enumerate(_as_frames(_whole_array(file)).T, 1):
+            stream = f"stream.channel-{number}"
+            ends += _ends(self.stream_events([samples], rate=rate, languages=candidates, stream=stream))
+        return ends
+
+    def file_events(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> Iterator[Event]:
+        """Every event of a recording, from `start` to `end`."""
+        if rate is None:
+            with _open(file) as recording:
+                yield from (event for _, event in self.recording_events(recording, languages=languages))
+        else:
+            yield from self.stream_events([_whole_array(file)], rate=rate, languages=languages)
+
+    def stream_events(
+        self,
+        chunks: Iterable[Samples],
+        *,
+        rate: float,
+        languages: Languages = None,
+        stream: str = "stream",
+        outbound: Samples | None = None,
+    ) -> Iterator[Event]:
+        """Events as the chunks arrive: floats in -1..1 or integers, as `[samples]` or `[samples, channels]`.
+
+        `outbound` is all that was played to the caller, from the same moment and at that rate. Its echo is left out.
+        """
+        if _is_file(chunks):
+            raise AudioError(_NOT_SAMPLES)
+        spec = StreamSpec(stream, round(rate), "samples", _candidates(languages), has_outbound=outbound is not None)
+        self._models.registry.refresh()
+        engine, downmix = Engine(self._models, self._settings), Downmix()
+        opened = engine.open(spec)
+        played = None if outbound is None else Downmix()(_as_frames(_whole_array(outbound)))
+        # Iterating over a whole stereo recording would pass each frame off as two mono samples.
+        is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= MOST_CHANNELS)
+        for chunk in [chunks] if is_whole else chunks:
+            samples = downmix(_as_frames(_whole_array(chunk)))
+            if played is not None:
+                meanwhile, played = np.split(played, [len(samples)])
+                opened.input.add_outbound(np.pad(meanwhile, (0, len(samples) - len(meanwhile))), spec.rate)
+            opened.feed(samples)
+            yield from engine.run()
+        opened.close()
+        yield from engine.run()
+
+    def recording_events(
+        self, recording: Recording, *, languages: Languages = None, split_channels: bool = False
+    ) -> Iterator[tuple[Party, Event]]:
+        """An open recording's events, each with its file and channel."""
+        candidates = _candidates(languages)
+        return recording_events(self._models, self._settings, recording, candidates, split_channels=split_channels)
+
+
+def _candidates(languages: Languages) -> tuple[str, ...] | None:
+    try:
+        return None if languages is None else codes.parse(languages)
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
+
+
+def _ends(events: Iterable[Event]) -> list[End]:
+    """The caller sees no `status`, so those are logged."""
+    ends = []
+    for event in events:
+        if isinstance(event, Status):
+            log.warning("%s: %s", printable(event.stream), printable(event.message))
+        elif isinstance(event, End):
+            ends.append(event)
+    return ends
+
+
+def _is_file(audio: object) -> TypeGuard[Source]:
+    return isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "seekable")
+
+
+def _open(audio: Audio) -> Recording:
+    if not _is_file(audio):
+        kinds = "a path, a binary file, a file's bytes, or an array of samples with its rate, as in rate=16000"
+        raise AudioError(f"cannot classify this {type(audio).__name__}; give {kinds}")
+    return Recording(audio)
+
+
+def _whole_array(audio: object) -> Samples:
+    if _is_file(audio):
+        raise AudioError(_NOT_SAMPLES)
+    try:
+        return np.asarray(audio)
+    except ValueError as error:
+        raise AudioError(f"samples must be [samples] or [samples, channels] ({error})") from None
+
+
+def _as_frames(chunk: Samples) -> Floats:
+    """`[samples, channels]`"""
+    has_shape = chunk.ndim == 1 or (chunk.ndim == 2 and 0 < chunk.shape[1] <= MOST_CHANNELS)
+    if chunk.dtype.kind not in "fi" or not has_shape:
+        raise AudioError(f"samples must be [samples] or [samples, channels], not {chunk.dtype} {chunk.shape}")
+    if chunk.dtype == np.int64:  # What a list of integers becomes. At that scale, any audio is silence.
+        raise AudioError("64-bit integers do not say their full scale; make them int16 or int32")
+    full_scale = 2.0 ** (8 * chunk.itemsize - 1) if chunk.dtype.kind == "i" else 1
+    samples: Floats = np.divide(chunk, full_scale, dtype=np.float32)
+    return samples[:, None] if samples.ndim == 1 else samples

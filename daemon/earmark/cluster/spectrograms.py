@@ -1,0 +1,78 @@
+"""Carries a stream's spectrogram to a page on another replica, for as long as the page shows it."""
+
+import asyncio
+from contextlib import suppress
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, WebSocket, WebSocketDisconnect
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from starlette.datastructures import QueryParams
+from starlette.routing import Match, WebSocketRoute
+from starlette.types import Message, Scope
+
+from earmark.cluster.connection import NATS_ERRORS, TIMEOUT_SECONDS, RequestTasks
+from earmark.cluster.mirror import Mirror
+from earmark.cluster.names import Names
+from earmark.common.tasks import race
+from earmark.http.websockets import until_disconnected
+from earmark.publish.hub import Hub, Subscriber
+
+_PATH = "/v1/spectrogram"
+
+
+class Spectrograms(WebSocketRoute):
+    """Matches only while the stream is open on another replica."""
+
+    def __init__(self, names: Names, app: FastAPI, mirror: Mirror, hub: Hub) -> None:
+        """`app` answers from this replica alone."""
+        super().__init__(_PATH, self._show)
+        self._names, self._app, self._mirror, self._hub = names, app, mirror, hub
+        self._client = Client()
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        match, child = super().matches(scope)
+        is_ours = match == Match.FULL and self._mirror.owner(QueryParams(scope["query_string"]).get("stream", ""))
+        return (match, child) if is_ours else (Match.NONE, {})
+
+    async def subscribe(self, client: Client, tasks: RequestTasks) -> None:
+        self._client = client
+        await client.subscribe(self._names.service("spectra"), cb=tasks.each(self._serve))
+
+    async def _show(self, socket: WebSocket) -> None:
+        stream, client = socket.query_params["stream"], self._client
+        subject = self._names.service("spectra", self._mirror.owner(stream))
+
+        async def pass_on() -> None:
+            columns = await client.subscribe(client.new_inbox())
+            try:
+                await client.publish(subject, stream.encode(), reply=columns.subject)
+                async for message in columns.messages:
+                    if not message.reply:  # The server's word that nobody is there.
+                        return
+                    await socket.send_bytes(message.data)
+                    await message.respond(b"")
+            finally:
+                await columns.unsubscribe()
+
+        async def until_end(ending: Subscriber) -> None:
+            await anext(aiter(ending), None)
+
+        with suppress(WebSocketDisconnect), self._hub.subscribed(Subscriber(stream, {"end"})) as ending:
+            await socket.accept()
+            with suppress(*NATS_ERRORS):
+                await race(pass_on(), until_end(ending), until_disconnected(socket))
+            await socket.close()
+
+    async def _serve(self, request: Msg) -> None:
+        """Each message waits for its receipt, so this ends when the other side does."""
+        client = self._client
+        received: asyncio.Queue[Message] = asyncio.Queue(1)
+        received.put_nowait({"type": "websocket.connect"})
+
+        async def send(message: Message) -> None:
+            if message["type"] == "websocket.send":
+                await client.request(request.reply, message["bytes"], TIMEOUT_SECONDS)
+
+        query = urlencode({"stream": request.data}).encode()
+        await self._app({"type": "websocket", "path": _PATH, "query_string": query, "headers": []}, received.get, send)

@@ -1,0 +1,82 @@
+"""All the models that an engine runs, and how they are loaded."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from earmark.common.assets import LIGHT_MODEL
+from earmark.custom.language import CustomLanguage
+from earmark.custom.model import CustomModels
+from earmark.engine.settings import EngineSettings
+from earmark.errors import ModelError
+from earmark.language.light import LightModel
+from earmark.language.model import Excerpt, LanguageModel, Scores
+from earmark.language.settings import LanguageSettings
+from earmark.language.whisper.cache import load_whisper
+from earmark.routing.checks import check_model_labels
+from earmark.speakers.registry import SpeakerRegistry
+from earmark.traits.model import VoiceModel
+from earmark.vad.model import VadModel
+from earmark.vad.prompts import Prompts
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Models:
+    """Engines may share them. The first three are enough to follow and enrol voices."""
+
+    vad: VadModel
+    voice: VoiceModel
+    registry: SpeakerRegistry
+    custom: CustomModels = field(default_factory=CustomModels)
+    prompts: Prompts | None = None
+    language: LanguageModel | None = None
+    second_opinion: LanguageModel | None = None
+
+    @classmethod
+    def for_voices(cls, settings: EngineSettings) -> Self:
+        voice, registry = VoiceModel(settings.voice_model), SpeakerRegistry(settings.speakers, settings.data_folder)
+        return cls(VadModel(settings.vad_model), voice, registry)
+
+    @classmethod
+    def load(cls, settings: EngineSettings) -> Self:
+        """All but the language models, which may have to be downloaded."""
+        models = cls.for_voices(settings)
+        models.custom = CustomModels.load(settings.models)
+        check_model_labels(settings, models.custom.labels)
+        models.prompts = Prompts.load(settings.decision.prompts)
+        return models
+
+    def score(self, excerpt: Excerpt) -> Scores:
+        model = self.second_opinion if excerpt.is_second_opinion and self.second_opinion else self.language
+        assert model
+        return model.score(excerpt.samples, excerpt.is_coarse)
+
+
+def load_language_models(
+    settings: EngineSettings, report: Callable[[str], None] = log.info
+) -> tuple[LanguageModel, LanguageModel | None]:
+    """The first, and any second opinion. `report` is told what is taking the time."""
+    first = load_first_model(settings, report)
+    return first, load_second_opinion(settings, report) if settings.language.second_opinion else None
+
+
+def load_first_model(settings: EngineSettings, report: Callable[[str], None] = log.info) -> LanguageModel:
+    return CustomLanguage.chosen_in(settings.models) or _built_in(settings.language, settings.cache_folder, report)
+
+
+def load_second_opinion(settings: EngineSettings, report: Callable[[str], None]) -> LanguageModel:
+    language = LanguageSettings(model=settings.language.second_opinion, provider=settings.language.provider)
+    try:
+        return _built_in(language, settings.cache_folder, report)
+    except ModelError as error:
+        raise ModelError(str(error).replace("language.model", "language.second_opinion")) from error
+
+
+def _built_in(language: LanguageSettings, cache: Path, report: Callable[[str], None]) -> LanguageModel:
+    if language.model == "light":
+        return LightModel(language.adapter or LIGHT_MODEL)
+    return load_whisper(language, cache, report)

@@ -1,0 +1,72 @@
+"""`POST /v1/classify`: an uploaded recording's report. No subscriber hears of it."""
+
+import io
+import json
+from collections.abc import AsyncIterator, Generator
+from pathlib import PurePath
+from urllib.parse import quote
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from earmark.audio.files import Recording
+from earmark.engine.engine import Engine
+from earmark.engine.offline import recording_events
+from earmark.errors import AudioError
+from earmark.http.parameters import named, validated
+from earmark.http.services import Injected
+from earmark.http.uploads import Admitted, check_length, receive
+from earmark.language.settings import Languages
+from earmark.reports import REPORTS, Format
+from earmark.reports.report import Report
+from earmark.reports.text import EventsReport
+
+router = APIRouter()
+
+
+class _Query(BaseModel, extra="forbid"):
+    name: str = Field("upload", max_length=1024)
+    format: Format = "json"
+    languages: Languages | None = None
+    split_channels: bool = False
+    token: str = ""
+
+
+@router.post("/v1/classify", openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
+async def classify(request: Request, uploads: Admitted, services: Injected) -> Response:
+    """Analyse the audio or video file in the body. Takes `name`, `format`, `languages` and `split_channels`."""
+    query = validated(_Query, named(request.query_params))
+    report = REPORTS[query.format]()
+    work = _write(report, await receive(request), query, services.runner.engine)
+    texts = ("".join(steps) async for steps in uploads.run(work, request))
+    headers = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(PurePath(query.name).stem + report.suffix)}",
+        "Cache-Control": "no-store",
+    }
+    if query.format == "events":
+        return StreamingResponse(_to_the_end(await anext(texts, ""), texts), 200, headers, report.media_type)
+    media_type = EventsReport.media_type if query.format == "json" and query.split_channels else report.media_type
+    return Response("".join([text async for text in texts]), 200, headers, media_type)
+
+
+def _write(report: Report, upload: io.BytesIO, query: _Query, live: Engine) -> Generator[str, None, None]:
+    """With the very models that live streams have, whatever is on disk by now."""
+    with upload, Recording(upload, query.name) as recording:
+        parties = recording.channels if query.split_channels else 1
+        for party, event in recording_events(
+            live.models, live.settings, recording, query.languages, split_channels=query.split_channels
+        ):
+            check_length(parties * max(recording.seconds, event.time))
+            yield report.add(party, event)
+    yield report.finish()
+
+
+async def _to_the_end(first: str, rest: AsyncIterator[str]) -> AsyncIterator[str]:
+    """The status has gone out with the first events, so a later error can only be the last line."""
+    yield first
+    try:
+        async for text in rest:
+            yield text
+    except (AudioError, HTTPException) as error:
+        yield json.dumps({"detail": error.detail if isinstance(error, HTTPException) else str(error)}) + "\n"

@@ -1,0 +1,62 @@
+"""How the daemon is doing."""
+
+from importlib.metadata import version
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+from earmark.http.services import Injected
+from earmark.language.codes import NAMES
+from earmark.monitoring.health import Condition
+
+router = APIRouter()
+VERSION = version("earmark")
+
+
+class Readiness(BaseModel):
+    ready: bool
+    stopping: bool
+    language: Condition
+
+
+class DaemonStatus(BaseModel):
+    version: str
+    parts: dict[str, Condition]
+    zeromq: str | None
+    candidates: tuple[str, ...]
+
+
+@router.get("/healthz")
+async def alive() -> dict[str, bool]:
+    return {"alive": True}
+
+
+@router.get("/readyz", responses={503: {"model": Readiness}})
+async def ready(services: Injected, response: Response) -> Readiness:
+    """503, with the reason, until all models are loaded, and once the daemon is stopping."""
+    health = services.health
+    response.status_code = 200 if health.is_ready else 503
+    return Readiness(ready=health.is_ready, stopping=health.is_stopping, language=health.parts["language"])
+
+
+@router.get("/metrics", response_class=Response)
+async def metrics() -> Response:
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/v1/status")
+async def status(services: Injected) -> DaemonStatus:
+    """The condition of the language model and of each configured source."""
+    return DaemonStatus(
+        version=VERSION,
+        parts=services.health.parts,
+        zeromq=services.zeromq_address,
+        candidates=services.runner.engine.settings.languages,
+    )
+
+
+@router.get("/v1/languages")
+async def languages() -> dict[str, str]:
+    """Each known language's code and English name."""
+    return NAMES

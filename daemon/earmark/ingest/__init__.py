@@ -1,0 +1,1 @@
+"""Audio in: calls, microphones, files and URLs."""

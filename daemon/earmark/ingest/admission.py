@@ -1,0 +1,145 @@
+"""Admits calls, and gives each leg its stream."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from ipaddress import IPv6Address, ip_address
+
+from earmark.errors import EarmarkError, StreamRefusedError
+from earmark.events import Event
+from earmark.ingest.options import CallOptions
+from earmark.ingest.settings import CallSettings
+from earmark.live.feed import Feed
+from earmark.live.runner import Runner, check_id
+from earmark.monitoring import metrics
+from earmark.telephony.parser import INBOUND, OUTBOUND, Open, Parameters
+
+EXPECT_SECONDS = 60
+_MOST_EXPECTED = 1000
+_ENDING_SECONDS = 5
+_RATE_UNTIL_AUDIO = 8000
+
+
+class CallAdmission:
+    def __init__(self, settings: CallSettings, runner: Runner) -> None:
+        self.settings, self.hub, self._runner = settings, runner.hub, runner
+        self._expected: OrderedDict[str, tuple[float, CallOptions]] = OrderedDict()
+        """Each with the time that it lapses."""
+        self.on_superseded: Callable[[str], None] = lambda stream: None
+        self._superseded_at_end: set[str] = set()
+        self.hub.sinks.append(self._notice_end)
+        self._carrying: set[asyncio.Task[object]] = set()
+
+    def check(self, parameters: Parameters) -> CallOptions:
+        """For parameters whose sender can still be told what is wrong with them."""
+        options = self._defaults()
+        if faults := options.update(parameters):
+            raise EarmarkError("; ".join(faults[:3]))
+        return options
+
+    def expect(self, call: str, parameters: Parameters) -> None:
+        """Keep the details of a call whose protocol has no room for them."""
+        check_id(call)
+        options = self.check(parameters)
+        if self._is_over(call):
+            self._supersede(call)
+        elif (state := self.hub.state(call)) and state.decision and self._runner.feed(call):
+            self._superseded_at_end.add(call)  # An undecided one may be the very call, which has overtaken this.
+        self._runner.check_room()
+        self._expected.pop(call, None)
+        self._expected[call] = (time.monotonic() + EXPECT_SECONDS, options)
+        if len(self._expected) > _MOST_EXPECTED:
+            self._expected.popitem(last=False)
+
+    def forget(self, stream: str) -> bool:
+        """Drop a stream's decision. Returns whether there is such a stream."""
+        if (feed := self._runner.feed(stream)) and not feed.stream.is_closing:
+            self._superseded_at_end.discard(stream)
+            self._runner.forget(feed)
+            return True
+        if self._is_over(stream):
+            self._supersede(stream)
+        return self.hub.state(stream) is not None
+
+    async def connect(self, call: str, start: Open, source: str) -> tuple[dict[str, Feed], CallOptions]:
+        """Opens every leg, or raises `StreamRefusedError` and opens none."""
+        try:
+            for leg in start.legs:
+                check_id(call + leg)
+                # A dialplan may come straight back with the id of a call that is just ending.
+                if (earlier := self._runner.stream(call + leg)) and earlier.is_closing:
+                    await self.hub.wait_for(earlier.id, "end", _ENDING_SECONDS)
+            for leg in start.legs:
+                self._check_free(call + leg, source)
+            self._runner.check_room(len(start.legs))
+        except StreamRefusedError as refusal:
+            metrics.CALLS_REFUSED.labels(refusal.why).inc()
+            raise
+
+        options = self.options_of(call)
+        faults = options.update(start.parameters)
+        legs = {}
+        for leg in start.legs:
+            spec = options.spec(call + leg, _RATE_UNTIL_AUDIO, source)
+            if OUTBOUND in start.legs and INBOUND in start.legs:
+                spec = replace(spec, has_outbound=True) if leg == INBOUND else replace(spec, is_paused=False)
+            legs[leg] = feed = self._runner.open(spec)
+            feed.is_call = True
+            if faults:
+                feed.report("bad-parameter", f"the call goes on without {'; '.join(faults[:3])}")
+        self.arrived(call)
+        if not call.endswith(OUTBOUND):
+            metrics.CALLS.labels(source).inc()
+        return legs, options
+
+    def options_of(self, call: str) -> CallOptions:
+        """A copy of what `expect` was told, or the defaults. It holds until `arrived`."""
+        lapses, options = self._expected.get(call, (0, None))
+        return deepcopy(options) if options and lapses >= time.monotonic() else self._defaults()
+
+    def arrived(self, call: str) -> None:
+        self._expected.pop(call, None)
+
+    def track_this_task(self) -> None:
+        """It carries a call, so `until_hung_up` waits for it."""
+        task = asyncio.current_task()
+        assert task
+        self._carrying.add(task)
+        task.add_done_callback(self._carrying.discard)
+
+    async def until_hung_up(self, seconds: float) -> None:
+        """A switch that is told goodbye goes on with its call. One that is cut off may drop it."""
+        if self._carrying:
+            await asyncio.wait(self._carrying, timeout=seconds)
+
+    def _is_over(self, stream: str) -> bool:
+        return feed.stream.is_closing if (feed := self._runner.feed(stream)) else stream in self.hub.ended
+
+    def _notice_end(self, event: Event, text: str) -> None:
+        if event.type == "end" and event.stream in self._superseded_at_end:
+            self._superseded_at_end.remove(event.stream)
+            self._supersede(event.stream)
+
+    def _supersede(self, stream: str) -> None:
+        """An earlier call's decision must not pass for the next one's."""
+        self.hub.supersede(stream)
+        self.on_superseded(stream)
+
+    def _check_free(self, stream: str, source: str) -> None:
+        if feed := self._runner.feed(stream):
+            feed.report("repeated-id", f"another call with this id came over {source}, and was refused")
+            raise StreamRefusedError(f"a stream named {stream!r} is already open", "taken")
+
+    def _defaults(self) -> CallOptions:
+        return CallOptions(self._runner.engine.settings.languages)
+
+    def admits(self, peer: str) -> bool:
+        """Whether an address may send AudioSocket or RTP, which have no credentials."""
+        address = ip_address(peer)
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address
+        allowed = self.settings.allowed_peers
+        return any(address in network for network in allowed) if allowed else address.is_loopback

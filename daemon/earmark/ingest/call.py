@@ -1,0 +1,150 @@
+"""Carries one call, whatever its protocol, from its connection to its streams."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Generic, Protocol, TypeVar
+
+from earmark.errors import CallError, StreamRefusedError
+from earmark.events import Decision
+from earmark.ingest.admission import CallAdmission
+from earmark.live.feed import Feed
+from earmark.monitoring import metrics
+from earmark.telephony.parser import PAUSE_SECONDS, Audio, Fault, Message, MessageT, Open, Parser, Reply, Signal
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 5
+_ReceivedT = TypeVar("_ReceivedT", covariant=True)
+
+
+class Connection(Protocol[_ReceivedT]):
+    """A connection to a switch. Its methods may raise `ConnectionError`."""
+
+    async def receive(self) -> _ReceivedT | None:
+        """None once the switch has closed it. Cancelling this loses nothing."""
+
+    async def send(self, message: Message) -> None: ...
+
+
+class Call(Generic[MessageT]):
+    def __init__(self, admission: CallAdmission, parser: Parser[MessageT], connection: Connection[MessageT]) -> None:
+        self._admission = admission
+        self._parser: Parser[MessageT] = parser
+        self._connection: Connection[MessageT] = connection
+        self._legs: dict[str, Feed] = {}
+        self._end_on_decision = self._has_hung_up = False
+        self._decision: Decision | None = None
+
+    async def open(self, start: Open) -> str:
+        """Returns the first leg's id. Raises `StreamRefusedError`."""
+        call = start.id or uuid.uuid4().hex[:12]
+        self._legs, options = await self._admission.connect(call, start, self._parser.source)
+        own, usual = options.end_on_decision, self._admission.settings.end_on_decision
+        self._end_on_decision = usual if own is None else own
+        return self._first_leg.stream.id
+
+    async def run(self) -> StreamRefusedError | CallError | None:
+        """Until either side is done. Returns the fault that ended it; the caller closes the line."""
+        self._admission.track_this_task()
+        try:
+            fault = await self._listen_until_fault()
+        except StreamRefusedError as refusal:
+            log.warning("a call over %s was refused: %s", self._parser.source, refusal)
+            fault = refusal
+        finally:
+            for feed in self._legs.values():
+                feed.close()
+        await self._send(self._parser.hangup_message())
+        return fault
+
+    async def _listen_until_fault(self) -> StreamRefusedError | CallError | None:
+        try:
+            await self._listen()
+        except CallError as fault:
+            log.warning("a call over %s was ended: %s", self._parser.source, fault)
+            if not self._legs:  # A `status` needs a stream, even one with a random id.
+                await self.open(Open(self._parser.named))
+            for feed in self._legs.values():
+                self._report(feed, fault.code, str(fault))
+            return fault
+        if not self._legs and self._parser.named:  # It hung up before a word, and is still owed a decision.
+            await self.open(Open(self._parser.named))
+        return None
+
+    async def _listen(self) -> None:
+        """Waits are counted in turns, not by the clock, so that our own delay is never blamed on the switch."""
+        idle_seconds = self._admission.settings.idle_seconds
+        turns = pauses = 0
+        while not await self._is_over():
+            turns += 1
+            if not self._legs and turns * PAUSE_SECONDS > _START_SECONDS:
+                raise CallError("stalled", f"the switch connected, but began no call in {_START_SECONDS} s")
+            try:
+                async with asyncio.timeout(PAUSE_SECONDS):
+                    message = await self._connection.receive()
+            except TimeoutError:
+                await self._obey(self._parser.pause())
+                pauses = 0 if self._is_paused_in_time else pauses + 1
+                if pauses * PAUSE_SECONDS >= idle_seconds:
+                    raise CallError("stalled", f"nothing came for {idle_seconds:g} s (calls.idle_seconds)") from None
+                continue
+            except ConnectionError:
+                message = None
+            if message is None:
+                return await self._obey(self._parser.finish())
+            await self._obey(self._parser.receive(message))
+            pauses = 0
+        return None
+
+    async def _is_over(self) -> bool:
+        """A switch sends fifty messages a second, so asking after each is prompt enough."""
+        if self._has_hung_up or not self._legs:
+            return self._has_hung_up
+        stream = self._first_leg.stream
+        if stream.is_closing:
+            return True
+        decision = self._admission.hub.open[stream.id].decision
+        if decision and decision is not self._decision:
+            self._decision = decision
+            await self._send(self._parser.announce(decision))
+        return self._end_on_decision and decision is not None
+
+    async def _obey(self, signals: Iterable[Signal]) -> None:
+        for signal in signals:
+            if isinstance(signal, Audio):
+                await self._legs[signal.leg].write(signal.samples, signal.rate)
+            elif isinstance(signal, Open):
+                await self.open(signal)
+            elif isinstance(signal, Fault):
+                if not self._legs:
+                    raise CallError(signal.code, signal.message)
+                self._report(self._legs.get(signal.leg, self._first_leg), signal.code, signal.message)
+            elif isinstance(signal, Reply):
+                await self._send(signal.message)
+            else:
+                self._has_hung_up = True
+                return
+
+    async def _send(self, message: Message | None) -> None:
+        """A switch that has gone, or does not read, is noticed by its silence."""
+        if message is not None:
+            with suppress(ConnectionError, TimeoutError):
+                async with asyncio.timeout(PAUSE_SECONDS):
+                    await self._connection.send(message)
+
+    @property
+    def _is_paused_in_time(self) -> bool:
+        """A switch may send nothing during its own announcement. The deadline still ends a call that was left so."""
+        return bool(self._legs) and self._first_leg.stream.input.is_paused and self._first_leg.asked_at is not None
+
+    @property
+    def _first_leg(self) -> Feed:
+        return next(iter(self._legs.values()))
+
+    @staticmethod
+    def _report(feed: Feed, code: str, message: str) -> None:
+        metrics.CALL_FAULTS.labels(code).inc()
+        feed.report(code, message, once=True)

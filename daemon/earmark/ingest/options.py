@@ -1,0 +1,104 @@
+"""What a call says of itself, in the same named parameters whatever its protocol."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter, ValidationError
+
+from earmark.engine.stream import StreamSpec
+from earmark.errors import explain
+from earmark.events import OTHER
+from earmark.language import codes
+from earmark.language.codes import parse_labels
+from earmark.routing.settings import DecisionSettings
+from earmark.telephony.parser import Parameters
+
+MOST_METADATA_ENTRIES, LONGEST_METADATA_ENTRY = 64, 500
+DECISION_PARAMETERS = tuple(key for key in DecisionSettings.model_fields if key != "prompts")
+
+_NOT_METADATA = ("stream", "token")
+_ROUNDING = 0.02
+_BOOLEAN = TypeAdapter(bool)
+
+
+@dataclass
+class CallOptions:
+    languages: tuple[str, ...]
+    end_on_decision: bool | None = None
+    """None unless the call says."""
+    paused: bool = False
+    priors: dict[str, float] = field(default_factory=dict)
+    decision: dict[str, object] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    def spec(self, stream: str, rate: int, source: str) -> StreamSpec:
+        return StreamSpec(stream, rate, source, self.languages, self.priors, self.metadata, self.decision, self.paused)
+
+    def update(self, parameters: Parameters) -> list[str]:
+        """Take in the parameters that can be used. Returns what is wrong with the others."""
+        faults = []
+        # Priors are checked against the candidates, so they come last.
+        for name, value in sorted(parameters.items(), key=lambda parameter: parameter[0].lower() == "priors"):
+            try:
+                if value not in ("", None):  # As from a dialplan variable that is not set.
+                    self._set(name, value)
+            except ValueError as error:
+                faults.append(f"{name[:40]}: {str(error)[:200]}")
+        return faults
+
+    def _set(self, name: str, value: object) -> None:
+        key = name.lower().removeprefix("decision.")
+        if key == "languages":
+            self.languages = codes.parse(value if isinstance(value, list) else str(value))
+        elif key == "priors":
+            self.priors = parse_priors(value, self.languages)
+        elif key == "end_on_decision":
+            self.end_on_decision = _boolean(value)
+        elif key == "paused":
+            self.paused = _boolean(value)
+        elif key == "decision" and isinstance(value, dict):
+            self.decision |= {setting: _decision_setting(setting, own) for setting, own in value.items()}
+        elif key in DecisionSettings.model_fields:
+            self.decision[key] = _decision_setting(key, value)
+        elif key not in _NOT_METADATA and isinstance(value, str | int | float):
+            text = value if isinstance(value, str) else json.dumps(value)
+            if len(name) + len(text) > LONGEST_METADATA_ENTRY:
+                raise ValueError(f"a name and its value may have {LONGEST_METADATA_ENTRY} characters")
+            if name not in self.metadata and len(self.metadata) >= MOST_METADATA_ENTRIES:
+                raise ValueError(f"a call may have {MOST_METADATA_ENTRIES} entries of metadata")
+            self.metadata[name] = text
+
+
+def _boolean(value: object) -> bool:
+    try:
+        return _BOOLEAN.validate_python(value)
+    except ValidationError:
+        raise ValueError(f"must be true or false, not {value!r}") from None
+
+
+def _decision_setting(key: str, value: object) -> object:
+    if key == "prompts":
+        raise ValueError("names files, so only the daemon's settings may give it")
+    if isinstance(value, bool):
+        raise ValueError("cannot be true or false")
+    try:
+        return getattr(DecisionSettings.model_validate({key: value}), key)
+    except ValidationError as error:
+        raise ValueError(explain(error).removeprefix(f"{key}: ")) from None
+
+
+def parse_priors(value: object, candidates: Sequence[str]) -> dict[str, float]:
+    """From `es:0.7,en:0.2` or a mapping. Raises ValueError."""
+    try:
+        items = str(value).replace(";", " ").replace(",", " ").replace(": ", ":").split()
+        pairs = value.items() if isinstance(value, dict) else (item.split(":") for item in items)
+        shares = {str(word): float(share) for word, share in pairs}
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"must look like es:0.7,en:0.2, not {value!r}") from None
+    priors = {label: share for word, share in shares.items() for label in parse_labels(word)}
+    if not all(share >= 0 for share in priors.values()) or sum(priors.values()) > 1 + _ROUNDING:
+        raise ValueError("must be shares from 0 to 1 that add up to at most 1")
+    if strangers := priors.keys() - ({*candidates, OTHER} if candidates else codes.NAMES):
+        raise ValueError(f"{min(strangers)} is not one of the candidate languages")
+    return priors

@@ -1,0 +1,100 @@
+"""A UDP port for each RTP call."""
+
+import asyncio
+import errno
+import logging
+import random
+import socket
+from collections.abc import Coroutine
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from earmark.errors import EarmarkError, StreamRefusedError
+from earmark.ingest.admission import CallAdmission
+from earmark.ingest.call import Call
+from earmark.ingest.settings import CallSettings
+from earmark.monitoring import metrics
+from earmark.telephony.codecs import Codec
+from earmark.telephony.parser import Message, Open
+from earmark.telephony.rtp import LARGEST_DATAGRAM_BYTES, Rtp
+
+log = logging.getLogger(__name__)
+
+_QUEUE_LIMIT = 1500
+"""Half a minute of packets. UDP cannot be slowed, so more are dropped, and reported as lost."""
+_KERNEL_BUFFER_BYTES = 1 << 20
+
+
+async def open_port(
+    admission: CallAdmission, start: Open, codec: Codec | None, port: int | None
+) -> tuple[str, int, Coroutine[Any, Any, None]]:
+    """Opens the call's stream at once, so that it is decided even if no packet comes.
+
+    Returns its id, its port, and the job that carries the call.
+    """
+    connection = _Connection(admission)
+    call = Call(admission, Rtp(codec), connection)
+    with ExitStack() as stack:
+        bound = stack.enter_context(_bind(admission.settings, port))
+        port = bound.getsockname()[1]
+        transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: connection, sock=bound)
+        stack.pop_all()  # The transport owns the socket now.
+        stack.enter_context(closing(transport))
+        stream = await call.open(start)
+        opened = stack.pop_all()
+
+    async def run() -> None:
+        with opened:
+            try:
+                await call.run()
+            except Exception:  # A job that raises would stop the daemon, and every other call.
+                log.exception("the RTP call %r failed", stream)
+
+    return stream, port, run()
+
+
+def _bind(settings: CallSettings, wanted: int | None) -> socket.socket:
+    low, high = settings.rtp_ports or (1024, 65535)
+    if wanted is not None and not low <= wanted <= high:
+        raise EarmarkError(f"port: must be {low} to {high}, not {wanted}")
+    # At random, so that a call's last packets are unlikely to reach the next call.
+    ports = [wanted or 0] if wanted or not settings.rtp_ports else random.sample(range(low, high + 1), high - low + 1)
+    udp = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET, socket.SOCK_DGRAM)
+    udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _KERNEL_BUFFER_BYTES)
+    for port in ports:
+        try:
+            udp.bind((settings.host, port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                udp.close()
+                raise StreamRefusedError(f"cannot open a port on {settings.host}: {error.strerror}", "full") from error
+        else:
+            return udp
+    udp.close()
+    if wanted:
+        raise StreamRefusedError(f"port {wanted} is in use", "taken")
+    raise StreamRefusedError("every port in calls.rtp_ports is in use", "full")
+
+
+class _Connection(asyncio.DatagramProtocol):
+    def __init__(self, admission: CallAdmission) -> None:
+        self._admission = admission
+        self._datagrams: asyncio.Queue[bytes] = asyncio.Queue(_QUEUE_LIMIT)
+        self._peer = ""
+        self._has_refused = False
+
+    def datagram_received(self, data: bytes, addr: tuple[str, int]) -> None:
+        if addr[0] == self._peer or self._admission.admits(addr[0]):
+            self._peer = addr[0]
+            with suppress(asyncio.QueueFull):
+                self._datagrams.put_nowait(data[: LARGEST_DATAGRAM_BYTES + 1])
+        elif not self._has_refused:
+            self._has_refused = True
+            log.warning("RTP from %s is dropped: it is not in calls.allowed_peers", addr[0])
+            metrics.CALLS_REFUSED.labels("peer").inc()
+
+    async def receive(self) -> bytes:
+        return await self._datagrams.get()
+
+    async def send(self, message: Message) -> None:
+        """RTP is only listened to."""

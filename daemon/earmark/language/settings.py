@@ -1,0 +1,31 @@
+"""The `[language]` table, and lists of languages."""
+
+import os
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_settings import NoDecode
+
+from earmark.common.settings import Folder, Section
+from earmark.language import codes
+
+
+def _language_codes(value: object) -> object:
+    return codes.parse(value) if isinstance(value, str | list | tuple) else value
+
+
+def _model_name(name: str) -> str:
+    return {"best": "openai/whisper-small", "light": "light"}.get(name.lower(), name)
+
+
+Languages = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_language_codes)]
+
+
+class LanguageSettings(Section, frozen=True):
+    model: Annotated[str, AfterValidator(_model_name)] = Field("openai/whisper-base", min_length=1)
+    second_opinion: Annotated[str, AfterValidator(_model_name), Field(min_length=1)] | None = None
+    revision: str | None = None
+    adapter: Folder | None = None
+    workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
+    refresh_seconds: float = Field(5, ge=0.5, allow_inf_nan=False)
+    provider: str = "CPUExecutionProvider"

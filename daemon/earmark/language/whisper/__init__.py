@@ -1,0 +1,1 @@
+"""Whisper, cut down to one question: which language is this?"""

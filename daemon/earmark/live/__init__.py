@@ -1,0 +1,1 @@
+"""Runs the engine in real time, on the daemon's event loop."""

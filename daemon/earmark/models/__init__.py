@@ -1,0 +1,1 @@
+"""What all models share: cards, downloads, calibration, and the one way to run a graph."""

@@ -1,0 +1,41 @@
+"""What /metrics reports."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from earmark.events import Decision
+from earmark.routing.settings import RoutingSettings
+
+_SHORT_DELAYS = (0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5)
+_LONG_DELAYS = (1, 1.5, 2, 2.5, 3, 4, 5, 7.5, 10, 15)
+
+STREAMS = Gauge("earmark_streams", "Open streams")
+SUBSCRIBERS = Gauge("earmark_subscribers", "Connections that follow events")
+AUDIO_SECONDS = Counter("earmark_audio_seconds", "Audio analysed")
+OVERRUNS = Counter("earmark_overruns", "Times that a microphone's audio was lost")
+SCORING_SECONDS = Histogram("earmark_look_seconds", "Time that a run of the language model took")
+UPDATE_DELAY = Histogram(
+    "earmark_update_delay_seconds", "From a live hop's last sample to its update", buckets=_SHORT_DELAYS
+)
+WAITING_HOPS = Gauge("earmark_waiting_hops", "Hops of 100 ms that have arrived and have not had their update")
+WAITING_WINDOWS = Gauge("earmark_waiting_looks", "Streams that wait for the language model")
+WAITING_EVENTS = Gauge("earmark_waiting_events", "Events in subscribers' queues")
+OVERLOADED = Gauge("earmark_overloaded", "1 while new streams are refused because open ones are late")
+MODEL_CPU = Counter("earmark_model_cpu_seconds", "Processor time in the models and their features", ["path"])
+DECISIONS = Counter("earmark_decisions", "Decisions, but for those of outbound legs", ["language", "reason", "route"])
+DECISION_SECONDS = Histogram(
+    "earmark_decision_seconds", "From a live stream's start, or its forgetting, to its decision", buckets=_LONG_DELAYS
+)
+WINDOWS_SKIPPED = Counter("earmark_looks_skipped", "Chances to run the language model that overload took away")
+UPDATES_DROPPED = Counter("earmark_updates_dropped", "Updates that slow subscribers lost")
+CALLS = Counter("earmark_calls", "Calls taken", ["source"])
+CALLS_REFUSED = Counter("earmark_calls_refused", "Calls turned away", ["why"])
+CALL_FAULTS = Counter("earmark_call_faults", "Faults in calls, counting each repeat", ["code"])
+WAITING_WEBHOOKS = Gauge("earmark_waiting_webhooks", "Events that a webhook has yet to take")
+WEBHOOKS = Counter("earmark_webhooks", "Events posted to webhooks", ["outcome"])
+
+
+def count_decision(decision: Decision, settings: RoutingSettings) -> None:
+    """Calls can bring any number of default routes, and a label may have only a few values."""
+    known = {decision.language, settings.decision.default_route, *(route.name for route in settings.routes)}
+    route = decision.route if decision.route in known else "default_route"
+    DECISIONS.labels(decision.language or "none", decision.reason, route).inc()

@@ -1,0 +1,1 @@
+"""Events out: subscribers, ZeroMQ and webhooks."""

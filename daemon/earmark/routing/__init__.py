@@ -1,0 +1,1 @@
+"""The rules that turn a decision into the name of a route."""

@@ -1,0 +1,74 @@
+"""The candidate languages, the `[decision]` table and the `[[routes]]`."""
+
+import re
+import unicodedata
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from earmark.common.settings import Labels, Paths, Seconds, Section, one_of
+from earmark.events import AGES, GENDERS, REASONS
+from earmark.language.codes import parse_labels
+from earmark.language.settings import Languages
+
+
+def _names(value: object) -> object:
+    """A name may hold a comma, and is compared in the form that the store of voices gives it."""
+    names = [value] if isinstance(value, str) else value
+    if isinstance(names, list | tuple):
+        return [unicodedata.normalize("NFC", name).strip() if isinstance(name, str) else name for name in names]
+    return names
+
+
+def _route_name(name: str) -> str:
+    if not name or re.search(r"[\x00-\x1f\x7f-\x9f]", name) or name != name.strip():
+        raise ValueError(f"must be one line of text with no space around it, not {name!r}")
+    return name
+
+
+def _tables(value: object) -> object:
+    if isinstance(value, dict):
+        raise ValueError("each rule begins with [[routes]], in double brackets")
+    return value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_names), Field(min_length=1)]
+RouteName = Annotated[str, AfterValidator(_route_name)]
+
+
+class DecisionSettings(Section, frozen=True):
+    confidence: float = Field(0.99, gt=0.5, le=1)
+    pause_seconds: Seconds = 2
+    undecided_seconds: Seconds = 6
+    no_speech_seconds: Seconds = 10
+    deadline_seconds: Seconds = 30
+    deadline_confidence: float = Field(0.85, ge=0, le=1)
+    default_route: RouteName = "default"
+    prompts: Paths = ()
+
+
+class Route(Section, frozen=True):
+    """A rule. It fits a decision if all the conditions that it gives hold."""
+
+    name: RouteName
+    language: Annotated[Labels, AfterValidator(lambda words: parse_labels(",".join(words)))] | None = None
+    min_confidence: float = Field(0, ge=0, le=1)
+    mixed: bool | None = None
+    reason: Annotated[Labels, one_of(REASONS)] | None = None
+    speaker: Names | None = None
+    gender: Annotated[Labels, one_of(GENDERS)] | None = None
+    age: Annotated[Labels, one_of(AGES)] | None = None
+    models: dict[str, Names] = {}
+    min_probability: float = Field(0.5, ge=0, lt=1)
+
+    @property
+    def wanted_labels(self) -> dict[str, tuple[str, ...]]:
+        """By the name of their result."""
+        built_in = {"speaker": self.speaker, "gender": self.gender, "age": self.age}
+        return {name: labels for name, labels in built_in.items() if labels} | self.models
+
+
+class RoutingSettings(Section, frozen=True):
+    languages: Languages = ()
+    decision: DecisionSettings = DecisionSettings()
+    routes: Annotated[tuple[Route, ...], BeforeValidator(_tables)] = ()

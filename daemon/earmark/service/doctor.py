@@ -1,0 +1,176 @@
+"""Tries each part of the daemon's start by itself, so that one fault does not hide the next."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple, NoReturn
+
+import httpx
+import numpy as np
+
+from earmark.access.tls import Certificate
+from earmark.api.classifier import Classifier
+from earmark.api.client import local_trust
+from earmark.audio.files import read
+from earmark.common.assets import DEMO_RECORDING
+from earmark.common.settings import is_loopback
+from earmark.common.units import HOPS_PER_SECOND, RATE
+from earmark.custom.model import CustomModels
+from earmark.engine.models import Models, load_language_models
+from earmark.errors import DaemonError, EarmarkError
+from earmark.events import End
+from earmark.ingest.microphone.capture import Microphone
+from earmark.ingest.microphone.devices import find_input
+from earmark.ingest.sources import check_sources, is_microphone
+from earmark.ingest.url import is_url, url_name
+from earmark.publish import webhooks, zeromq
+from earmark.publish.hub import Hub
+from earmark.routing.checks import check_model_labels, dead_routes
+from earmark.service.startup import audiosocket_listener, check_cluster, check_exposure, http_listener
+from earmark.settings import Settings, daemons_config
+from earmark.speakers.registry import SpeakerRegistry
+from earmark.speakers.store import STORE_FILE, Store
+
+_ENGLISH_SECONDS = 3
+"""The demo begins with at least this much English."""
+
+
+class Finding(NamedTuple):
+    subject: str
+    verdict: Literal["ok", "warning", "failed"]
+    message: str
+
+
+class _Warning(Exception):
+    """The daemon would run, but perhaps not as its user wishes."""
+
+
+def examine(config: Path | None) -> Iterator[Finding]:
+    try:
+        config = config or daemons_config()
+        settings = Settings.load(config)
+    except EarmarkError as error:
+        yield Finding("settings", "failed", str(error))
+        return
+    yield _finding("settings", partial(_settings, settings, config))
+    yield _finding("access", partial(_access, settings))
+    yield from _ports(settings)
+    yield _finding("models", partial(_models, settings))
+    yield _finding("language", partial(_language, settings))
+    yield _finding("voices", partial(_voices, settings))
+    if settings.routes:
+        yield _finding("routes", partial(_routes, settings))
+    for source in settings.sources:
+        if is_microphone(source):
+            yield _finding("microphone", partial(_microphone, source.partition(":")[2] or None))
+        elif source != "none":
+            yield _finding("source", partial(_source, source))
+
+
+def _finding(subject: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(subject, "ok", check())
+    except _Warning as warning:
+        return Finding(subject, "warning", str(warning))
+    except (EarmarkError, OSError) as error:
+        return Finding(subject, "failed", str(error))
+
+
+def _settings(settings: Settings, config: Path | None) -> str:
+    webhooks.signing_key(settings.webhook)
+    check_cluster(settings.cluster)
+    if config and os.name == "posix" and config.stat().st_mode & stat.S_IROTH and Settings.of_file(config).has_secrets:
+        raise _Warning(f"{config} holds a secret, and anyone on this machine can read it; `chmod o-r` it")
+    return str(config or "the defaults, since there is no config.toml")
+
+
+def _access(settings: Settings) -> str:
+    check_exposure(settings)
+    certificate = Certificate.of(settings.tls)
+    if not certificate and not is_loopback(settings.host):
+        raise _Warning(
+            "tokens and audio cross the network unencrypted; set tls.certificate, or keep to a trusted network"
+        )
+    return f"{settings.host}, with{'out' * (not settings.has_tokens)} tokens, with{'out' * (not certificate)} TLS"
+
+
+def _ports(settings: Settings) -> Iterator[Finding]:
+    def bind(port: Callable[[], AbstractContextManager[object]]) -> str:
+        try:
+            with port():
+                return "its port is free"
+        except DaemonError:
+            if not _is_running(settings):
+                raise
+            raise _Warning(f"its port is taken, and an Earmark is already running at {settings.local_url}") from None
+
+    yield _finding("HTTP", partial(bind, partial(http_listener, settings)))
+    if settings.zeromq.enabled:
+        yield _finding("ZeroMQ", partial(bind, partial(zeromq.publishing, Hub(), settings.zeromq, settings)))
+    if settings.calls.audiosocket_port is not None:
+        yield _finding("AudioSocket", partial(bind, partial(audiosocket_listener, settings)))
+
+
+def _is_running(settings: Settings) -> bool:
+    with suppress(httpx.HTTPError, httpx.InvalidURL, ValueError, DaemonError):
+        trust = local_trust(settings) or True
+        return httpx.get(f"{settings.local_url}/healthz", verify=trust, trust_env=False).json() == {"alive": True}
+    return False
+
+
+def _models(settings: Settings) -> str:
+    Models.load(settings)
+    return "all that run on the fast path load"
+
+
+def _language(settings: Settings) -> str:
+    def refuse_to_prepare(step: str) -> NoReturn:
+        raise _Warning(
+            f"{settings.language.model} is not in the cache, or is damaged there; `earmark fetch` prepares it"
+        )
+
+    load_language_models(settings, refuse_to_prepare)
+    if settings.language.model == "light":
+        return "the light model loads"
+    speech = read(DEMO_RECORDING)[: _ENGLISH_SECONDS * RATE]
+    *_, end = Classifier(settings).stream_events([speech], rate=RATE, languages=())
+    if not isinstance(end, End) or not (heard := end.results["language"]) or heard.top != "en":
+        raise _Warning(f"{settings.language.model} runs, but does not recognise the demo's English")
+    return f"{settings.language.model} recognises the demo's English"
+
+
+def _voices(settings: Settings) -> str:
+    store = Store(settings.data_folder / STORE_FILE)
+    with store.reading() as contents:
+        count = len(contents.voiceprints())
+    if count:
+        SpeakerRegistry(settings.speakers, settings.data_folder).refresh()
+    nearest = next(path for path in (store.path, *store.path.absolute().parents) if path.exists())
+    if not os.access(nearest, os.W_OK):
+        raise _Warning(f"nobody can be enrolled, because {nearest} cannot be written; see data_dir")
+    return f"{count} enrolled in {store.path}"
+
+
+def _routes(settings: Settings) -> str:
+    with Store(settings.data_folder / STORE_FILE).reading() as contents:
+        names = [voiceprint.name for voiceprint in contents.voiceprints()]
+    check_model_labels(settings, labels := CustomModels.load(settings.models).labels)
+    if faults := "; ".join(dead_routes(settings, labels | {"speaker": names})):
+        raise _Warning(faults)
+    return "nothing was found that keeps one from being taken"
+
+
+def _microphone(name: str | None) -> str:
+    with closing(Microphone(find_input(name))) as microphone:
+        peak = max(float(np.abs(microphone.read().samples).max(initial=0)) for _ in range(HOPS_PER_SECOND))
+    if not peak:
+        raise _Warning(f"{microphone.device.name!r} sends pure silence; it may be muted, or need permission")
+    return f"{microphone.device.name!r} at {microphone.device.rate} Hz, peaking at {20 * np.log10(peak):.0f} dB"
+
+
+def _source(source: str) -> str:
+    check_sources([source])
+    return f"{url_name(source)} is a valid URL; it was not opened" if is_url(source) else f"{source} can be played"

@@ -1,0 +1,1 @@
+"""Who speaks when, within one stream."""

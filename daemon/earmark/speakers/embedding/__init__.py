@@ -1,0 +1,1 @@
+"""The speaker models, which turn speech into embeddings."""

@@ -1,1 +1,0 @@
-"""Speech, gender, age and speaker, from the recurrent model."""
