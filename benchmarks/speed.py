@@ -29,10 +29,10 @@ from earmark.models.network import Network
 from earmark.settings import Settings
 from earmark_training.silero import Silero
 
-_LOOK_SECONDS, _CALL_SECONDS, _FILE_SECONDS, _TALK_SECONDS = 3, 120, 1200, 20
+_WINDOW_SECONDS, _CALL_SECONDS, _FILE_SECONDS, _TALK_SECONDS = 3, 120, 1200, 20
 _CALLS, _TALKS = 3, 25
 _ROUNDS = 5
-_LOOK_TOKENS, _ENCODER_WEIGHTS = 176, 6 * 12 * 512**2 + 3 * 512**2
+_WINDOW_TOKENS, _ENCODER_WEIGHTS = 176, 6 * 12 * 512**2 + 3 * 512**2
 """Of whisper-base at 3 s: what goes through its int8 products."""
 
 
@@ -51,7 +51,7 @@ def compare(manifest: Path, /, *, keep_talks: Path | None = None) -> None:
             _write(keep_talks / f"{number}.wav", talk)
     print("| measurement | Earmark | peer | ratio |\n|---|---|---|---|")
     peer = FasterWhisper()
-    _compare_looks(talks, peer)
+    _compare_windows(talks, peer)
     _compare_calls(talks, peer, trials.classifier, trials.candidates)
     _time_commands(talks)
 
@@ -70,11 +70,12 @@ def _talks(trials: Trials) -> list[Floats]:
     return [talk for _, talk in ranked[:_TALKS]]
 
 
-def _compare_looks(talks: Sequence[Floats], peer: FasterWhisper) -> None:
-    clips, whisper = [_heard(talk[: _LOOK_SECONDS * RATE]) for talk in talks[:10]], load_first_model(Settings())
-    ours, theirs = (np.median([_cpu(look, [clip]) for clip in clips]) for look in (whisper.look, peer))
-    _row(f"CPU for a {_LOOK_SECONDS} s look", ours, theirs)
-    rate, peak = 2 * _LOOK_TOKENS * _ENCODER_WEIGHTS / ours / 1e9, _int8_peak()
+def _compare_windows(talks: Sequence[Floats], peer: FasterWhisper) -> None:
+    clips = [_heard(talk[: _WINDOW_SECONDS * RATE]) for talk in talks[:10]]
+    whisper = load_first_model(Settings())
+    ours, theirs = (np.median([_cpu(score, [clip]) for clip in clips]) for score in (whisper.score, peer))
+    _row(f"CPU for a {_WINDOW_SECONDS} s window", ours, theirs)
+    rate, peak = 2 * _WINDOW_TOKENS * _ENCODER_WEIGHTS / ours / 1e9, _int8_peak()
     print(f"| int8 operations a second, against one large product | {rate:.0f} G | {peak:.0f} G | {rate / peak:.0%} |")
 
 
@@ -90,7 +91,7 @@ def _compare_calls(
 
     def glued(call: lines.Audio) -> None:
         samples = resample(*call, RATE)
-        for window in samples.reshape(-1, _LOOK_SECONDS * RATE):
+        for window in samples.reshape(-1, _WINDOW_SECONDS * RATE):
             if silero(window).max() > 0.5:
                 resemblyzer(window)
                 peer(window)

@@ -1,1 +1,1 @@
-"""Fuzz targets for every parser that Earmark has of its own. docs/service.md says how to run them."""
+"""Fuzz targets for every parser that Earmark has of its own. docs/contributing.md says how to run them."""

@@ -35,7 +35,7 @@ from earmark.telephony.freeswitch import FreeSwitch, Jambonz
 from earmark.telephony.parser import Audio, Fault, Message, Open, Parameters, Parser, Signal, json_object
 from earmark.telephony.rtp import Rtp, parse_codec
 from earmark.telephony.twilio import Twilio
-from earmark_training.custom.catalogue import Layout, catalogue, spelt_alike
+from earmark_training.custom.discovery import Layout, find_recordings, spelt_alike
 from tests.telephony import wire
 
 _CUT = b"\n--\n"
@@ -226,7 +226,7 @@ def training_data(data: bytes) -> None:
     (folder := Path(_SCRATCH.name, "data", "dog")).mkdir(parents=True, exist_ok=True)
     (folder / "a_ann_1.wav").touch()
     with suppress(EarmarkError):
-        entries, _ = catalogue(folder.parent if pattern else path, Layout(_text(pattern)))
+        entries, _ = find_recordings(folder.parent if pattern else path, Layout(_text(pattern)))
         assert len(spelt_alike(entries)) == len(entries) > 0
 
 

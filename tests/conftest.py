@@ -2,12 +2,25 @@ import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+from pathlib import Path
+
 import pytest
 
 from earmark import Classifier, Settings
+from earmark.audio.files import read
+from earmark.audio.pcm import encode_mulaw
 from earmark.datasets.manifest import read_manifest
 from tests.support.daemon import Daemon
 from tests.support.needs import CORPUS, need
+
+# The Spanish is read by the English voice, and some of her other prompts are taken for English.
+PROMPTS = {
+    "en": "en_US_f_Allison/vm-intro.wav",
+    "es": "es_MX_f_Allison/dir-intro.wav",
+    "fr": "fr_CA_f_June/vm-intro.wav",
+    "it": "it_IT_m_Carlo/demo-congrats.wav",
+    "ru": "ru_RU_f_IvrvoiceRU/vm-intro.wav",
+}
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +41,42 @@ def daemon(classifier):
     """One with default settings and no source, for tests that leave it as they found it."""
     with Daemon() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def prompts():
+    """Four seconds of a telephone prompt in each language, as μ-law."""
+    paths = {code: Path("/usr/share/asterisk/sounds", prompt) for code, prompt in PROMPTS.items()}
+    need(all(path.exists() for path in paths.values()), "telephone prompts (Debian: asterisk-core-sounds-*-wav)")
+    return {code: encode_mulaw(read(path, 8000)[:32_000]) for code, path in paths.items()}
+
+
+@pytest.fixture(scope="session")
+def routed_config():
+    """A route for each language. Its timeouts are so long that a busy machine cannot run them out."""
+    routes = "".join(f'[[routes]]\nname = "queue-{code}"\nlanguage = "{code}"\n' for code in PROMPTS)
+    return f"""languages = {list(PROMPTS)}
+{routes}
+[decision]
+default_route = "operator"
+deadline_seconds = 200
+no_speech_seconds = 200
+undecided_seconds = 200
+pause_seconds = 200
+[calls]
+idle_seconds = 200
+"""
+
+
+@pytest.fixture(scope="session")
+def routed(classifier, routed_config):
+    with Daemon("--audiosocket", 0, config=routed_config) as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="session")
+def hasty(classifier):
+    """Its timeouts run out soon."""
+    config = "[decision]\ndeadline_seconds = 0.5\n[calls]\nidle_seconds = 3"
+    with Daemon("--audiosocket", 0, config=config) as daemon:
+        yield daemon

@@ -4,7 +4,7 @@ import pytest
 
 from earmark.audio.folders import recordings_in
 from earmark.vad.prompts import Prompts
-from earmark_training.custom.catalogue import Layout, catalogue
+from earmark_training.custom.discovery import Layout, find_recordings
 from tests.support.daemon import run
 from tests.support.recordings import wav_bytes
 from tests.support.sounds import synthetic_english, tone
@@ -54,6 +54,6 @@ def test_enrolment_names_what_it_passes_over(folder, tmp_path):
 
 
 def test_training_lists_what_it_passes_over(folder):
-    entries, unusable = catalogue(folder.parent, Layout())
+    entries, unusable = find_recordings(folder.parent, Layout())
     assert [entry.path.name for entry in entries] == ["a.wav"]
     assert [path.name for path, _ in unusable] == list(SKIPPED)

@@ -78,7 +78,7 @@ def test_training_names_the_cache_that_it_could_not_write_to(tmp_path):
     options = {"cwd": tmp_path, "command": with_room_for(100), "env": {"EARMARK_CACHE_DIR": str(tmp_path / "cache")}}
     status, _, errors = run("explore", whistles(tmp_path / "whistles", 3), **options)
     assert (status, files_in(tmp_path / "cache")) == (1, [])
-    assert f"earmark: {tmp_path}/cache/training/surveys: File too large" in errors
+    assert f"earmark: {tmp_path}/cache/training/analyses: File too large" in errors
 
 
 def test_tensorflows_own_error_is_explained(tmp_path):

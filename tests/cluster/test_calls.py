@@ -65,7 +65,7 @@ def test_a_decision_is_awaited_on_any_replica_before_its_call_and_kept_after_it(
         assert "fr" in replica.http.post("/v1/jambonz/route", json={"call_sid": stream}).text
 
 
-def test_requests_about_a_call_reach_the_replica_that_hears_it(cluster, phrase):
+def test_requests_about_a_call_reach_the_replica_that_has_it(cluster, phrase):
     here, there, yonder = cluster.replicas
     stream = ".."
     with socket_to(here, "/v1/freeswitch", stream=stream, rate=8000) as switch:

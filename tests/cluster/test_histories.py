@@ -1,6 +1,6 @@
-"""Random histories of changes, crashes and losses, on real stores, judged by what each change had seen.
+"""Random histories of changes, crashes and losses, on real stores, checked against what each change had seen.
 
-The judge shares nothing with the merge. It numbers the changes, and keeps sets of those numbers.
+The oracle shares nothing with the merge. It numbers the changes, and keeps sets of those numbers.
 """
 
 import asyncio

@@ -122,11 +122,11 @@ def test_a_bucket_that_is_made_anew_under_a_replica_is_noticed(server, name):
     async def replace():
         async with await nats.connect(server.url) as client:
             jetstream = client.jetstream()
-            vault = await VoiceBuckets.open(jetstream, Names(name), 1)
-            await vault.catch_up()
+            buckets = await VoiceBuckets.open(jetstream, Names(name), 1)
+            await buckets.catch_up()
             await jetstream.delete_key_value(f"{name}-voices")
             await VoiceBuckets.open(jetstream, Names(name), 1)
-            await vault.catch_up()
+            await buckets.catch_up()
 
     with pytest.raises(StoreError, match="NATS has lost"):
         asyncio.run(replace())
@@ -139,8 +139,8 @@ def write_as_format_1(server, name, speaker, generation, number):
 
     async def write():
         async with await nats.connect(server.url) as client:
-            vault = await VoiceBuckets.open(client.jetstream(), Names(name), 1)
-            await vault.put_model(MODEL)
+            buckets = await VoiceBuckets.open(client.jetstream(), Names(name), 1)
+            await buckets.put_model(MODEL)
             bucket = await client.jetstream().key_value(f"{name}-voices")
             await bucket.put(key_of(speaker), entry.model_dump_json(include={"format", "generation", "voice"}).encode())
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from earmark import Settings
-from earmark.cluster import stream_records
+from earmark.cluster import relay, stream_records
 from earmark.cluster.connection import LARGEST_PAYLOAD_BYTES
 from earmark.cluster.mirror import Mirror
 from earmark.cluster.names import Names, token
@@ -18,13 +18,13 @@ from earmark.events import EVENT, Decision, End, Segment, Start, Status, Update
 from earmark.http.routes.streams import streams
 from earmark.publish.hub import KEEP_ENDED_SECONDS, QUEUE_LIMIT, Hub, Subscriber
 
-HEARD = {"results": {}, "speech_seconds": 1, "mixed": False}
+COMMON = {"results": {}, "speech_seconds": 1, "mixed": False}
 KINDS = {
     "start": Start(source="test", metadata={}, candidates=[]),
-    "update": Update(speech=1, level=-20, **HEARD),
-    "decision": Decision(language="es", confidence=1, reason="confident", **HEARD),
+    "update": Update(speech=1, level=-20, **COMMON),
+    "decision": Decision(language="es", confidence=1, reason="confident", **COMMON),
     "forgotten": Status(code="forgotten", message=""),
-    "end": End(segments=[], languages={}, **HEARD),
+    "end": End(segments=[], languages={}, **COMMON),
 }
 EPOCH = datetime.now(UTC) - timedelta(days=1)
 
@@ -45,22 +45,22 @@ class Replica:
         self.hub.sinks.append(lambda event, text: self.announced.append(event.type))
         services = SimpleNamespace(hub=self.hub, settings=Settings(), runner=SimpleNamespace(feed=self.feeds.get))
         self.mirror = Mirror(services)
-        self.inbox = inbox.Inbox(Names("test", "b"), services, self.mirror)
+        self.inbox = relay.Inbox(Names("test", "b"), services, self.mirror)
         self.peers = Peers("b", self.mirror, lambda: self.rereads.append(True))
 
-    async def hear(self, replica, *events):
+    async def receive(self, replica, *events):
         """What a subscriber is told."""
         with self.hub.subscribed(subscriber := Subscriber()):
             subscriber.preface = ()
             for event in events:
-                self.inbox.hear(replica, event.model_dump_json().encode())
+                self.inbox.receive(replica, event.model_dump_json().encode())
             await asyncio.sleep(0)
         subscriber.close()
         return [EVENT.validate_json(text) async for _, text in subscriber]
 
     def beat(self, times, *others):
         for replica in (*others, "b") * times:
-            self.peers.hear(replica, has_room=True)
+            self.peers.receive(replica, has_room=True)
 
 
 def in_a_loop(test):
@@ -75,16 +75,16 @@ def replica():
 @in_a_loop
 async def test_events_that_come_twice_or_out_of_order_are_told_once_and_in_order(replica):
     events = call("start update decision update end")
-    assert await replica.hear("a", *reversed(events), *events) == events
-    assert await replica.hear("a", *events) == []
+    assert await replica.receive("a", *reversed(events), *events) == events
+    assert await replica.receive("a", *events) == []
     assert replica.announced == []
 
 
 @in_a_loop
 async def test_a_missed_decision_is_told_even_after_the_end(replica):
     start, update, decision, end = call("start update decision end")
-    await replica.hear("a", start, end)
-    assert await replica.hear("a", start, update, decision, end) == [decision]
+    await replica.receive("a", start, end)
+    assert await replica.receive("a", start, update, decision, end) == [decision]
     assert replica.hub.state("call").decision == decision
 
 
@@ -93,7 +93,7 @@ async def test_a_missed_decision_is_told_even_after_the_end(replica):
 async def test_forgetting_drops_only_an_earlier_decision(replica, first, then, standing):
     events = call("start decision forgotten decision")
     for seqs in ([0], first, then):
-        await replica.hear("a", *(events[seq] for seq in seqs))
+        await replica.receive("a", *(events[seq] for seq in seqs))
     assert replica.hub.state("call").decision == (standing and events[standing])
 
 
@@ -101,19 +101,19 @@ async def test_forgetting_drops_only_an_earlier_decision(replica, first, then, s
 @in_a_loop
 async def test_an_id_goes_to_the_stream_that_started_last(replica, other):
     old, new = call("start decision end"), call("start", began=10)
-    await replica.hear("a", old[0])
-    assert await replica.hear(other, *new) == new
-    assert await replica.hear("a", *old) == []
+    await replica.receive("a", old[0])
+    assert await replica.receive(other, *new) == new
+    assert await replica.receive("a", *old) == []
     assert (replica.mirror.owner("call"), replica.hub.state("call").decision) == (other, None)
 
 
 @in_a_loop
 async def test_a_stream_of_our_own_is_never_touched(replica):
     theirs = call("start decision end")
-    await replica.hear("a", theirs[0])
+    await replica.receive("a", theirs[0])
     replica.feeds["call"] = True
     replica.hub.publish(ours := call("start")[0])
-    assert await replica.hear("a", *theirs) + await replica.hear("c", *call("start end", began=10**6)) == []
+    assert await replica.receive("a", *theirs) + await replica.receive("c", *call("start end", began=10**6)) == []
     replica.beat(2 * KEEP_ENDED_SECONDS)
     assert replica.hub.open["call"].latest() == (ours, None, None, None, None)
 
@@ -121,8 +121,8 @@ async def test_a_stream_of_our_own_is_never_touched(replica):
 @pytest.mark.parametrize(("survivor", "announced"), [("a", []), ("c", ["status", "decision", "end"])])
 @in_a_loop
 async def test_only_the_oldest_survivor_announces_a_loss(replica, survivor, announced):
-    await replica.hear("dead", *call("start"))
-    await replica.hear(survivor, *call("start", "other"))
+    await replica.receive("dead", *call("start"))
+    await replica.receive(survivor, *call("start", "other"))
     replica.beat(1, "dead")
     replica.beat(LOST_AFTER_BEATS - 1, survivor)
     assert set(replica.hub.open) == {"call", "other"}
@@ -132,7 +132,7 @@ async def test_only_the_oldest_survivor_announces_a_loss(replica, survivor, anno
 
 @in_a_loop
 async def test_an_older_replica_that_died_too_is_not_relied_on(replica):
-    await replica.hear("c", *call("start decision"))
+    await replica.receive("c", *call("start decision"))
     replica.beat(1, "a", "c")
     replica.beat(1, "a")
     replica.beat(LOST_AFTER_BEATS)
@@ -142,22 +142,22 @@ async def test_an_older_replica_that_died_too_is_not_relied_on(replica):
 @in_a_loop
 async def test_a_replica_that_was_only_cut_off_gets_its_streams_back(replica):
     events = call("start decision end")
-    await replica.hear("a", events[0])
+    await replica.receive("a", events[0])
     replica.beat(2 + LOST_AFTER_BEATS)
     assert replica.hub.ended["call"].decision.language is None
-    assert await replica.hear("a", events[0]) == []
+    assert await replica.receive("a", events[0]) == []
     replica.beat(1, "a")
     assert replica.rereads
-    assert await replica.hear("a", *events) == events
+    assert await replica.receive("a", *events) == events
 
 
 @in_a_loop
 async def test_a_stream_whose_record_is_no_longer_renewed_is_ended(replica):
     renewed = call("start", "renewed")
-    await replica.hear("a", *call("start"), *renewed)
+    await replica.receive("a", *call("start"), *renewed)
     for _ in range(2):
         replica.beat(KEEP_ENDED_SECONDS, "a")
-        await replica.hear("a", *renewed)
+        await replica.receive("a", *renewed)
     assert set(replica.hub.open) == {"renewed"}
 
 
@@ -165,20 +165,20 @@ async def test_a_stream_whose_record_is_no_longer_renewed_is_ended(replica):
 async def test_what_is_not_an_event_is_skipped(replica):
     start = call("start")[0]
     for data in (b"", b"\xff", b'{"v":2,"type":"start"}', start.model_dump_json(exclude={"at"}).encode()):
-        replica.inbox.hear("a", data)
-    assert await replica.hear("a", start) == [start]
+        replica.inbox.receive("a", data)
+    assert await replica.receive("a", start) == [start]
 
 
 @in_a_loop
 async def test_updates_are_fetched_only_for_subscribers_and_only_so_many(replica, monkeypatch):
-    monkeypatch.setattr(inbox, "MOST_FOLLOWED", 2)
+    monkeypatch.setattr(relay, "MOST_FOLLOWED", 2)
     replica.feeds["local"] = True
     subscribed = lambda *wants: replica.hub.subscribed(Subscriber(*wants))  # noqa: E731
     with subscribed(None, ["decision"]), subscribed("local"), subscribed("x" * 5000):
         assert replica.inbox.wanted() == set()
         with subscribed("named"), subscribed():
             assert replica.inbox.wanted() == {None}
-            await replica.hear("a", *(call("start", stream)[0] for stream in "123"))
+            await replica.receive("a", *(call("start", stream)[0] for stream in "123"))
             assert replica.inbox.wanted() == {"named"}
 
 
@@ -186,7 +186,7 @@ async def test_updates_are_fetched_only_for_subscribers_and_only_so_many(replica
 async def test_more_open_streams_than_a_queue_holds_are_all_told_and_listed(replica):
     events = [event for number in range(QUEUE_LIMIT + 1) for event in call("start decision", str(number))]
     for event in events:
-        replica.mirror.hear("a", event, "")
+        replica.mirror.receive("a", event, "")
     with replica.hub.subscribed(subscriber := Subscriber(None, ["decision"])):
         subscriber.close()
         assert [text async for _, text in subscriber] == [event.model_dump_json() for event in events[1::2]]
@@ -201,15 +201,15 @@ async def test_a_server_that_stops_reading_costs_updates_first_and_bounded_memor
     async def publish(subject, data):
         sent.append(data)
 
-    box, (update, decision) = outbox.Outbox(Names("test")), call("update decision")
+    box, (update, decision) = relay.Outbox(Names("test")), call("update decision")
     sending = asyncio.create_task(box.send(SimpleNamespace(publish=publish, flush=lambda seconds: stuck.wait())))
     await asyncio.sleep(0)
-    for event in [update] * outbox.QUEUE_LIMIT + [decision] * outbox.QUEUE_LIMIT:
+    for event in [update] * relay.QUEUE_LIMIT + [decision] * relay.QUEUE_LIMIT:
         box.offer(event, event.type)
     stuck.set()
     await box.is_empty.wait()
     sending.cancel()
-    assert sent == ["update"] * (outbox.QUEUE_LIMIT // 2) + ["decision"] * (outbox.QUEUE_LIMIT // 2)
+    assert sent == ["update"] * (relay.QUEUE_LIMIT // 2) + ["decision"] * (relay.QUEUE_LIMIT // 2)
 
 
 def test_a_long_outage_keeps_only_the_latest_records(monkeypatch):
@@ -223,7 +223,7 @@ def test_a_long_outage_keeps_only_the_latest_records(monkeypatch):
 def test_the_end_of_a_very_long_stream_keeps_its_latest_segments():
     segments = [Segment(start=second, end=second + 1, language="es", speaker="é" * 200) for second in range(10_000)]
     end = KINDS["end"].model_copy(update={"segments": segments})
-    data = outbox.payload(end, end.model_dump_json())
+    data = relay.payload(end, end.model_dump_json())
     kept = EVENT.validate_json(data).segments
     assert LARGEST_PAYLOAD_BYTES / 2 < len(data) <= LARGEST_PAYLOAD_BYTES
     assert kept == segments[-len(kept) :]

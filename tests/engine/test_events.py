@@ -10,7 +10,6 @@ from earmark.common.units import RATE
 from earmark.engine.engine import Engine
 from earmark.engine.stream import StreamSpec
 from earmark.events import AGES
-from earmark.traits.model import VoiceModel
 from tests.support.events import answers
 from tests.support.sounds import SPANISH_MAN, synthetic_english, tone
 
@@ -73,14 +72,11 @@ def test_samples_that_are_not_numbers_are_reported_once_and_spoil_nothing(classi
     assert answers(events[-1]) == ("es", "male")
 
 
-def test_no_audio_outlives_its_stream():
-    settings = Settings()
-    engine, hops = Engine(VoiceModel(settings.voice_model), settings), []
+def test_no_audio_outlives_its_stream(models):
+    engine, hops = Engine(models, Settings()), []
     stream = engine.open(StreamSpec("call", RATE, "samples"))
     stream.taps.append(lambda _, samples: hops.append(weakref.ref(samples)))
     stream.feed(synthetic_english())
     stream.close()
-    while engine.streams:
-        engine.finish(look, None) if (look := engine.next_look()) else engine.step()
-        engine.take_events()
+    assert [*engine.run()][-1].type == "end"
     assert [hop() for hop in hops] == [None] * 30

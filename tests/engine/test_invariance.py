@@ -5,9 +5,8 @@ import pytest
 
 from earmark import Settings
 from earmark.engine.engine import Engine
-from earmark.engine.models import load_first_model
 from earmark.engine.stream import StreamSpec
-from earmark.traits.model import VoiceModel
+from tests.engine.support import Deferred, step
 from tests.support.events import assert_same
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, cut_at_random
 
@@ -27,31 +26,24 @@ def expected(classifier, recordings):
     return {rate: list(classifier.stream_events([x], rate=rate, languages=LANGUAGES)) for rate, x in recordings.items()}
 
 
-@pytest.fixture(scope="module")
-def whisper():
-    return load_first_model(Settings())
-
-
-def interleaved(recordings, whisper, seed, *, live):
-    """Feeds, steps and finishes looks in a random order."""
-    random, settings = np.random.default_rng(seed), Settings(languages=LANGUAGES)
-    engine = Engine(VoiceModel(settings.voice_model), settings)
+def interleaved(recordings, models, seed, *, live):
+    """Feeds, steps and scores windows in a random order."""
+    random, engine = np.random.default_rng(seed), Engine(models, Settings(languages=LANGUAGES))
     unfed = {engine.open(StreamSpec(str(r), r, "samples")): cut_at_random(x, seed) for r, x in recordings.items()}
     for stream in unfed:
         stream.is_offline = not live
-    looks, events = [], {rate: [] for rate in recordings}
+    workers, events = Deferred(), {rate: [] for rate in recordings}
     while engine.streams:
         stream, pieces = list(unfed.items())[random.integers(len(unfed))]
         stream.feed(pieces.pop(0)) if pieces else stream.close()
         if random.random() < 0.7:
-            engine.step()
-        looks.extend(iter(engine.next_look, None))
-        if looks and random.random() < 0.3:
-            look = looks.pop(random.integers(len(looks)))
-            engine.finish(look, whisper.score(look.excerpt))
+            step(engine)
+        engine.start_scoring(workers)
+        if workers.jobs and random.random() < 0.3:
+            workers.finish(random.integers(len(workers.jobs)))
         for event in engine.take_events():
             events[int(event.stream)].append(event)
-    assert engine.take_skipped_looks() == 0
+    assert engine.take_skipped() == 0
     return events
 
 
@@ -67,14 +59,14 @@ def test_any_chunking_gives_the_same_events(classifier, recordings, expected, se
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_other_streams_change_nothing(recordings, expected, whisper, seed):
-    for rate, events in interleaved(recordings, whisper, seed, live=False).items():
+def test_other_streams_change_nothing(recordings, expected, models, seed):
+    for rate, events in interleaved(recordings, models, seed, live=False).items():
         assert_same(events, expected[rate])
 
 
-def test_live_streams_conclude_the_same_though_their_looks_come_late(recordings, expected, whisper):
+def test_live_streams_conclude_the_same_though_their_scores_come_late(recordings, expected, models):
     def conclusions(events):
         return [event.model_dump(exclude={"seq", "time"}) for event in events if event.type != "update"]
 
-    for rate, events in interleaved(recordings, whisper, seed=2, live=True).items():
+    for rate, events in interleaved(recordings, models, seed=2, live=True).items():
         assert_same(conclusions(events), conclusions(expected[rate]))

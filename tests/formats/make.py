@@ -2,7 +2,7 @@
 
 The folder `1` came from these commands. It is never written again: a new format gets a folder of its own.
 
-    mkdir past && git archive 65b385f | tar -x -C past && cp -r tests/formats past/tests
+    mkdir past && git archive 65b385f | tar -x -C past && git archive 8ce010a tests/formats | tar -x -C past
     cd past && PYTHONPATH=daemon:training ../.venv/bin/python -m tests.formats.make ../tests/formats/1
 
 The models are tiny and have arbitrary weights, but for those that `earmark train` makes. All audio is synthetic.
@@ -33,7 +33,7 @@ from tests.support.daemon import Daemon, listen, patched, run, wait_for
 from tests.support.sounds import s16le
 from tests.support.whisper import random_weights
 
-SMALL_PIECES = patched("from earmark.cluster import vault\nvault.LARGEST_PAYLOAD_BYTES = 1024")
+SMALL_PIECES = patched("from earmark.cluster import voice_buckets\nvoice_buckets.LARGEST_PAYLOAD_BYTES = 1024")
 NARROW_GRU = patched("""
 from earmark_training.custom.families.architectures import BODIES, STEP_FRAMES, layers
 BODIES["gru"] = lambda width: [

@@ -51,7 +51,7 @@ def speaker(folder):
 
 def voice(folder):
     model = VoiceModel(folder)
-    return {"evidence": model.hear(hum()[None], [model.new_state()])[1][0].sum(axis=0).tolist()}
+    return {"evidence": model.evidence(hum()[None], [model.new_state()])[1][0].sum(axis=0).tolist()}
 
 
 def adapted_whisper(adapter, scratch):

@@ -21,7 +21,7 @@ def model(weights, tmp_path_factory):
 
 @pytest.fixture
 def load(tmp_path):
-    """The scores of a look, and whether it took a conversion."""
+    """The scores of a window, and whether it took a conversion."""
 
     def load(model, **more):
         reports = []

@@ -4,7 +4,7 @@ import pytest
 from earmark.language import codes
 from earmark.language.candidates import UNSUPPORTED, Candidates
 from earmark.language.codes import CODES
-from tests.support.looks import sounds_like
+from tests.support.scores import sounds_like
 
 
 def believe(candidates, scores):

@@ -65,7 +65,7 @@ def test_weighted_stand_ins_equal_the_silence_that_they_replace(tmp_path, quanti
 
 
 @pytest.mark.parametrize(("seconds", "tolerance"), [(1, 1e-3), (1.02, 0.1)])
-def test_a_glance_loses_nothing_where_neighbouring_tokens_are_the_same(tmp_path, seconds, tolerance):
+def test_a_coarse_window_loses_nothing_where_neighbouring_tokens_are_the_same(tmp_path, seconds, tolerance):
     weights = random_weights()
     weights["encoder.conv2.weight"][:] = 0
     weights["encoder.embed_positions.weight"][1::2] = weights["encoder.embed_positions.weight"][::2]

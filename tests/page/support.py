@@ -91,7 +91,7 @@ class Scripted:
     def publish(self, stream, kind, **fields):
         self.page.evaluate("([stream, type, fields]) => publish(stream, type, fields)", [stream, kind, fields])
 
-    def hear(self, stream, **results):
+    def update(self, stream, **results):
         self.publish(stream, "update", results=dict.fromkeys(["language", "gender", "age", "speaker"]) | results)
 
     def simulate(self, streams, seconds, call_seconds=120):

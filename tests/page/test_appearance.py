@@ -21,7 +21,7 @@ def test_the_theme_follows_the_system_until_it_is_chosen(scripted):
     scripted.visit()
     scripted.publish("a", "start")
     for _ in range(20):
-        scripted.hear("a", language=result(en=0.9, other=0.1))
+        scripted.update("a", language=result(en=0.9, other=0.1))
     expect(verdict(page, "language")).to_have_text("English")
     assert lightness(page) > 200
     page.emulate_media(color_scheme="dark")
@@ -38,7 +38,7 @@ def test_every_view_fits_a_phone(scripted, conversation):
     scripted.visit("wallboard")
     for stream in ("w" * 128, "m" * 128):
         scripted.publish(stream, "start", metadata={"from": "9" * 200})
-        scripted.hear(stream, language=result(lb=1), speaker=result(**{"n" * 64: 1}))
+        scripted.update(stream, language=result(lb=1), speaker=result(**{"n" * 64: 1}))
         scripted.publish(stream, "decision", language="lb", route="r" * 99)
         scripted.publish(stream, "status", code="bad-message", message="x" * 200)
     scripted.publish("m" * 128, "end")
@@ -100,7 +100,7 @@ def test_a_label_keeps_its_colour_whatever_its_rank_or_stream(scripted):
         scripted.page.goto("about:blank")
         scripted.visit()
         scripted.publish(stream, "start")
-        scripted.hear(stream, language=language)
+        scripted.update(stream, language=language)
         bars = [card(scripted.page, "language").locator(f"[data-key={code}]") for code in ("es", "cy")]
         colours.append([bar.evaluate("(bar) => getComputedStyle(bar).getPropertyValue('--colour')") for bar in bars])
     assert colours[0] == colours[1]

@@ -71,7 +71,7 @@ def test_listening_doubt_and_other_each_look_unlike_an_answer(scripted):
         (result(es=0.05, en=0.05, other=0.9), "Other"),
         (result(es=0.9, en=0.05, other=0.05), "Spanish"),
     ]:
-        scripted.hear("a", language=language)
+        scripted.update("a", language=language)
         expect(shown).to_have_text(text)
         looks.add(
             shown.evaluate("(node) => getComputedStyle(node, '::before').background + getComputedStyle(node).color")
@@ -88,7 +88,7 @@ def test_age_is_a_range_as_wide_as_the_doubt(scripted):
         ((0.5, 0.4, 0.1, 0, 0, 0, 0), "Under 20"),
         ((0, 0, 0, 0.1, 0.1, 0.4, 0.4), "50 or older"),
     ]:
-        scripted.hear("a", age=result(**dict(zip(AGES, shares, strict=True))))
+        scripted.update("a", age=result(**dict(zip(AGES, shares, strict=True))))
         expect(verdict(scripted.page, "age")).to_have_text(text)
 
 
@@ -111,7 +111,7 @@ def test_the_timeline_marks_a_decision_and_tells_what_is_under_the_pointer(scrip
     scripted.visit()
     scripted.publish("a", "start")
     for _ in range(20):
-        scripted.hear("a", language=result(fr=0.8, other=0.2))
+        scripted.update("a", language=result(fr=0.8, other=0.2))
     page.locator("canvas:visible").hover(position={"x": 60, "y": 300})
     expect(page.locator(".pointer:visible")).to_contain_text("French 80%")
     before = timeline_pixels(page, "[data-key=language] .verdict")
@@ -125,7 +125,7 @@ def test_names_and_metadata_stay_text(scripted):
     scripted.publish("decoy", "start")
     scripted.publish(MARKUP, "start", metadata={MARKUP: MARKUP})
     scripted.publish("newer decoy", "start")
-    scripted.hear(MARKUP, speaker=result(**{MARKUP: 1}), **{"<b>mood": result(**{MARKUP: 1})})
+    scripted.update(MARKUP, speaker=result(**{MARKUP: 1}), **{"<b>mood": result(**{MARKUP: 1})})
     scripted.publish(MARKUP, "decision", language="en", route=MARKUP)
     scripted.publish(MARKUP, "status", code="bad-message", message=MARKUP)
     expect(page.locator(".faults [data-field=message]")).to_have_text(MARKUP)

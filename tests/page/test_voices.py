@@ -90,7 +90,7 @@ def test_a_chosen_voice_does_not_pass_to_another_stream(scripted):
     speaker = {"top": "unknown-1", "probs": {"unknown-1": 1}}
     for stream in ("first", "second"):
         scripted.publish(stream, "start")
-        scripted.hear(stream, speaker=speaker)
+        scripted.update(stream, speaker=speaker)
         expect(verdict(scripted.page, "speaker")).to_have_text("unknown-1")
     chosen = open_voices(scripted.page).locator("option:checked")
     expect(chosen).to_have_text("unknown-1 on first")

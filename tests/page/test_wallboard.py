@@ -30,7 +30,7 @@ def test_a_tile_shows_what_the_router_was_told(scripted):
         ("quiet", 8, {"language": None, "reason": "no-speech"}),
     ]:
         scripted.publish(stream, "start")
-        scripted.hear(stream, language=result(en=0.99, other=0.01))
+        scripted.update(stream, language=result(en=0.99, other=0.01))
         scripted.publish(stream, "decision", time=time, **decision)
     scripted.publish("sure", "decision", time=30, language="de", route="berlin", reason="changed")
     tiles = scripted.page.locator(".tile")

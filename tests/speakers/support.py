@@ -9,15 +9,17 @@ import soundfile
 
 from earmark import Settings
 from earmark.audio.files import Recording
-from earmark.common.assets import VOICE_MODEL
+from earmark.common.assets import VAD_MODEL, VOICE_MODEL
 from earmark.common.units import RATE
 from earmark.engine.engine import Engine
+from earmark.engine.models import Models
 from earmark.engine.offline import voice_evidence
 from earmark.engine.stream import StreamSpec
 from earmark.speakers.enrolment import enrol
 from earmark.traits.model import VoiceModel
+from earmark.vad.model import VadModel
 
-voice_model = cache(lambda: VoiceModel(VOICE_MODEL))
+shared_models = cache(lambda: (VadModel(VAD_MODEL), VoiceModel(VOICE_MODEL)))
 
 
 def silence(seconds):
@@ -36,7 +38,7 @@ def wav(*parts):
 
 
 def engine(registry):
-    return Engine(voice_model(), Settings(), registry)
+    return Engine(Models(*shared_models(), registry), Settings())
 
 
 def add(registry, name, *files, replace=False):
@@ -53,22 +55,22 @@ class Live:
         self._engine = engine(registry)
         self.stream = self._engine.open(StreamSpec("test", rate, "samples"))
 
-    def hear(self, samples):
+    def feed(self, samples):
         self.stream.feed(samples)
         return [*self._engine.run()]
 
     def speaker_after(self, samples):
-        return updates(self.hear(samples))[-1].results["speaker"]
+        return updates(self.feed(samples))[-1].results["speaker"]
 
     def end(self):
         self.stream.close()
         return [*self._engine.run()][-1]
 
 
-def heard(registry, samples, rate=RATE):
+def diarize(registry, samples, rate=RATE):
     """The events before the end, and the end."""
     live = Live(registry, rate)
-    return live.hear(samples), live.end()
+    return live.feed(samples), live.end()
 
 
 def updates(events):

@@ -1,4 +1,4 @@
-"""The floors lie a little under the figures in docs/speakers.md."""
+"""The floors lie a little under the figures in docs/accuracy.md."""
 
 import pytest
 

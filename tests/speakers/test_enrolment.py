@@ -3,28 +3,28 @@ import pytest
 
 from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
 from earmark.common.units import RATE
+from earmark.engine import offline
 from earmark.errors import AudioError, SpeakerError
-from earmark.speakers import enrolment
 from earmark.speakers.enrolment import listing
-from tests.speakers.support import add, heard, order, silence, wav
+from tests.speakers.support import add, diarize, order, silence, wav
 
 
 def test_five_seconds_are_enough_to_be_named_and_to_score_best_by_telephone(registry, people):
     for name, sentences in people.items():
         add(registry, name, wav(sentences[0]))
     for name, sentences in people.items():
-        _, end = heard(registry, sentences[1])
+        _, end = diarize(registry, sentences[1])
         speaker = end.results["speaker"]
         assert (speaker.top, order(end)) == (name, [name])
         assert sum(speaker.probs.values()) == pytest.approx(1)
-        scores = heard(registry, through_telephone(sentences[1]), TELEPHONE_RATE)[1].results["speaker"].scores
+        scores = diarize(registry, through_telephone(sentences[1]), TELEPHONE_RATE)[1].results["speaker"].scores
         assert max(scores, key=scores.get) == name
 
 
 def test_a_stranger_stays_unknown(registry, people):
     add(registry, "ana", wav(*people["ana"][:2]))
     for stranger in ("bea", "carl"):
-        speaker = heard(registry, people[stranger][0])[1].results["speaker"]
+        speaker = diarize(registry, people[stranger][0])[1].results["speaker"]
         assert speaker.top == "unknown-1"
         assert speaker.probs["ana"] < 0.2
 
@@ -51,10 +51,10 @@ def test_a_name_gains_more_speech_but_not_another_person(registry, people):
     with pytest.raises(SpeakerError, match="sounds like someone else"):
         add(registry, "ana", wav(people["carl"][0]))
     add(registry, "ana", wav(people["carl"][0]), replace=True)
-    assert order(heard(registry, people["carl"][1])[1]) == ["ana"]
+    assert order(diarize(registry, people["carl"][1])[1]) == ["ana"]
 
 
 def test_a_long_recording_is_refused(registry, monkeypatch):
-    monkeypatch.setattr(enrolment, "LONGEST_MINUTES", 1)
+    monkeypatch.setattr(offline, "LONGEST_MINUTES", 1)
     with pytest.raises(AudioError, match="longer than 1 minutes"):
         add(registry, "ana", wav(silence(61)))

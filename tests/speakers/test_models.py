@@ -6,17 +6,17 @@ import numpy as np
 import onnx
 import pytest
 
-from earmark import Settings
 from earmark.common.assets import SPEAKER_MODEL
 from earmark.common.units import RATE
 from earmark.errors import ModelError
 from earmark.features.mel import kaldi_fbank
 from earmark.models.graph_builder import Graph
-from earmark.speakers import registry as roster_module
+from earmark.speakers import registry as registry_module
 from earmark.speakers.embedding.windowed import WindowedAccumulator
 from earmark.speakers.enrolment import listing
 from earmark.speakers.registry import SpeakerRegistry
-from tests.speakers.support import Live, add, heard, order, talk, wav
+from earmark.speakers.settings import SpeakerSettings
+from tests.speakers.support import Live, add, diarize, order, talk, wav
 from tests.support.sounds import synthetic_english
 
 
@@ -31,7 +31,7 @@ def write_foreign(path, input_name="feats", bins=80):
 
 
 def using(model, settings):
-    registry = SpeakerRegistry(Settings(data_dir=settings.data_dir, speakers={"model": str(model)}))
+    registry = SpeakerRegistry(SpeakerSettings(model=str(model)), settings.data_folder)
     registry.refresh()
     return registry
 
@@ -48,16 +48,16 @@ def test_the_filterbank_is_kaldis(window):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_windows_count_each_hop_once_and_for_its_own_turn(seed):
-    rng, ear = np.random.default_rng(seed), WindowedAccumulator(lambda hops: sum(hops, np.zeros(2)))
+    rng, accumulator = np.random.default_rng(seed), WindowedAccumulator(lambda hops: sum(hops, np.zeros(2)))
     turns = rng.integers(10, 130, 6)
     late = 0
     for number, length in enumerate(turns):
         for hop in range(length):
-            ear.add(np.eye(2)[number % 2])
+            accumulator.add(np.eye(2)[number % 2])
             if rng.random() < 0.05:
-                ear.rest()
+                accumulator.rest()
             if number and hop + 1 == late:
-                assert ear.split(late).tolist() == (turns[number - 1] * np.eye(2)[1 - number % 2]).tolist()
+                assert accumulator.split(late).tolist() == (turns[number - 1] * np.eye(2)[1 - number % 2]).tolist()
         late = rng.integers(1, 11)
 
 
@@ -67,7 +67,7 @@ def test_a_file_or_its_folder_replaces_the_embedding(settings, tmp_path, people,
     registry = using(file, settings)
     assert (registry.model.card.filterbank, registry.model.id) == (window, using(file.parent, settings).model.id)
     assert len(add(registry, "ana", wav(people["ana"][0])).evidence) == 2 + 80
-    assert heard(registry, people["ana"][0])[1].results["speaker"].scores["ana"] == pytest.approx(1, abs=0.01)
+    assert diarize(registry, people["ana"][0])[1].results["speaker"].scores["ana"] == pytest.approx(1, abs=0.01)
 
 
 def test_a_hub_name_is_downloaded_once(settings, tmp_path, monkeypatch):
@@ -113,7 +113,7 @@ def later_release(tmp_path, monkeypatch):
         last.input.append("signs")
         onnx.save(model, tmp_path / "model.onnx")
         (tmp_path / "card.json").write_bytes((SPEAKER_MODEL / "card.json").read_bytes())
-        monkeypatch.setattr(roster_module, "SPEAKER_MODEL", tmp_path)
+        monkeypatch.setattr(registry_module, "SPEAKER_MODEL", tmp_path)
 
     return install
 
@@ -124,7 +124,7 @@ def test_voiceprints_outlive_their_model_and_it_goes_with_the_last(registry, set
     later = SpeakerRegistry(settings.speakers, settings.data_folder)
     add(later, "carl", wav(*people["carl"][:2]))
     assert len({speaker.model_id for speaker in listing(later.store)}) == 2
-    assert order(heard(later, talk(people["ana"][2], people["carl"][2]))[1]) == ["ana", "carl"]
+    assert order(diarize(later, talk(people["ana"][2], people["carl"][2]))[1]) == ["ana", "carl"]
 
     add(later, "ana", wav(people["ana"][3]))
     assert later.models(later.gallery) == [later.model]
@@ -136,7 +136,7 @@ def test_another_models_voiceprint_reaches_an_open_stream(registry, settings, pe
     later_release()
     later = SpeakerRegistry(settings.speakers, settings.data_folder)
     live = Live(later)
-    live.hear(talk(people["ana"][0], people["carl"][0]))
+    live.feed(talk(people["ana"][0], people["carl"][0]))
     add(registry, "ana", wav(*people["ana"][1:3]))
     later.refresh()
     assert live.speaker_after(people["ana"][3]).top == "ana"

@@ -6,12 +6,12 @@ import pytest
 from earmark.speakers.enrolment import enrol
 from earmark.speakers.gallery import Gallery
 from earmark.speakers.store import Voiceprint
-from tests.speakers.support import Live, add, heard, order, silence, talk, updates, wav
+from tests.speakers.support import Live, add, diarize, order, silence, talk, updates, wav
 
 
 def test_two_women_are_two_speakers_and_one_returns_after_a_minute(registry, people):
     ana, bea, carl = people.values()
-    _, end = heard(registry, talk(ana[0], bea[0], carl[0], silence(60), ana[1]))
+    _, end = diarize(registry, talk(ana[0], bea[0], carl[0], silence(60), ana[1]))
     assert order(end) == ["unknown-1", "unknown-2", "unknown-3", "unknown-1"]
     assert [segment.start for segment in end.segments[1:3]] == pytest.approx([5.3, 10.6], abs=0.6)
     assert end.results["speaker"].probs["unknown-1"] == pytest.approx(0.5, abs=0.1)
@@ -19,16 +19,16 @@ def test_two_women_are_two_speakers_and_one_returns_after_a_minute(registry, peo
 
 @pytest.mark.parametrize("name", ["ana", "bea", "carl"])
 def test_one_person_takes_no_turns(registry, people, name):
-    events, end = heard(registry, talk(*people[name]))
+    events, end = diarize(registry, talk(*people[name]))
     assert [event for event in events if event.type == "turn"] == []
     assert end.results["speaker"].probs == {"unknown-1": 1}
 
 
 def test_gender_and_age_do_not_leak_from_the_previous_speaker(registry, people):
     live = Live(registry)
-    assert updates(live.hear(talk(*people["ana"][:4])))[-1].results["gender"].top == "female"
-    after = updates(live.hear(people["carl"][0]))
-    alone = updates(heard(registry, people["carl"][0])[0])
+    assert updates(live.feed(talk(*people["ana"][:4])))[-1].results["gender"].top == "female"
+    after = updates(live.feed(people["carl"][0]))
+    alone = updates(diarize(registry, people["carl"][0])[0])
     assert {update.results["gender"].top for update in after[15:]} == {"male"}
     assert after[-1].results["age"].probs == pytest.approx(alone[-1].results["age"].probs, abs=0.06)
 
@@ -52,14 +52,14 @@ def test_naming_renaming_and_removing_reach_an_open_stream(registry, people):
 
 def test_the_end_names_a_voice_in_its_earlier_segments_too(registry, people):
     live = Live(registry)
-    live.hear(talk(people["ana"][0], people["carl"][0]))
+    live.feed(talk(people["ana"][0], people["carl"][0]))
     add(registry, "Ana", wav(*people["ana"][1:3]))
     assert order(live.end()) == ["Ana", "unknown-2"]
 
 
 def test_the_speaker_model_is_idle_in_silence(registry, monkeypatch):
     monkeypatch.setattr(registry.model, "_session", None)
-    assert heard(registry, silence(3))[1].results["speaker"] is None
+    assert diarize(registry, silence(3))[1].results["speaker"] is None
 
 
 def test_a_voice_is_found_among_ten_thousand(registry, people):
@@ -68,7 +68,7 @@ def test_a_voice_is_found_among_ten_thousand(registry, people):
     crowd[:, :2] = 12, 0
     prints = [Voiceprint(f"n{number}", ana.model, row, datetime.now(UTC)) for number, row in enumerate(crowd)]
     registry.gallery = Gallery.of([*prints, ana], [registry.model], 0.5)
-    events, end = heard(registry, talk(*people["ana"][4:]))
+    events, end = diarize(registry, talk(*people["ana"][4:]))
     for speaker in (end.results["speaker"], updates(events)[-1].results["speaker"]):
         assert max(speaker.scores, key=speaker.scores.get) == "ana"
     assert max(len(update.results["speaker"].probs) for update in updates(events)[10:]) < 10

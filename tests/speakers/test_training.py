@@ -1,9 +1,9 @@
 import sys
 
-from earmark import Settings
 from earmark.datasets.manifest import read_manifest
 from earmark.speakers.registry import SpeakerRegistry
-from tests.speakers.support import add, heard, wav
+from earmark.speakers.settings import SpeakerSettings
+from tests.speakers.support import add, diarize, wav
 from tests.support.daemon import run
 from tests.support.needs import CORPUS
 
@@ -19,8 +19,8 @@ def test_a_model_trained_on_a_few_speakers_tells_others_apart(tmp_path, people, 
     status, _, errors = run(*["few.csv", "--out", "m", "--work", "w", "--hearings", "2"], cwd=tmp_path, command=command)
     assert status == 0, errors
 
-    own = SpeakerRegistry(Settings(data_dir=tmp_path, speakers={"model": str(tmp_path / "m")}))
+    own = SpeakerRegistry(SpeakerSettings(model=str(tmp_path / "m")), tmp_path)
     assert own.turn_model.id == own.model.id != registry.model.id
     add(own, "ana", wav(people["ana"][0]))
-    same, other = (heard(own, people[name][1])[1].results["speaker"].scores["ana"] for name in ("ana", "carl"))
+    same, other = (diarize(own, people[name][1])[1].results["speaker"].scores["ana"] for name in ("ana", "carl"))
     assert same > other

@@ -12,7 +12,7 @@ def answers(event):
 
 
 def assert_same(events, expected):
-    """But for rounding, and for the streams' names and clocks."""
+    """But for rounding, and for the streams' names and wall-clock times."""
     found, wanted = ([dict(_leaves(_plain(event))) for event in group] for group in (events, expected))
     assert [event[".type"] for event in found] == [event[".type"] for event in wanted]
     for one, other in zip(found, wanted, strict=True):

@@ -13,6 +13,10 @@ CALL = "40325ec2-5efd-4bd3-805f-53576e581d13"
 UUID = bytes.fromhex("01 0010 40325ec25efd4bd3805f53576e581d13")
 
 
+def test_the_hangup_is_asterisks_own_frame():
+    assert AudioSocket().hangup_message() == bytes.fromhex("00 0000")
+
+
 def test_asterisks_bytes():
     opened, audio, hangup = parse(AudioSocket(), [UUID + bytes.fromhex("10 0004 0040 00c0  03 0001 35  00 0000")])
     assert opened == Open(CALL)

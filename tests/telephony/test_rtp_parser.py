@@ -157,3 +157,14 @@ def test_captures_of_real_telephones():
     assert np.array_equal(samples(signals), decode(b"".join(datagram[12:] for datagram in speech), "alaw"))
     assert codes(signals) == []
     assert parse(Rtp(), captured("dtmf_2833_5.pcap")) == []
+
+
+@pytest.mark.parametrize("name", ["PCMU", "pcmu/8000"])
+def test_a_codec_is_named_as_in_sdp(name):
+    assert np.array_equal(samples(parse(Rtp(parse_codec(name)), rtp(MULAW, kind=96))), HEARD)
+
+
+@pytest.mark.parametrize("name", ["opus/48000/2", "L16", "L16/100", "L16/8000/3"])
+def test_another_codec_is_refused_by_name(name):
+    with pytest.raises(ValueError, match=f"must be PCMU, PCMA, G722 or L16/RATE, not '{name}'"):
+        parse_codec(name)

@@ -3,13 +3,15 @@ import random
 
 import numpy as np
 import pytest
+from twilio.request_validator import RequestValidator
 
 from earmark.audio.pcm import decode
 from earmark.errors import CallError
+from earmark.events import Decision
 from earmark.telephony.asterisk import Asterisk
 from earmark.telephony.freeswitch import FreeSwitch, Jambonz
 from earmark.telephony.parser import Hangup, Open
-from earmark.telephony.twilio import Twilio
+from earmark.telephony.twilio import Twilio, is_signed
 from tests.telephony import wire
 from tests.telephony.callers import websocket_call
 from tests.telephony.wire import codes, noise, parse, pcm, samples
@@ -185,3 +187,35 @@ def test_damaged_calls_open_once_and_first_or_raise_a_call_error(protocol, new_p
             continue
         assert kinds.count("Open") == 1
         assert "Audio" not in kinds[: kinds.index("Open")]
+
+
+def test_asterisk_skips_a_control_message_that_is_not_json():
+    signals = parse(Asterisk({}), [wire.media_start("call"), '{"event":', pcm(MULAW)])
+    assert codes(signals) == ["bad-message"]
+    assert np.array_equal(samples(signals), HEARD)
+
+
+@pytest.mark.parametrize(
+    ("query", "opens"), [({"stream": "a", "rate": "8k"}, True), ({"stream": "a"}, False), ({"rate": "8k"}, False)]
+)
+def test_a_mute_freeswitch_call_opens_once_if_its_url_says_enough(query, opens):
+    parser = FreeSwitch(query)
+    assert [*parser.pause()] == []
+    assert [signal for _ in range(20) for signal in parser.pause()] == [Open("a", query)] * opens
+
+
+def test_each_switch_is_told_a_decision_and_a_hangup_in_its_own_way():
+    decision = Decision(language="es", confidence=1, reason="confident", results={}, speech_seconds=2, mixed=False)
+    plain, fork = (json.loads(FreeSwitch({}, name).announce(decision)) for name in (None, "audio.drachtio.org"))
+    assert (plain["type"], plain["language"], fork) == ("decision", "es", {"type": "json", "data": plain})
+    assert (Jambonz({}).announce(decision), json.loads(Jambonz({}).hangup_message())) == (None, {"type": "disconnect"})
+    assert (Twilio().announce(decision), Twilio().hangup_message()) == (None, None)
+
+
+def test_a_signature_by_twilios_library_holds_for_its_key_url_and_form_alone():
+    url, form = "https://earmark.test/v1/twilio/route", [("To", "+15550100"), ("CallSid", "CA1")]
+    signature = RequestValidator("key").compute_signature(url, dict(form))
+    assert is_signed(signature, "key", ["https://other.test", url], form)
+    assert not is_signed(signature, "another key", [url], form)
+    assert not is_signed(signature, "key", [f"{url}?wait=1"], form)
+    assert not is_signed(signature, "key", [url], form[:1])

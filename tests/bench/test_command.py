@@ -1,0 +1,39 @@
+"""`earmark bench` counts rightly. How fast the machine is, is not for a test to say."""
+
+import json
+import subprocess
+
+import pytest
+
+from earmark.bench.rounds import Round, verdict
+from tests.support.daemon import EARMARK, environment
+
+
+def bench(*arguments, cwd):
+    return subprocess.run([*EARMARK, "bench", *arguments], cwd=cwd, env=environment(), capture_output=True, text=True)
+
+
+def test_every_update_of_every_call_is_counted_whatever_the_users_limits_and_tokens(tmp_path):
+    (tmp_path / "config.toml").write_text('max_streams = 1\ntoken = "a-token-of-sufficient-length"')
+    done = bench("--calls", "3", "--seconds", "3", "--ramp", "0.5", "--json", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    played = json.loads(done.stdout)
+    assert (played["calls"], played["refused"], played["lost_updates"], played["same_language"]) == (3, 0, 0, 1)
+    assert 0 < played["median_delay_ms"] <= played["p99_delay_ms"]
+    assert played["model_cpu_ms"] > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [(["--calls", "0"], "--calls takes"), (["."], "holds no recordings"), (["a.wav"], "a.wav")]
+)
+def test_bad_arguments_are_explained(tmp_path, arguments, cause):
+    done = bench(*arguments, cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.startswith("earmark: ")
+    assert cause in done.stderr
+
+
+@pytest.mark.parametrize("fault", [{"refused": 1}, {"lost_updates": 1}, {"p99_delay_ms": 151}])
+def test_a_round_with_any_fault_is_not_carried(fault):
+    clean = dict.fromkeys(Round.model_fields, 0)
+    assert verdict([Round(**clean | {"calls": 10}), Round(**clean | {"calls": 20} | fault)]).endswith(": 10.")
