@@ -1,5 +1,6 @@
-"""Synthetic classes of sound, and ways to train on them and to listen."""
+"""Synthetic classes of sound, small models, and ways to run them in the engine."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -7,16 +8,13 @@ import numpy as np
 import soundfile
 
 from earmark import Settings
-from earmark.cli import app
 from earmark.custom.card import CustomCard, Segmentation
 from earmark.custom.features import FEATURES
-from earmark.custom.model import CustomModel, WindowNetwork
+from earmark.custom.model import CustomModel, CustomModels, WindowNetwork
 from earmark.engine.engine import Engine
+from earmark.engine.models import Models
 from earmark.engine.stream import StreamSpec
 from earmark.models.graph_builder import Graph
-from earmark.speakers.registry import SpeakerRegistry
-from earmark.traits.model import VoiceModel
-from earmark_training.custom.takes import Survey, Take
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 """A model of `WHISTLES`, as the first release wrote it. Never write it again."""
@@ -45,17 +43,6 @@ def whistles(folder, count=8, classes=WHISTLES):
     return folder
 
 
-def earmark(*arguments):
-    """In this process, which spares importing the training libraries again."""
-    app([*map(str, arguments)], result_action="return_value", exit_on_error=False)
-
-
-def take(label, group="", name="", part="train", hops=10):
-    """With no file behind it."""
-    survey = Survey(hops / 10, np.zeros(hops), np.ones(hops, bool), 0, np.zeros(1))
-    return Take(Path(name), label, group, part, (name, 0, 0), 0, hops, survey=survey)
-
-
 def constant_model(name, **logits):
     """One for speech, which always thinks the same."""
     graph, size = Graph(), FEATURES["moments"](np.ones(1600, np.float32), 16000).size
@@ -78,21 +65,20 @@ def in_memory(card, graph):
 
 @cache
 def _built_in():
-    return VoiceModel(Settings().voice_model), SpeakerRegistry(Settings())
+    return Models.for_voices(Settings())
 
 
 def open_stream(model, rate):
-    voice_model, registry = _built_in()
-    engine = Engine(voice_model, Settings(), registry, [model])
+    engine = Engine(replace(_built_in(), custom=CustomModels([model])), Settings())
     return engine, engine.open(StreamSpec("test", rate, "samples"))
 
 
-def hear(model, chunks, rate):
+def events_of(model, chunks, rate):
     """All of a stream's events, with no language model."""
     (engine, stream), events = open_stream(model, rate), []
     for chunk in chunks:
         stream.feed(chunk)
-        events += [*engine.run()]
+        events += list(engine.run())
     stream.close()
     return [*events, *engine.run()]
 

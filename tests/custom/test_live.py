@@ -13,9 +13,10 @@ from earmark.custom.card import Segmentation
 from earmark.custom.features import FEATURES
 from earmark.custom.model import CustomModel
 from earmark.custom.tracker import CustomTracker
+from earmark.engine.models import Models
 from earmark.errors import ModelError, SettingsError
-from earmark_training.custom.takes import windows
-from tests.custom.support import FORMAT_1, constant_model, hear, in_memory, open_stream, tops, whistle, write_model
+from earmark_training.custom.recordings import windows
+from tests.custom.support import FORMAT_1, constant_model, events_of, in_memory, open_stream, tops, whistle, write_model
 from tests.support.events import assert_same
 from tests.support.sounds import cut_at_random, synthetic_english
 
@@ -43,20 +44,20 @@ def three_whistles(rate):
 
 @pytest.mark.parametrize("rate", [22_050, 48_000])
 def test_a_first_release_model_follows_each_sound_and_takes_silence_for_none(rate):
-    events = hear(CustomModel.read(FORMAT_1), [three_whistles(rate)], rate)
+    events = events_of(CustomModel.read(FORMAT_1), [three_whistles(rate)], rate)
     assert runs(tops(events, "whistle")) == [None, "high", "higher", None, "low"]
 
 
 def test_a_telephone_rate_will_do_and_silence_alone_has_no_result():
     model = CustomModel.read(FORMAT_1)
-    assert hear(model, [whistle(700, 99, rate=8000)], 8000)[-1].results["whistle"].top == "low"
-    assert hear(model, [np.full(8000, 0.2)], 8000)[-1].results["whistle"] is None
+    assert events_of(model, [whistle(700, 99, rate=8000)], 8000)[-1].results["whistle"].top == "low"
+    assert events_of(model, [np.full(8000, 0.2)], 8000)[-1].results["whistle"] is None
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_chunking_changes_no_event(seed):
     model, samples = CustomModel.read(FORMAT_1), three_whistles(44_100)
-    assert_same(hear(model, cut_at_random(samples, seed), 44_100), hear(model, [samples], 44_100))
+    assert_same(events_of(model, cut_at_random(samples, seed), 44_100), events_of(model, [samples], 44_100))
 
 
 @pytest.mark.parametrize("kind", FEATURES)
@@ -85,25 +86,25 @@ def test_a_model_for_speech_ignores_other_sound_forgets_and_keeps_no_audio():
     hops = []
     stream.taps.append(lambda _, samples: hops.append(weakref.ref(samples)))
     stream.feed(np.concatenate([whistle(700, 0, rate=16000), synthetic_english(2)]))
-    heard = tops([*engine.run()], "mood")
-    assert (heard[:10], heard[-1]) == ([None] * 10, "angry")
+    live = tops(list(engine.run()), "mood")
+    assert (live[:10], live[-1]) == ([None] * 10, "angry")
     stream.forget()
     stream.feed(np.zeros(8000))
-    assert tops([*engine.run()], "mood") == [None] * 5
+    assert tops(list(engine.run()), "mood") == [None] * 5
     stream.close()
-    assert [*engine.run()][-1].results["mood"].top == "angry"
+    assert list(engine.run())[-1].results["mood"].top == "angry"
     assert not any(hop() is not None for hop in hops)
 
 
 def test_a_new_voice_drops_the_earlier_windows_but_cuts_no_word_in_two():
     model = CustomModel.read(FORMAT_1)
     segmentation = model.card.segmentation.model_copy(update={"window": 10, "memory": 99})
-    follower = CustomTracker(CustomModel(model.card.model_copy(update={"segmentation": segmentation}), model.network))
+    tracker = CustomTracker(CustomModel(model.card.model_copy(update={"segmentation": segmentation}), model.network))
     for hop in np.concatenate([whistle(700, 99, 3), whistle(9000, 99, 0.9)]).reshape(-1, 2400):
-        follower.hear(hop, (hop, 24_000), is_speech=False)
-    assert follower.result.top == "low"
-    follower.begin_turn()
-    assert follower.result.top == "high"
+        tracker.update(hop, (hop, 24_000), is_speech=False)
+    assert tracker.result.top == "low"
+    tracker.begin_turn()
+    assert tracker.result.top == "high"
 
 
 def test_models_replace_the_built_in_results_and_choose_the_route(tmp_path):
@@ -137,14 +138,14 @@ def test_unusable_folders_and_routes_are_named(tmp_path):
         ([tmp_path / "nowhere"], "No such file"),
     ]:
         with pytest.raises(ModelError, match=message):
-            load_models(Settings(models=models))
+            Models.load(Settings(models=models))
     with pytest.raises(SettingsError, match="`whistle` has no label 'Low'"):
-        load_models(Settings(models=[FORMAT_1], routes=[{"name": "r", "models": {"whistle": "Low"}}]))
+        Models.load(Settings(models=[FORMAT_1], routes=[{"name": "r", "models": {"whistle": "Low"}}]))
 
 
 def test_a_model_that_fails_says_so_once_and_the_stream_goes_on(monkeypatch):
     monkeypatch.setattr(CustomTracker, "_pool", lambda _: 1 / 0)
-    events = hear(CustomModel.read(FORMAT_1), [three_whistles(22_050)], 22_050)
+    events = events_of(CustomModel.read(FORMAT_1), [three_whistles(22_050)], 22_050)
     assert [event.code for event in events if event.type == "status"] == ["model-failed"]
     assert (events[-1].type, events[-1].results["whistle"]) == ("end", None)
 

@@ -8,7 +8,7 @@ from earmark.language.whisper.adapter import Adapter, fingerprint
 from earmark.language.whisper.graph import build
 from earmark.language.whisper.model import Whisper, spectrogram
 from earmark.models.network import Network
-from earmark_training.language.network import Look
+from earmark_training.language.network import TrainableWhisper
 from earmark_training.light import network as light
 from earmark_training.voice import network
 from earmark_training.voice.export import export
@@ -40,13 +40,13 @@ def test_the_voice_graph_hop_by_hop_equals_keras_on_the_whole(tmp_path):
 def test_an_adapters_corrections_act_on_the_graph_as_they_did_in_training(tmp_path):
     rng, weights, samples = np.random.default_rng(0), random_weights(), synthetic_english(1)
     plain = Adapter.plain(fingerprint(weights))
-    look, mel = Look(plain.applied_to(weights)), spectrogram(samples)[None]
-    before = look(mel).numpy()[0]
-    for variable in look.corrections.values():
+    trainable, mel = TrainableWhisper(plain.applied_to(weights)), spectrogram(samples)[None]
+    before = trainable(mel).numpy()[0]
+    for variable in trainable.corrections.values():
         variable.assign(rng.normal(0, 0.1, variable.shape))
-    after = look(mel).numpy()[0]
+    after = trainable(mel).numpy()[0]
 
-    adapter = Adapter(plain.card, {name: variable.numpy() for name, variable in look.corrections.items()})
+    adapter = Adapter(plain.card, {name: variable.numpy() for name, variable in trainable.corrections.items()})
     (tmp_path / "graph").write_bytes(build(adapter.applied_to(weights), quantise=False))
     assert np.abs(after - before).max() > 0.3
     assert Whisper(tmp_path / "graph", adapter).raw(samples)[0] == pytest.approx(after, abs=0.01)

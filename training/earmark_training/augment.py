@@ -60,7 +60,7 @@ def augment(
     return samples * np.float32(10 ** (-rng.uniform(0, 30) / 20) if chosen("gain", 0.15) else 1)
 
 
-def afield(rng: Generator, samples: Floats, effects: Collection[Effect]) -> Floats:
+def outdoors(rng: Generator, samples: Floats, effects: Collection[Effect]) -> Floats:
     """Another microphone in another place: outdoors, the steady background is often as loud as the sound."""
     if "room" in effects:
         samples = recoloured(rng, samples)

@@ -45,7 +45,7 @@ class Fitting:
         checkpoints: Path,
         **remembered: object,
     ) -> None:
-        """`loss` gives what to minimise, and what `learn` is to return. A checkpoint holds the `remembered`."""
+        """`loss` gives what to minimise, and what `train_step` is to return. A checkpoint holds the `remembered`."""
         warmup = steps // 25
         schedule = keras.optimizers.schedules.CosineDecay(
             1e-4, steps - warmup, alpha=0.005, warmup_target=3e-3, warmup_steps=warmup
@@ -58,13 +58,13 @@ class Fitting:
         self._saver.restore_or_initialize()
         self.done, self._steps = int(optimizer.iterations), steps
 
-        def learn(*inputs: Any) -> Any:
+        def train_step(*inputs: Any) -> Any:
             with tf.GradientTape() as tape:
                 total, outputs = loss(*inputs)
             optimizer.apply(tape.gradient(total, variables), variables)
             return outputs
 
-        self.learn = tf.function(learn, autograph=False)
+        self.train_step = tf.function(train_step, autograph=False)
 
     def remaining_steps(self, seed: int) -> Iterator[tuple[int, Generator]]:
         """Each has randomness of its own, so a resumed run draws the batches that it would have drawn."""

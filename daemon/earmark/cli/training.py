@@ -14,7 +14,7 @@ from earmark.errors import EarmarkError
 
 if TYPE_CHECKING:
     from earmark.settings import Settings
-    from earmark_training.custom.workshop import Workshop
+    from earmark_training.custom.workspace import Workspace
 
 _DATA, _MODEL, _WORK = (Group.create_ordered(title) for title in ("Recordings", "Model", "Work"))
 _POSITIVE = validators.Number(gte=1)
@@ -94,15 +94,15 @@ def train(
     settings = Settings.load(config)
     with _training("Run the same command again to resume."):
         from earmark_training.custom import train as trainer
-        from earmark_training.custom.catalogue import Layout
-        from earmark_training.custom.listening import Wishes
-        from earmark_training.custom.study import Selection
+        from earmark_training.custom.dataset import Selection
+        from earmark_training.custom.discovery import Layout
+        from earmark_training.custom.segmentation import Overrides
 
         selection = Selection(data, Layout(pattern, label, group), test, _words(classes), most)
         models = [*_words(model.lower()), *["all"] * compare] or ["auto"]
         effects = None if augment is None else _words(augment.lower())
-        plan = trainer.Plan(name, models, Wishes(kind, rate, window), effects, copies, steps, seed, resnet)
-        trainer.train(selection, plan, out, settings, _workshop(settings, threads), overwrite=overwrite)
+        plan = trainer.Plan(name, models, Overrides(kind, rate, window), effects, copies, steps, seed, resnet)
+        trainer.train(selection, plan, out, settings, _workspace(settings, threads), overwrite=overwrite)
 
 
 def explore(
@@ -131,12 +131,12 @@ def explore(
     settings = Settings.load(config)
     with _training("Run the same command again to resume."):
         from earmark_training.custom import explore as explorer
-        from earmark_training.custom.catalogue import Layout
-        from earmark_training.custom.study import Selection
+        from earmark_training.custom.dataset import Selection
+        from earmark_training.custom.discovery import Layout
 
         selection = Selection(data, Layout(pattern, label, group), None, _words(classes), most)
         page = out / "exploration.html" if out.is_dir() or not out.suffix else out
-        explorer.explore(selection, page, _workshop(settings, threads), seed, overwrite=overwrite)
+        explorer.explore(selection, page, _workspace(settings, threads), seed, overwrite=overwrite)
 
 
 def export(
@@ -171,11 +171,10 @@ def _training(after_interrupt: str) -> Iterator[None]:
         raise SystemExit(130) from None
 
 
-def _workshop(settings: "Settings", threads: int | None) -> "Workshop":
+def _workspace(settings: "Settings", threads: int | None) -> "Workspace":
+    from earmark_training.custom.workspace import Workspace
 
-    from earmark_training.custom.workshop import Workshop
-
-    return Workshop(settings.cache_folder / "training", threads or os.cpu_count() or 1)
+    return Workspace(settings.cache_folder / "training", threads or os.cpu_count() or 1)
 
 
 def _words(text: str) -> list[str]:

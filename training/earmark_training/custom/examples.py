@@ -1,4 +1,4 @@
-"""Each take's windows as features: once as recorded, and a few times augmented."""
+"""Each recording's windows as features: once as recorded, and a few times augmented."""
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from earmark.common.units import RATE, Floats
 from earmark.custom.card import Segmentation
 from earmark.evaluation.statistics import balanced
-from earmark_training.augment import Effect, afield, augment, retime
-from earmark_training.custom.takes import Take
-from earmark_training.custom.workshop import Workshop
+from earmark_training.augment import Effect, augment, outdoors, retime
+from earmark_training.custom.recordings import Recording
+from earmark_training.custom.workspace import Workspace
 from earmark_training.sounds import any_sound, coloured_noise
 
 Numbers = NDArray[np.int_]
@@ -36,12 +36,12 @@ class Encoder(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples:
-    """A row for each hearing of each window."""
+    """A row for each copy of each window, clean or augmented."""
 
     features: NDArray[np.object_]
     hops: Numbers
     labels: Numbers
-    takes: Numbers
+    recordings: Numbers
     windows: Numbers
     is_clean: Mask
 
@@ -66,44 +66,49 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Hearing:
-    """How takes become examples."""
+class Preprocessing:
+    """How recordings become examples."""
 
     segmentation: Segmentation
     effects: tuple[Effect, ...] = ()
     copies: int = 0
     seed: int = 0
 
-    def examples(self, takes: Sequence[Take], labels: Sequence[str], encoder: Encoder, workshop: Workshop) -> Examples:
-        def encoded(take: Take) -> list[tuple[int, Floats]]:
+    def examples(
+        self, recordings: Sequence[Recording], labels: Sequence[str], encoder: Encoder, workspace: Workspace
+    ) -> Examples:
+        def encoded(recording: Recording) -> list[tuple[int, Floats]]:
             def make() -> list[tuple[int, Floats]]:
-                return [(len(hops), encoder.encode(hops.ravel(), self.segmentation.rate)) for hops in self._heard(take)]
+                return [
+                    (len(hops), encoder.encode(hops.ravel(), self.segmentation.rate))
+                    for hops in self._windows(recording)
+                ]
 
-            return workshop.cached("features", (take.audio_key, self, encoder.name, encoder.identity), make)
+            return workspace.cached("features", (recording.audio_key, self, encoder.name, encoder.identity), make)
 
-        heard = workshop.each(encoded, takes, f"Features for {encoder.name}")
-        rows = [row for of_take in heard for row in of_take]
-        owners = np.repeat(np.arange(len(takes)), [len(of_take) for of_take in heard])
+        per_recording = workspace.map(encoded, recordings, f"Features for {encoder.name}")
+        rows = [row for own in per_recording for row in own]
+        owners = np.repeat(np.arange(len(recordings)), [len(own) for own in per_recording])
         windows, copies = np.divmod(np.arange(len(rows)), 1 + self.copies)
         return Examples(
             features=np.fromiter((features for _, features in rows), object),
             hops=np.array([hops for hops, _ in rows]),
-            labels=np.array([labels.index(take.label) for take in takes])[owners],
-            takes=owners,
+            labels=np.array([labels.index(recording.label) for recording in recordings])[owners],
+            recordings=owners,
             windows=windows,
             is_clean=copies == 0,
         )
 
-    def _heard(self, take: Take) -> Iterator[Floats]:
+    def _windows(self, recording: Recording) -> Iterator[Floats]:
         """A window's copies are made from it alone, so they share nothing with its neighbours."""
-        hops = take.read(self.segmentation.rate)
-        rng = np.random.default_rng([self.seed, zlib.crc32(take.levels.round().astype(np.int8).tobytes())])
-        for window in take.windows(self.segmentation):
+        hops = recording.read(self.segmentation.rate)
+        rng = np.random.default_rng([self.seed, zlib.crc32(recording.levels.round().astype(np.int8).tobytes())])
+        for window in recording.windows(self.segmentation):
             yield hops[window]
             for _ in range(self.copies):
-                yield self._varied(rng, hops[window])
+                yield self._augmented(rng, hops[window])
 
-    def _varied(self, rng: Generator, hops: Floats) -> Floats:
+    def _augmented(self, rng: Generator, hops: Floats) -> Floats:
         segmentation, size = self.segmentation, self.segmentation.hop_samples
         if "shift" in self.effects and len(hops) > 3 * _SHORTEST_EARLY_HOPS and rng.random() < _EARLY_SHARE:
             hops = hops[rng.integers(len(hops) // 2) :][: rng.integers(_SHORTEST_EARLY_HOPS, len(hops))]
@@ -111,7 +116,7 @@ class Hearing:
         length = min(-(-len(samples) // size), segmentation.window) * size
         samples = _of_length(samples, length)
         if not segmentation.is_for_speech:
-            samples = afield(rng, samples, self.effects)
+            samples = outdoors(rng, samples, self.effects)
         samples = augment(rng, samples, self._noises, _TELEPHONE_SHARE, _HARSHNESS, self.effects, segmentation.rate)
         return _of_length(samples, length).astype(np.float32).reshape(-1, size)
 

@@ -1,4 +1,4 @@
-"""`earmark explore`: a look at recordings, labelled or not, before any training."""
+"""`earmark explore`: charts of recordings, labelled or not, before any training."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -14,97 +14,104 @@ from earmark.custom.card import Segmentation
 from earmark.custom.features import MEL_BANDS, mel, mel_filters, statistics
 from earmark.errors import EarmarkError
 from earmark.reports.pages import render
-from earmark_training.custom.catalogue import Unusable, announce
+from earmark_training.custom.dataset import Selection
+from earmark_training.custom.discovery import Unusable, announce
 from earmark_training.custom.duplicates import without_duplicates
-from earmark_training.custom.examples import Encoder, Hearing
-from earmark_training.custom.folder import Destination
-from earmark_training.custom.listening import Wishes, choose_listening, describe
-from earmark_training.custom.pages import HUES, legend, plot
-from earmark_training.custom.structure import Structure
-from earmark_training.custom.study import Selection
-from earmark_training.custom.takes import Take, survey
-from earmark_training.custom.workshop import Workshop, say
+from earmark_training.custom.examples import Encoder, Preprocessing
+from earmark_training.custom.feature_space import FeatureSpace
+from earmark_training.custom.output import Destination
+from earmark_training.custom.plots import HUES, legend, plot
+from earmark_training.custom.recordings import Recording, analyse
+from earmark_training.custom.segmentation import Overrides, choose_segmentation, describe
+from earmark_training.custom.workspace import Workspace, echo
 
 UNLABELLED = "no label"
 _FEWEST, _MOST_ANALYSED, _MOST_SHOWN = 4, 3000, 12
 _SHOWN_HOPS, _WAVE_POINTS = 100, 400
 
 
-def explore(selection: Selection, out: Path, workshop: Workshop, seed: int, *, overwrite: bool) -> None:
+def explore(selection: Selection, out: Path, workspace: Workspace, seed: int, *, overwrite: bool) -> None:
     destination = Destination(out.parent, [out.name], overwrite=overwrite)
     entries, unusable = selection.entries(seed, needs_labels=False)
-    takes, unreadable = survey([replace(entry, label=entry.label or UNLABELLED) for entry in entries], workshop)
-    takes, duplicates = without_duplicates(takes)
+    recordings, unreadable = analyse([replace(entry, label=entry.label or UNLABELLED) for entry in entries], workspace)
+    recordings, duplicates = without_duplicates(recordings)
     announce(unusable := unreadable + duplicates + unusable)
-    segmentation = choose_listening(takes, Wishes()) if takes else Segmentation()
-    heard = [take for take in takes if take.activity(segmentation).any()]
-    if len(heard) < _FEWEST:
-        raise EarmarkError(f"{selection.data}: needs at least {_FEWEST} usable recordings, and has {len(heard)}")
+    segmentation = choose_segmentation(recordings, Overrides()) if recordings else Segmentation()
+    active = [recording for recording in recordings if recording.activity(segmentation).any()]
+    if len(active) < _FEWEST:
+        raise EarmarkError(f"{selection.data}: needs at least {_FEWEST} usable recordings, and has {len(active)}")
     why = "has no speech" if segmentation.is_for_speech else "is too quiet"
-    unusable += [Unusable(take.path, why) for take in takes if not take.activity(segmentation).any()]
-    analysed = [heard[row] for row in sorted(np.random.default_rng(seed).permutation(len(heard))[:_MOST_ANALYSED])]
-    labels = [take.label if take.label != UNLABELLED else None for take in analysed]
-    structure = Structure(_summaries(analysed, segmentation, workshop), labels, [t.source for t in analysed], seed)
+    unusable += [
+        Unusable(recording.path, why) for recording in recordings if not recording.activity(segmentation).any()
+    ]
+    analysed = [active[row] for row in sorted(np.random.default_rng(seed).permutation(len(active))[:_MOST_ANALYSED])]
+    labels = [recording.label if recording.label != UNLABELLED else None for recording in analysed]
+    space = FeatureSpace(
+        _mean_statistics(analysed, segmentation, workspace), labels, [t.source for t in analysed], seed
+    )
 
-    classes: defaultdict[str, list[Take]] = defaultdict(list)
-    for take in sorted(takes, key=lambda take: (take.label, take.seconds)):
-        classes[take.label].append(take)
+    classes: defaultdict[str, list[Recording]] = defaultdict(list)
+    for recording in sorted(recordings, key=lambda recording: (recording.label, recording.seconds)):
+        classes[recording.label].append(recording)
     page = render(
         "earmark_training.custom",
         "templates/exploration.html",
         name=selection.data.resolve().name,
-        takes=takes,
+        recordings=recordings,
         analysed=analysed,
         classes=classes,
         segmentation=segmentation,
         describe=describe,
-        structure=structure,
-        shown=_shown(classes, analysed, structure),
+        space=space,
+        shown=_shown(classes, analysed, space),
         unusable=unusable,
         plots={plot.__name__.lstrip("_"): plot for plot in (_durations, _waveform, _spectrogram, _scatter, _variance)},
     )
     destination.write({out.name: page.encode(errors="replace")})
-    say(
-        f"{len(takes)} recordings: " + ", ".join(f"{n} {label}" for label, n in Counter(t.label for t in takes).items())
+    echo(
+        f"{len(recordings)} recordings: "
+        + ", ".join(f"{n} {label}" for label, n in Counter(t.label for t in recordings).items())
     )
-    say(f"Wrote {out}")
+    echo(f"Wrote {out}")
 
 
-def _summaries(takes: Sequence[Take], segmentation: Segmentation, workshop: Workshop) -> Floats:
-    """A row for each take: the mean of its windows' statistics."""
-    labels = sorted({take.label for take in takes})
-    examples = Hearing(segmentation).examples(takes, labels, Encoder("statistics", statistics), workshop)
-    sums = np.zeros((len(takes), examples.features[0].shape[1]))
-    np.add.at(sums, examples.takes, examples.matrix() * examples.hops[:, None])
-    return sums / np.bincount(examples.takes, examples.hops)[:, None]
+def _mean_statistics(recordings: Sequence[Recording], segmentation: Segmentation, workspace: Workspace) -> Floats:
+    """A row for each recording: the mean of its windows' statistics."""
+    labels = sorted({recording.label for recording in recordings})
+    examples = Preprocessing(segmentation).examples(recordings, labels, Encoder("statistics", statistics), workspace)
+    sums = np.zeros((len(recordings), examples.features[0].shape[1]))
+    np.add.at(sums, examples.recordings, examples.matrix() * examples.hops[:, None])
+    return sums / np.bincount(examples.recordings, examples.hops)[:, None]
 
 
-def _shown(classes: dict[str, list[Take]], analysed: Sequence[Take], structure: Structure) -> list[tuple[str, Take]]:
-    """Each class's take of middling length or, with a single class, each cluster's most typical."""
+def _shown(
+    classes: dict[str, list[Recording]], analysed: Sequence[Recording], space: FeatureSpace
+) -> list[tuple[str, Recording]]:
+    """Each class's recording of middling length or, with a single class, each cluster's most typical."""
     if len(classes) > 1:
-        return [(label, takes[len(takes) // 2]) for label, takes in classes.items()][:_MOST_SHOWN]
-    return [(f"cluster {n + 1}", analysed[rows[0]]) for n, rows in enumerate(structure.members[:_MOST_SHOWN])]
+        return [(label, recordings[len(recordings) // 2]) for label, recordings in classes.items()][:_MOST_SHOWN]
+    return [(f"cluster {n + 1}", analysed[rows[0]]) for n, rows in enumerate(space.members[:_MOST_SHOWN])]
 
 
 @plot(4.4, 2.4)
-def _durations(axes: Axes, takes: Sequence[Take]) -> None:
-    seconds = [take.seconds for take in takes]
+def _durations(axes: Axes, recordings: Sequence[Recording]) -> None:
+    seconds = [recording.seconds for recording in recordings]
     axes.hist(seconds, 30, range=(0, 1.02 * max(seconds)))
     axes.set(xlabel="Seconds", ylabel="Recordings")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
 @plot(4.6, 1.4)
-def _waveform(axes: Axes, take: Take, rate: int) -> None:
-    hops = take.read(rate)[:_SHOWN_HOPS]
+def _waveform(axes: Axes, recording: Recording, rate: int) -> None:
+    hops = recording.read(rate)[:_SHOWN_HOPS]
     stretches, seconds = np.array_split(hops.ravel(), _WAVE_POINTS), len(hops) / HOPS_PER_SECOND
     axes.fill_between(np.linspace(0, seconds, _WAVE_POINTS), [s.min() for s in stretches], [s.max() for s in stretches])
     axes.set(xlim=(0, seconds), xlabel="Seconds")
 
 
 @plot(4.6, 1.4)
-def _spectrogram(axes: Axes, take: Take, rate: int) -> None:
-    hops, filters = take.read(rate)[:_SHOWN_HOPS], mel_filters(rate, MEL_BANDS)
+def _spectrogram(axes: Axes, recording: Recording, rate: int) -> None:
+    hops, filters = recording.read(rate)[:_SHOWN_HOPS], mel_filters(rate, MEL_BANDS)
     extent = (0, len(hops) / HOPS_PER_SECOND, 0, MEL_BANDS)
     axes.imshow(mel(hops.ravel(), rate).T, "magma", origin="lower", aspect="auto", extent=extent)
     centres = np.linspace(0, rate / 2000, len(filters)) @ filters

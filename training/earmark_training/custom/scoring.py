@@ -1,4 +1,4 @@
-"""From a graph's logits to calibrated answers, and from answers to figures."""
+"""From a graph's logits to calibrated predictions, and from predictions to metrics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,31 +17,33 @@ from earmark_training.custom.examples import Examples, Numbers
 
 
 @dataclass(frozen=True)
-class Answers:
+class Predictions:
     """A row for each recording. One that got no answer has no probabilities, and counts as wrong."""
 
     truth: Numbers
     probabilities: Floats
 
     @property
-    def said(self) -> Numbers:
+    def predicted(self) -> Numbers:
         """-1 where there is no answer."""
         return np.where(self.probabilities.any(axis=1), self.probabilities.argmax(axis=1), -1)
 
     @property
     def accuracy(self) -> float:
         """The mean of the classes' recalls."""
-        return float(balanced(np.ones(len(self.truth)), self.truth) @ (self.said == self.truth))
+        return float(balanced(np.ones(len(self.truth)), self.truth) @ (self.predicted == self.truth))
 
     @property
     def macro_f1(self) -> float:
-        return float(f1_score(self.truth, self.said, labels=np.unique(self.truth), average="macro", zero_division=0))
+        return float(
+            f1_score(self.truth, self.predicted, labels=np.unique(self.truth), average="macro", zero_division=0)
+        )
 
     @property
     def confusion(self) -> Numbers:
-        """`[truth, said]`, with a last column for no answer."""
+        """`[truth, predicted]`, with a last column for no answer."""
         counts = np.zeros((classes := self.probabilities.shape[1], classes + 1), int)
-        np.add.at(counts, (self.truth, self.said), 1)
+        np.add.at(counts, (self.truth, self.predicted), 1)
         return counts
 
 
@@ -52,13 +54,13 @@ class Logits:
     values: Floats
     hops: Numbers
     labels: Numbers
-    takes: Numbers
+    recordings: Numbers
 
     @classmethod
     def of(cls, graph: bytes, examples: Examples) -> Self:
         network = WindowNetwork(graph)
         values = np.array([network(features.astype(np.float32)) for features in examples.features])
-        return cls(values, examples.hops, examples.labels, examples.takes)
+        return cls(values, examples.hops, examples.labels, examples.recordings)
 
     @property
     def accuracy(self) -> float:
@@ -67,24 +69,26 @@ class Logits:
 
     def pooled(self) -> Self:
         """As a stream's `end` event pools them."""
-        takes, first, owner = np.unique(self.takes, return_index=True, return_inverse=True)
-        sums, hops = np.zeros((len(takes), self.values.shape[1])), np.bincount(owner, self.hops).astype(int)
+        recordings, first, owner = np.unique(self.recordings, return_index=True, return_inverse=True)
+        sums, hops = np.zeros((len(recordings), self.values.shape[1])), np.bincount(owner, self.hops).astype(int)
         np.add.at(sums, owner, self.values * self.hops[:, None])
-        return type(self)(sums / hops[:, None], hops, self.labels[first], takes)
+        return type(self)(sums / hops[:, None], hops, self.labels[first], recordings)
 
-    def answers(self, head: Calibration, takes: Numbers, truth: Sequence[int]) -> Answers:
-        """For those takes, in order, whether they have windows or not."""
-        pooled, probabilities = self.pooled(), np.zeros((len(takes), self.values.shape[1]))
+    def predictions(self, head: Calibration, recordings: Numbers, truth: Sequence[int]) -> Predictions:
+        """For those recordings, in order, whether they have windows or not."""
+        pooled, probabilities = self.pooled(), np.zeros((len(recordings), self.values.shape[1]))
         seconds = pooled.hops[:, None] / HOPS_PER_SECOND
-        probabilities[np.searchsorted(takes, pooled.takes)] = head.probabilities(pooled.values * seconds, seconds)
-        return Answers(np.array(truth), probabilities)
+        probabilities[np.searchsorted(recordings, pooled.recordings)] = head.probabilities(
+            pooled.values * seconds, seconds
+        )
+        return Predictions(np.array(truth), probabilities)
 
 
 def calibrate(windows: Logits) -> tuple[Calibration, float]:
-    """How far to trust these logits, and the log loss that is left, over single windows and whole recordings alike."""
+    """The logits' scale, and the log loss that is left, over single windows and whole recordings alike."""
     recordings, classes = windows.pooled(), windows.values.shape[1]
     # As Platt did: a few recordings without a mistake do not prove that there will be none.
-    doubt = 1 / (len(recordings.labels) + 2)
+    smoothing = 1 / (len(recordings.labels) + 2)
     spread = float(windows.values.std(axis=1).mean()) + 1e-9
 
     def scale(parameters: Floats) -> LogitScale:
@@ -94,7 +98,7 @@ def calibrate(windows: Logits) -> tuple[Calibration, float]:
         total = 0.0
         for rows, sizes in ((windows, windows.hops), (recordings, np.ones(len(recordings.hops)))):
             scores = log_softmax(rows.values * scale(parameters).after(rows.hops[:, None] / HOPS_PER_SECOND), axis=1)
-            targets = (1 - doubt) * np.eye(classes)[rows.labels] + doubt / classes
+            targets = (1 - smoothing) * np.eye(classes)[rows.labels] + smoothing / classes
             total -= balanced(sizes.astype(float), rows.labels) @ (targets * scores).sum(axis=1) / 2
         return total
 

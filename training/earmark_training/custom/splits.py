@@ -1,4 +1,4 @@
-"""Divides the takes into a part to learn from, a part to choose by, and a part that only measures."""
+"""Divides the recordings into train, validation and test splits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -9,32 +9,39 @@ from numpy.random import Generator
 
 from earmark.common.text import listed
 from earmark.errors import EarmarkError
-from earmark_training.custom.catalogue import Part
-from earmark_training.custom.takes import Take
+from earmark_training.custom.discovery import Split
+from earmark_training.custom.recordings import Recording
 
 _HELD_SHARE = 0.2
 _SHORTEST_TO_CUT_SECONDS = 3
 
 
-def split(takes: Sequence[Take], seed: int) -> list[Take]:
-    """Keeps the parts that were given, and makes the others: stratified, with each source on one side."""
-    given = {take.part for take in takes}
+def assign_splits(recordings: Sequence[Recording], seed: int) -> list[Recording]:
+    """Keeps the splits that were given, and makes the others: stratified, with each source on one side."""
+    given = {recording.split for recording in recordings}
     if "train" not in given:
         raise EarmarkError("no usable recording is in the `train` split")
     if "test" not in given:  # A lone `dev` split is what its owner measures on.
-        takes = [replace(take, part="test") if take.part == "validation" else take for take in takes]
-    missing: list[Part] = [part for part in ("test", "validation") if all(take.part != part for take in takes)]
-    pool, held = [t for t in takes if t.part == "train"], [t for t in takes if t.part != "train"]
-    if untaught := {take.label for take in held} - {take.label for take in pool}:
-        raise EarmarkError(f"the training part has no usable recording of {listed(untaught)}")
+        recordings = [
+            replace(recording, split="test") if recording.split == "validation" else recording
+            for recording in recordings
+        ]
+    missing: list[Split] = [
+        split for split in ("test", "validation") if all(recording.split != split for recording in recordings)
+    ]
+    pool, held = [t for t in recordings if t.split == "train"], [t for t in recordings if t.split != "train"]
+    if untrained := {recording.label for recording in held} - {recording.label for recording in pool}:
+        raise EarmarkError(f"the training part has no usable recording of {listed(untrained)}")
     pool, rng = _enough_of_each(pool, len(missing) + 1), np.random.default_rng(seed)
-    for number, part in enumerate(missing):
-        chosen = hold_out([take.label for take in pool], _units(pool), _HELD_SHARE, rng, len(missing) - number)
-        held += [replace(take, part=part) for take, is_held in zip(pool, chosen, strict=True) if is_held]
-        pool = [take for take, is_held in zip(pool, chosen, strict=True) if not is_held]
-    for part in missing:
-        if all(take.part != part for take in held):
-            raise EarmarkError(f"no speaker or group can be spared for the {part} part; add recordings of others")
+    for number, split in enumerate(missing):
+        chosen = hold_out(
+            [recording.label for recording in pool], _units(pool), _HELD_SHARE, rng, len(missing) - number
+        )
+        held += [replace(recording, split=split) for recording, is_held in zip(pool, chosen, strict=True) if is_held]
+        pool = [recording for recording, is_held in zip(pool, chosen, strict=True) if not is_held]
+    for split in missing:
+        if all(recording.split != split for recording in held):
+            raise EarmarkError(f"no speaker or group can be spared for the {split} part; add recordings of others")
     return pool + held
 
 
@@ -73,52 +80,66 @@ def hold_out(
     return [unit in chosen for unit in units]
 
 
-def caveats(takes: Sequence[Take]) -> list[str]:
-    """How the parts fall short of independence."""
-    notes, parts_of = [], defaultdict(set)
-    for take in takes:
-        parts_of[take.source].add(take.part)
-    if not (grouped := sum(bool(take.group) for take in takes)):
+def caveats(recordings: Sequence[Recording]) -> list[str]:
+    """How the splits fall short of independence."""
+    notes, splits_of = [], defaultdict(set)
+    for recording in recordings:
+        splits_of[recording.source].add(recording.split)
+    if not (grouped := sum(bool(recording.group) for recording in recordings)):
         notes.append(
             "No groups were given, so each recording is its own. If several recordings share a speaker or a source, "
             "the figures are too good for new ones."
         )
-    elif grouped < len(takes):
-        notes.append(f"{len(takes) - grouped} of {len(takes)} recordings have no group, so each is its own.")
-    for part, effect in (("test", "its figures say little of new ones"), ("validation", "the choice is less sure")):
-        others = {"train", "validation"} - {part}
-        if shared := {take.label for take in takes if take.part == part and parts_of[take.source] & others}:
-            notes.append(f"The {part} part shares speakers or sources with training for {listed(shared)}, so {effect}.")
-        if absent := {take.label for take in takes} - {take.label for take in takes if take.part == part}:
-            notes.append(f"The {part} part has nothing of {listed(absent)}.")
+    elif grouped < len(recordings):
+        notes.append(f"{len(recordings) - grouped} of {len(recordings)} recordings have no group, so each is its own.")
+    for split, effect in (("test", "its figures say little of new ones"), ("validation", "the choice is less sure")):
+        others = {"train", "validation"} - {split}
+        if shared := {
+            recording.label
+            for recording in recordings
+            if recording.split == split and splits_of[recording.source] & others
+        }:
+            notes.append(
+                f"The {split} part shares speakers or sources with training for {listed(shared)}, so {effect}."
+            )
+        if absent := {recording.label for recording in recordings} - {
+            recording.label for recording in recordings if recording.split == split
+        }:
+            notes.append(f"The {split} part has nothing of {listed(absent)}.")
     return notes
 
 
-def _enough_of_each(takes: Sequence[Take], parts: int) -> list[Take]:
+def _enough_of_each(recordings: Sequence[Recording], splits: int) -> list[Recording]:
     """A class with fewer recordings than there are parts has them cut up."""
-    counts = Counter(take.label for take in takes)
+    counts = Counter(recording.label for recording in recordings)
     cut = [
         piece
-        for take in takes
+        for recording in recordings
         for piece in (
-            take.pieces(5) if counts[take.label] < parts and take.seconds >= _SHORTEST_TO_CUT_SECONDS else [take]
+            recording.pieces(5)
+            if counts[recording.label] < splits and recording.seconds >= _SHORTEST_TO_CUT_SECONDS
+            else [recording]
         )
     ]
-    if scarce := [label for label, count in Counter(take.label for take in cut).items() if count < parts]:
+    if scarce := [label for label, count in Counter(recording.label for recording in cut).items() if count < splits]:
         raise EarmarkError(
-            f"too little of {listed(scarce)}: a class needs {parts} different recordings, or one of "
+            f"too little of {listed(scarce)}: a class needs {splits} different recordings, or one of "
             f"{_SHORTEST_TO_CUT_SECONDS} seconds. Add some, or leave it out with --classes"
         )
     return cut
 
 
-def _units(takes: Sequence[Take]) -> list[Hashable]:
+def _units(recordings: Sequence[Recording]) -> list[Hashable]:
     """The sources; but where a class has only one, its recordings, or failing that their pieces."""
     sources, files = defaultdict(set), defaultdict(set)
-    for take in takes:
-        sources[take.label].add(take.source)
-        files[take.label].add(take.stamp)
+    for recording in recordings:
+        sources[recording.label].add(recording.source)
+        files[recording.label].add(recording.stamp)
     return [
-        take.source if len(sources[take.label]) > 1 else take.stamp if len(files[take.label]) > 1 else take.audio_key
-        for take in takes
+        recording.source
+        if len(sources[recording.label]) > 1
+        else recording.stamp
+        if len(files[recording.label]) > 1
+        else recording.audio_key
+        for recording in recordings
     ]

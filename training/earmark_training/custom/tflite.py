@@ -16,9 +16,9 @@ from earmark.custom.model import CustomModel
 from earmark.errors import EarmarkError, ModelError
 from earmark.models.calibration import softmax
 from earmark_training.custom.families.architectures import BODIES, masked_mean, state_count, state_size
-from earmark_training.custom.folder import KERAS_FILE, RECIPE_FILE, TFLITE_FILE, Destination
+from earmark_training.custom.output import KERAS_FILE, RECIPE_FILE, TFLITE_FILE, Destination
 from earmark_training.custom.recipe import recipe
-from earmark_training.custom.workshop import say
+from earmark_training.custom.workspace import echo
 from earmark_training.fitting import writing_to
 from earmark_training.sounds import any_sound
 
@@ -39,8 +39,8 @@ def export(folder: Path, out: Path, *, overwrite: bool) -> None:
     if not (difference := _difference(converted, model)) <= _TOLERANCE:
         raise ModelError(f"{folder}: in LiteRT its probabilities differ from ONNX's by {difference:.2g}")
     destination.write({TFLITE_FILE: converted, RECIPE_FILE: json.dumps(recipe(model.card, inputs)).encode()})
-    say(f"In LiteRT, its probabilities are within {difference:.1e} of ONNX's.")
-    say(f"Wrote {out / TFLITE_FILE} ({len(converted) / 1e6:.1f} MB) and {out / RECIPE_FILE}")
+    echo(f"In LiteRT, its probabilities are within {difference:.1e} of ONNX's.")
+    echo(f"Wrote {out / TFLITE_FILE} ({len(converted) / 1e6:.1f} MB) and {out / RECIPE_FILE}")
 
 
 class Lite:

@@ -14,16 +14,16 @@ from earmark.reports.text import csv_line
 from earmark.settings import Settings
 from earmark_training.augment import EFFECTS, Effect
 from earmark_training.custom import report
-from earmark_training.custom.catalogue import announce
-from earmark_training.custom.contest import Contender
-from earmark_training.custom.examples import Hearing
-from earmark_training.custom.families.choice import QUICK, Family, families
-from earmark_training.custom.folder import KERAS_FILE, MODEL_FILES, REPORT_FILE, SPLIT_FILE, Destination
-from earmark_training.custom.listening import Wishes, describe
+from earmark_training.custom.dataset import Dataset, Selection, prepare
+from earmark_training.custom.discovery import announce
+from earmark_training.custom.evaluation import predict_with_engine
+from earmark_training.custom.examples import Preprocessing
+from earmark_training.custom.families.registry import QUICK, Family, families
+from earmark_training.custom.model_selection import Candidate
+from earmark_training.custom.output import KERAS_FILE, MODEL_FILES, REPORT_FILE, SPLIT_FILE, Destination
+from earmark_training.custom.segmentation import Overrides, describe
 from earmark_training.custom.splits import caveats
-from earmark_training.custom.study import Selection, Study, prepare
-from earmark_training.custom.trial import live_answers
-from earmark_training.custom.workshop import Workshop, say
+from earmark_training.custom.workspace import Workspace, echo
 
 _ENOUGH_SECONDS, _MOST_COPIES = 3000, 4
 """Augmented copies bring a small collection up to about this much, which keeps `auto` to minutes."""
@@ -38,7 +38,7 @@ class Plan:
 
     name: str
     models: Sequence[str] = ("auto",)
-    wishes: Wishes = Wishes()  # noqa: RUF009 (a tuple)
+    overrides: Overrides = Overrides()  # noqa: RUF009 (a tuple)
     effects: Sequence[str] | None = None
     copies: int | None = None
     steps: int = 800
@@ -47,119 +47,130 @@ class Plan:
 
 
 def train(
-    selection: Selection, plan: Plan, out: Path, settings: Settings, workshop: Workshop, *, overwrite: bool
+    selection: Selection, plan: Plan, out: Path, settings: Settings, workspace: Workspace, *, overwrite: bool
 ) -> None:
     destination = Destination(out, MODEL_FILES, overwrite=overwrite)
-    chosen, effects = _families(plan, settings, workshop.threads), _effects(plan.effects)
-    study = prepare(selection, plan.name, _wishes(plan), plan.seed, workshop)
-    hearing = _hearing(study, effects, plan)
-    notes = caveats(study.takes)
-    _introduce(study, plan, notes)
+    chosen, effects = _families(plan, settings, workspace.threads), _effects(plan.effects)
+    dataset = prepare(selection, plan.name, _overrides(plan), plan.seed, workspace)
+    preprocessing = _preprocessing(dataset, effects, plan)
+    notes = caveats(dataset.recordings)
+    _describe_dataset(dataset, plan, notes)
 
-    contenders = []
+    candidates = []
     for family in chosen:
         try:
-            contender = Contender(family, study, hearing, plan.steps, workshop)
+            candidate = Candidate(family, dataset, preprocessing, plan.steps, workspace)
         except ModelError as error:
             if family.name in plan.models:
                 raise
             notes.append(f"`{family.name}` was left out: {error}")
-            say(notes[-1])
+            echo(notes[-1])
             continue
-        outcome = contender.outcome()
-        contender.rest()
-        contenders.append(contender)
+        outcome = candidate.outcome()
+        candidate.release_features()
+        candidates.append(candidate)
         accuracy, loss = outcome.validation.accuracy, outcome.validation_loss
-        say(f"  {family.name:8} validation accuracy {accuracy:6.1%}, loss {loss:.3f}")
+        echo(f"  {family.name:8} validation accuracy {accuracy:6.1%}, loss {loss:.3f}")
 
-    contenders.sort(key=lambda contender: contender.outcome().validation_loss)
-    family, outcomes = contenders[0].family, [contender.outcome() for contender in contenders]
-    say(f"Keeping {family.name}, and fitting it to the validation part too.")
-    fitted = contenders[0].final()
+    candidates.sort(key=lambda candidate: candidate.outcome().validation_loss)
+    family, outcomes = candidates[0].family, [candidate.outcome() for candidate in candidates]
+    echo(f"Keeping {family.name}, and fitting it to the validation part too.")
+    fitted = candidates[0].final()
     card = CustomCard(
-        description=f"{family.description}. Taught with {len(study.rows('train', 'validation'))} recordings.",
+        description=f"{family.description}. Taught with {len(dataset.rows('train', 'validation'))} recordings.",
         licence="unstated",
         credits=[family.pretrained.credit] if family.pretrained else [],
         name=plan.name,
-        labels=tuple(study.labels),
+        labels=tuple(dataset.labels),
         family=family.name,
         features=family.features,
-        segmentation=study.segmentation,
+        segmentation=dataset.segmentation,
         head=outcomes[0].head,
     )
-    answers = live_answers(CustomModel(card, WindowNetwork(fitted.graph)), study, workshop)
+    predictions = predict_with_engine(CustomModel(card, WindowNetwork(fitted.graph)), dataset, workspace)
     measured = {
-        "test_accuracy": answers.accuracy,
-        "test_macro_f1": answers.macro_f1,
-        "test_recordings": len(answers.truth),
+        "test_accuracy": predictions.accuracy,
+        "test_macro_f1": predictions.macro_f1,
+        "test_recordings": len(predictions.truth),
     }
     card = card.model_copy(update={"measured": {name: round(value, 4) for name, value in measured.items()}})
-    findings = report.Findings(card, study, hearing, outcomes, answers, notes)
+    findings = report.Findings(card, dataset, preprocessing, outcomes, predictions, notes)
     destination.write(
         ({KERAS_FILE: fitted.keras} if fitted.keras else {})
         | {
             GRAPH_FILE: fitted.graph,
             REPORT_FILE: findings.page().encode(errors="replace"),
-            SPLIT_FILE: _split_table(study).encode(errors="replace"),
+            SPLIT_FILE: _split_table(dataset).encode(errors="replace"),
             CARD_FILE: card.text().encode(),
         }
     )
-    say(findings.summary)
-    say(f"Wrote {out / REPORT_FILE}. Try the model with: earmark classify --model {out} FILE")
+    echo(findings.summary)
+    echo(f"Wrote {out / REPORT_FILE}. Try the model with: earmark classify --model {out} FILE")
 
 
 def _families(plan: Plan, settings: Settings, threads: int) -> list[Family]:
     known = families(settings.language, plan.resnet, threads)
     meanings = {name: (name,) for name in known} | {"auto": QUICK, "all": tuple(known)}
-    if strangers := [name for name in plan.models if name not in meanings]:
-        raise EarmarkError(f"--model: there is no {listed(strangers)}; choose from auto, {', '.join(known)}")
+    if unknown := [name for name in plan.models if name not in meanings]:
+        raise EarmarkError(f"--model: there is no {listed(unknown)}; choose from auto, {', '.join(known)}")
     return [family for name, family in known.items() if any(name in meanings[word] for word in plan.models)]
 
 
 def _effects(words: Sequence[str] | None) -> tuple[Effect, ...] | None:
-    if words is not None and (strangers := set(words) - {*EFFECTS, "none"}):
-        raise EarmarkError(f"--augment: there is no {listed(strangers)}; choose from {', '.join(EFFECTS)}, or none")
+    if words is not None and (unknown := set(words) - {*EFFECTS, "none"}):
+        raise EarmarkError(f"--augment: there is no {listed(unknown)}; choose from {', '.join(EFFECTS)}, or none")
     return None if words is None else tuple(effect for effect in EFFECTS if effect in words)
 
 
-def _wishes(plan: Plan) -> Wishes:
-    kind, rate, _ = plan.wishes
+def _overrides(plan: Plan) -> Overrides:
+    kind, rate, _ = plan.overrides
     if plan.name in BUILT_IN_LABELS:
         if kind == "sound":
             raise EarmarkError(f"a model named `{plan.name}` replaces the built-in result, so it must be for speech")
         kind = "speech"
     if kind == "speech" and rate not in (None, RATE):
         raise EarmarkError(f"a model for speech listens at {RATE} Hz; --rate is for any sound")
-    return plan.wishes._replace(kind=kind)
+    return plan.overrides._replace(kind=kind)
 
 
-def _hearing(study: Study, effects: tuple[Effect, ...] | None, plan: Plan) -> Hearing:
-    segmentation = study.segmentation
+def _preprocessing(dataset: Dataset, effects: tuple[Effect, ...] | None, plan: Plan) -> Preprocessing:
+    segmentation = dataset.segmentation
     if effects is None:
         effects = tuple(effect for effect in EFFECTS if effect != "telephone" or segmentation.is_for_speech)
-    windows = [window for row in study.rows("train", "validation") for window in study.takes[row].windows(segmentation)]
+    windows = [
+        window
+        for row in dataset.rows("train", "validation")
+        for window in dataset.recordings[row].windows(segmentation)
+    ]
     seconds = sum(max(len(window), _LEAST_WINDOW_HOPS) for window in windows) / HOPS_PER_SECOND
     copies = min(max(1, round(_ENOUGH_SECONDS / seconds) - 1), _MOST_COPIES) if plan.copies is None else plan.copies
-    return Hearing(segmentation, effects if copies else (), copies if effects else 0, plan.seed)
+    return Preprocessing(segmentation, effects if copies else (), copies if effects else 0, plan.seed)
 
 
-def _introduce(study: Study, plan: Plan, notes: Sequence[str]) -> None:
-    announce(study.unusable)
-    sizes = (len(study.rows(part)) for part in ("train", "validation", "test"))
-    say(f"{len(study.labels)} classes: {listed(study.labels, 12)}.")
-    say("Recordings: {} to train on, {} to validate on and {} to test on.".format(*sizes))
-    say(f"The model will hear {describe(study.segmentation)}. --kind, --rate and --window change that.")
+def _describe_dataset(dataset: Dataset, plan: Plan, notes: Sequence[str]) -> None:
+    announce(dataset.unusable)
+    sizes = (len(dataset.rows(split)) for split in ("train", "validation", "test"))
+    echo(f"{len(dataset.labels)} classes: {listed(dataset.labels, 12)}.")
+    echo("Recordings: {} to train on, {} to validate on and {} to test on.".format(*sizes))
+    echo(f"The model will hear {describe(dataset.segmentation)}. --kind, --rate and --window change that.")
     if plan.name in BUILT_IN_LABELS:
-        say(f"Where it is loaded, it will replace the built-in {plan.name} result.")
-    if (hours := sum(take.seconds for take in study.takes) / 3600) > _MANY_HOURS:
-        say(f"{hours:.0f} hours of recordings will take long, and much memory. --most uses fewer of each class.")
+        echo(f"Where it is loaded, it will replace the built-in {plan.name} result.")
+    if (hours := sum(recording.seconds for recording in dataset.recordings) / 3600) > _MANY_HOURS:
+        echo(f"{hours:.0f} hours of recordings will take long, and much memory. --most uses fewer of each class.")
     for note in notes:
-        say(note)
+        echo(note)
 
 
-def _split_table(study: Study) -> str:
+def _split_table(dataset: Dataset) -> str:
     rows = [
-        (str(take.path), take.label, take.group, take.part, take.first_hop / HOPS_PER_SECOND, round(take.seconds, 2))
-        for take in study.takes
+        (
+            str(recording.path),
+            recording.label,
+            recording.group,
+            recording.split,
+            recording.first_hop / HOPS_PER_SECOND,
+            round(recording.seconds, 2),
+        )
+        for recording in dataset.recordings
     ]
     return "".join(csv_line(*row) for row in [("path", "label", "group", "split", "start", "seconds"), *rows])

@@ -1,1 +1,1 @@
-"""Adapts Whisper to short looks at telephone speech."""
+"""Adapts Whisper to short windows of telephone speech."""

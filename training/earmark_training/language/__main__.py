@@ -16,17 +16,18 @@ from earmark.language.whisper.graph import build
 from earmark.language.whisper.model import Whisper
 from earmark.language.whisper.weights import load_weights
 from earmark.models.card import GRAPH_FILE
+from earmark_training.cache import cached, digest
 from earmark_training.command import log, prepare, run
+from earmark_training.corpus import load_corpus
 from earmark_training.language import stand_ins
 from earmark_training.language.calibrate import calibrate
 from earmark_training.language.crops import utterances
+from earmark_training.language.distillation import SECONDS, DistillationTargets, make_targets
 from earmark_training.language.fit import fit
-from earmark_training.language.lessons import SECONDS, Lessons, teach
-from earmark_training.language.network import Look
-from earmark_training.language.survey import joined, survey, survey_whole
-from earmark_training.language.switching import fit_hmm, look_at_talks
+from earmark_training.language.hmm import fit_hmm, score_monologues
+from earmark_training.language.network import TrainableWhisper
+from earmark_training.language.scoring import joined, score_crops, score_utterances
 from earmark_training.sounds import coloured_noise
-from earmark_training.sources import cached, digest, load_corpus
 
 _MOST_A_LANGUAGE = 900
 _CROPS_A_STEP = 7
@@ -51,7 +52,7 @@ def train(
     """Train an adapter for a Whisper model on a manifest's `train` rows. Run it again to resume.
 
     Args:
-        manifest: A CSV file of recordings; docs/training.md lists its columns.
+        manifest: A CSV file of recordings; docs/accuracy.md lists its columns.
         out: The adapter folder to create.
         model: The Whisper model to adapt, as in the setting `language.model`.
         words: A manifest of single words. They are only calibrated on.
@@ -64,12 +65,12 @@ def train(
     """
     prepare(out, threads)
     corpus = load_corpus([manifest], work, seed, threads)
-    said = load_corpus([words], work, seed, threads) if words else None
-    single_words = utterances([*said.taught, *said.held_out], seed, seconds=0.2) if said else []
+    word_corpus = load_corpus([words], work, seed, threads) if words else None
+    single_words = utterances([*word_corpus.train, *word_corpus.held_out], seed, seconds=0.2) if word_corpus else []
     weights = load_weights(LanguageSettings(model=model))
     work = corpus.work / f"whisper-{fingerprint(weights)}"
-    spoken = utterances(corpus.taught, seed, _MOST_A_LANGUAGE)
-    noises = [source.samples.astype(np.float32) for source in corpus.taught if not source.clip.is_speech]
+    spoken = utterances(corpus.train, seed, _MOST_A_LANGUAGE)
+    noises = [source.samples.astype(np.float32) for source in corpus.train if not source.clip.is_speech]
     noises.append(coloured_noise(np.random.default_rng(seed), 5 * RATE))
 
     card = AdapterCard(
@@ -81,29 +82,36 @@ def train(
     )
     adapter = Adapter(card)
     if steps:
-        teaching = cache(lambda: load_whisper(LanguageSettings(model=teacher), work, log.info))
+        teacher_model = cache(lambda: load_whisper(LanguageSettings(model=teacher), work, log.info))
 
-        def lessons(number: int, seconds: float) -> Lessons:
-            log.info("teaching: %d of %d", number + 1, len(SECONDS))
+        def make_shard(number: int, seconds: float) -> DistillationTargets:
+            log.info("scoring with the teacher: %d of %d", number + 1, len(SECONDS))
             count, rng = steps * _CROPS_A_STEP // len(SECONDS) + 1, np.random.default_rng([seed, number])
-            path = work / f"lessons-{digest(teacher)}-{number}-{count}.pickle"
-            return cached(path, lambda: teach(teaching(), spoken, seconds, count, rng, threads))
+            path = work / f"targets-{digest(teacher)}-{number}-{count}.pickle"
+            return cached(path, lambda: make_targets(teacher_model(), spoken, seconds, count, rng, threads))
 
-        look, taught = Look(adapter.applied_to(weights), _RANK), [lessons(*numbered) for numbered in enumerate(SECONDS)]
-        fit(look, taught, noises, steps, work / f"checkpoints-{digest(teacher)}-{steps}", seed)
-        adapter = replace(adapter, tensors=_shrunk({name: values.numpy() for name, values in look.corrections.items()}))
+        network, shards = (
+            TrainableWhisper(adapter.applied_to(weights), _RANK),
+            [make_shard(*numbered) for numbered in enumerate(SECONDS)],
+        )
+        fit(network, shards, noises, steps, work / f"checkpoints-{digest(teacher)}-{steps}", seed)
+        adapter = replace(
+            adapter, tensors=_shrunk({name: values.numpy() for name, values in network.corrections.items()})
+        )
 
     whisper, rng = _whisper(weights, adapter), np.random.default_rng(seed)
-    work /= f"looks-{digest((teacher, steps, _SHRINKAGE, looks, words))}"
-    everyone, held_out = utterances([*corpus.taught, *corpus.held_out], seed), utterances(corpus.held_out, seed)
-    looked = cached(work / "everyone.pickle", lambda: survey(whisper, everyone, noises, looks, seed))
+    work /= f"scores-{digest((teacher, steps, _SHRINKAGE, looks, words))}"
+    everyone, held_out = utterances([*corpus.train, *corpus.held_out], seed), utterances(corpus.held_out, seed)
+    all_scores = cached(work / "everyone.pickle", lambda: score_crops(whisper, everyone, noises, looks, seed))
     unseen = joined(
-        cached(work / "held-out.pickle", lambda: survey(whisper, held_out, noises, looks // 2, seed)),
-        cached(work / "words.pickle", lambda: survey_whole(whisper, single_words[: looks // 4], noises, rng)),
+        cached(work / "held-out.pickle", lambda: score_crops(whisper, held_out, noises, looks // 2, seed)),
+        cached(work / "words.pickle", lambda: score_utterances(whisper, single_words[: looks // 4], noises, rng)),
     )
-    talks = cached(work / "talks.pickle", lambda: look_at_talks(whisper, held_out, noises, np.random.default_rng(seed)))
-    adapter = calibrate(adapter, looked, unseen, rng := np.random.default_rng([seed, 1]))
-    card = adapter.card.model_copy(update={"hmm": fit_hmm(adapter, talks, unseen, rng)})
+    monologues = cached(
+        work / "monologues.pickle", lambda: score_monologues(whisper, held_out, noises, np.random.default_rng(seed))
+    )
+    adapter = calibrate(adapter, all_scores, unseen, rng := np.random.default_rng([seed, 1]))
+    card = adapter.card.model_copy(update={"hmm": fit_hmm(adapter, monologues, unseen, rng)})
     replace(adapter, card=card).write(out)
     log.info("wrote %s", out)
 

@@ -1,4 +1,4 @@
-"""Stretches of speech like those that the engine hands to a look."""
+"""Crops of speech like the windows that the engine scores."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d
 
 from earmark.common.units import FRAME_SAMPLES, FRAMES_PER_SECOND, RATE, Floats
 from earmark.datasets.manifest import Clip
-from earmark_training.sources import Source
+from earmark_training.corpus import Source
 
 _MARGIN_FRAMES = 20
 

@@ -1,4 +1,4 @@
-"""A look in TensorFlow: Whisper's weights stay as they are, and small corrections to them are learnt."""
+"""Whisper in TensorFlow: its weights are frozen, and small corrections to them are learnt."""
 
 from collections.abc import Mapping
 
@@ -10,8 +10,8 @@ from earmark.language.whisper.adapter import LOW_RANK, STAND_IN_LOG_WEIGHTS, STA
 from earmark.language.whisper.graph import HEAD_SIZE, LANGUAGE_TOKENS, START_TOKEN, layers
 
 
-class Look(tf.Module):  # type: ignore[misc]
-    """Computes what `whisper_graph` does, for a batch."""
+class TrainableWhisper(tf.Module):  # type: ignore[misc]
+    """Computes what `earmark.language.whisper.graph` does, for a batch."""
 
     def __init__(self, weights: Mapping[str, Floats], rank: int = 0) -> None:
         vocabulary = weights["decoder.embed_tokens.weight"]
@@ -70,16 +70,16 @@ class Look(tf.Module):  # type: ignore[misc]
             for name in "qkv"
         )
         attention = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * HEAD_SIZE**-0.5 + log_weights)
-        heard = tf.reshape(tf.transpose(attention @ value, (0, 2, 1, 3)), hidden.shape)
-        return hidden + self._dense(heard, f"{layer}.self_attn.out_proj")
+        attended = tf.reshape(tf.transpose(attention @ value, (0, 2, 1, 3)), hidden.shape)
+        return hidden + self._dense(attended, f"{layer}.self_attn.out_proj")
 
     def _cross_attention(self, hidden: tf.Tensor, memory: tf.Tensor, log_weights: tf.Tensor, layer: str) -> tf.Tensor:
         name = f"{layer}.encoder_attn"
         query = _by_head(self._dense(self._norm(hidden, f"{name}_layer_norm"), f"{name}.q_proj")) * HEAD_SIZE**-0.5
         probes = tf.einsum("bhs,whs->bhw", query, _by_head(self._frozen[f"{name}.k_proj.weight"]))
         pooled = tf.nn.softmax(tf.matmul(probes, memory, transpose_b=True) + log_weights) @ memory
-        heard = tf.einsum("bhw,whs->bhs", pooled, _by_head(self._frozen[f"{name}.v_proj.weight"]))
-        value = tf.reshape(heard, hidden.shape) + self._vector(f"{name}.v_proj.bias")
+        attended = tf.einsum("bhw,whs->bhs", pooled, _by_head(self._frozen[f"{name}.v_proj.weight"]))
+        value = tf.reshape(attended, hidden.shape) + self._vector(f"{name}.v_proj.bias")
         return hidden + self._dense(value, f"{name}.out_proj")
 
     def _feed_forward(self, hidden: tf.Tensor, layer: str) -> tf.Tensor:

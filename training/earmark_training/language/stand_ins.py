@@ -17,10 +17,10 @@ from earmark.language.whisper.adapter import Adapter, fingerprint
 from earmark.language.whisper.model import spectrogram
 from earmark_training.command import log
 from earmark_training.language.crops import Utterance
-from earmark_training.language.network import Look
+from earmark_training.language.network import TrainableWhisper
 
 _FIRST_POSITION, _POSITIONS = 420, 1500
-"""A look's own tokens never reach the first."""
+"""A window's own tokens never reach the first."""
 _CROPS, _CROP_SAMPLES = 12, 3 * RATE // 2
 _COUNTS, _SEEDS = (8, 12, 16), range(3)
 _COST_A_TOKEN = 0.002
@@ -28,17 +28,17 @@ _COST_A_TOKEN = 0.002
 
 
 def choose(weights: Mapping[str, Floats], spoken: Sequence[Utterance]) -> dict[int, float]:
-    """The stand-ins whose answers on a few short crops are nearest to the padded model's."""
+    """The stand-ins whose posteriors on a few short crops are nearest to the padded model's."""
     plain = Adapter.plain(fingerprint(weights))
     crops = [np.resize(samples, _CROP_SAMPLES).astype(np.float32) for _, samples in spoken[:_CROPS]]
     mel = tf.constant(np.array([spectrogram(crop) for crop in crops]))
 
-    def look(stand_ins: dict[int, float]) -> Look:
-        return Look(Adapter(plain.card.model_copy(update={"stand_ins": stand_ins})).applied_to(weights))
+    def network(stand_ins: dict[int, float]) -> TrainableWhisper:
+        return TrainableWhisper(Adapter(plain.card.model_copy(update={"stand_ins": stand_ins})).applied_to(weights))
 
     positions = np.arange(_FIRST_POSITION, _POSITIONS)
     span = (_POSITIONS - mel.shape[1] / 2) / len(positions)
-    padded = look(dict.fromkeys(positions.tolist(), span))
+    padded = network(dict.fromkeys(positions.tolist(), span))
     encoded = [padded.encode(one[None]) for one in mel]
     wanted = tf.concat([tf.nn.log_softmax(padded.decode(*one)) for one in encoded], axis=0)
     silence = np.mean([hidden[0, -len(positions) :] for hidden, _ in encoded], axis=0)
@@ -49,8 +49,8 @@ def choose(weights: Mapping[str, Floats], spoken: Sequence[Utterance]) -> dict[i
         return dict(zip(nearest.tolist(), (span * np.bincount(clusters.labels_)).round(1).tolist(), strict=True))
 
     def cost(stand_ins: dict[int, float]) -> float:
-        said = tf.nn.log_softmax(look(stand_ins)(mel))
-        divergence = float(tf.reduce_sum(tf.exp(wanted) * (wanted - said))) / len(crops)
+        predicted = tf.nn.log_softmax(network(stand_ins)(mel))
+        divergence = float(tf.reduce_sum(tf.exp(wanted) * (wanted - predicted))) / len(crops)
         log.info("%d stand-ins: divergence %.3f", len(stand_ins), divergence)
         return divergence + _COST_A_TOKEN * len(stand_ins)
 

@@ -1,7 +1,7 @@
 """A linear head for gender and age on Whisper's early layers.
 
 There are more channels than speakers. So ridge regression first finds three directions (sex, childhood and an
-adult's years), and the classes are then read from those alone, as they come out for unheard speakers.
+adult's years), and the classes are then read from those alone, as they come out for held-out speakers.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from earmark.common.units import Floats
 from earmark.events import AGES, GENDERS
 from earmark.language.whisper.adapter import TRAITS_BIAS, TRAITS_CENTRE, TRAITS_MATRIX
 from earmark.models.calibration import Calibration, softmax
-from earmark_training.heads import AGE_BALANCE, fit_head, gender_classes, label_weights
-from earmark_training.language.survey import Survey
+from earmark_training.calibration import AGE_BALANCE, fit_head, gender_classes, label_weights
+from earmark_training.language.scoring import WindowScores
 
 _FOLDS = 4
 _FULL_WEIGHT_SECONDS = 3
@@ -27,25 +27,25 @@ _CHILD_YEARS, _ADULT_YEARS = 13, 18
 class _Direction(NamedTuple):
     vector: Floats
     offset: float
-    unheard: Floats
-    """Each row's place along it, by a regression that never heard the row's speaker."""
+    out_of_fold: Floats
+    """Each row's place along it, by a regression fitted without the row's speaker."""
 
 
-def fit_traits(survey: Survey) -> tuple[dict[str, Floats], dict[str, Calibration]]:
+def fit_traits(scored: WindowScores) -> tuple[dict[str, Floats], dict[str, Calibration]]:
     """The head's tensors and its calibration; nothing unless every gender and age has several speakers."""
-    clips = survey.clips
+    clips = scored.clips
     genders, ages = gender_classes(clips), [clip.age_class for clip in clips]
     for classes, names in ((genders, GENDERS), (ages, AGES)):
         known = {(clip.speaker, number) for clip, number in zip(clips, classes, strict=True)}
         if any(sum(number == wanted for _, number in known) < _FOLDS for wanted in range(len(names))):
             return {}, {}
 
-    centre, spread = survey.voices.mean(axis=0), survey.voices.std(axis=0) + 1e-3
-    voices, years = (survey.voices - centre) / spread, np.array([clip.age for clip in clips], float)
+    centre, spread = scored.embeddings.mean(axis=0), scored.embeddings.std(axis=0) + 1e-3
+    embeddings, years = (scored.embeddings - centre) / spread, np.array([clip.age for clip in clips], float)
     childhood = np.select([years < _CHILD_YEARS, years >= _ADULT_YEARS], [1, 0], np.nan)
-    sex = _direction(survey, voices, np.array(genders, float), 5000, balanced=True)
-    youth = _direction(survey, voices, childhood, 1000, balanced=True)
-    maturity = _direction(survey, voices, np.where(years >= _CHILD_YEARS, years / 10, np.nan), 3000, balanced=False)
+    sex = _direction(scored, embeddings, np.array(genders, float), 5000, balanced=True)
+    youth = _direction(scored, embeddings, childhood, 1000, balanced=True)
+    maturity = _direction(scored, embeddings, np.where(years >= _CHILD_YEARS, years / 10, np.nan), 3000, balanced=False)
 
     # Ages are ordered, so the older a class, the more it gains from maturity. Youth speaks for children alone.
     ranks, is_child = np.arange(len(AGES)).clip(1) - 2, np.arange(len(AGES)) == 0
@@ -54,30 +54,32 @@ def fit_traits(survey: Survey) -> tuple[dict[str, Floats], dict[str, Calibration
         ("gender", genders, [sex], [[-0.5, 0.5]], 1),
         ("age", ages, [youth, maturity], [is_child, ranks], AGE_BALANCE),
     ):
-        vectors, offsets, unheard = (np.array(part).T for part in zip(*directions, strict=True))
-        slopes, intercepts = _classes(unheard, np.array(patterns), classes, label_weights(classes, clips, balance))
+        vectors, offsets, out_of_fold = (np.array(part).T for part in zip(*directions, strict=True))
+        slopes, intercepts = _classes(out_of_fold, np.array(patterns), classes, label_weights(classes, clips, balance))
         matrices.append(vectors @ slopes / spread[:, None])
         biases.append(offsets @ slopes + intercepts)
-        heads[name] = fit_head(unheard @ slopes + intercepts, survey.seconds, classes, clips, balance)
+        heads[name] = fit_head(out_of_fold @ slopes + intercepts, scored.seconds, classes, clips, balance)
     return {TRAITS_CENTRE: centre, TRAITS_MATRIX: np.hstack(matrices), TRAITS_BIAS: np.hstack(biases)}, heads
 
 
-def _direction(survey: Survey, voices: Floats, targets: Floats, penalty: float, *, balanced: bool) -> _Direction:
+def _direction(
+    scored: WindowScores, embeddings: Floats, targets: Floats, penalty: float, *, balanced: bool
+) -> _Direction:
     known = ~np.isnan(targets)
-    weights = np.minimum(survey.seconds, _FULL_WEIGHT_SECONDS)
+    weights = np.minimum(scored.seconds, _FULL_WEIGHT_SECONDS)
     if balanced:
         weights = weights / np.where(targets == 1, (targets == 1).sum(), (targets == 0).sum())
     weights = weights / weights[known].mean()
 
     def regress(rows: np.ndarray) -> Ridge:
         rows = rows[known[rows]]
-        return Ridge(penalty).fit(voices[rows], targets[rows], weights[rows])
+        return Ridge(penalty).fit(embeddings[rows], targets[rows], weights[rows])
 
-    unheard = np.zeros(len(voices))
-    for heard, rest in GroupKFold(_FOLDS).split(voices, groups=[clip.speaker for clip in survey.clips]):
-        unheard[rest] = regress(heard).predict(voices[rest])
-    whole = regress(np.arange(len(voices)))
-    return _Direction(whole.coef_, whole.intercept_, unheard)
+    out_of_fold = np.zeros(len(embeddings))
+    for train, rest in GroupKFold(_FOLDS).split(embeddings, groups=[clip.speaker for clip in scored.clips]):
+        out_of_fold[rest] = regress(train).predict(embeddings[rest])
+    whole = regress(np.arange(len(embeddings)))
+    return _Direction(whole.coef_, whole.intercept_, out_of_fold)
 
 
 def _classes(places: Floats, patterns: Floats, classes: Sequence[int | None], weights: Floats) -> tuple[Floats, Floats]:

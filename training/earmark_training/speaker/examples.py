@@ -1,4 +1,4 @@
-"""Augmented recordings as the trunk hears them."""
+"""Augmented recordings, as the backbone's outputs."""
 
 import zlib
 from collections import Counter
@@ -7,7 +7,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 from numpy.random import Generator
 
 from earmark.audio.resample import resample
@@ -16,8 +15,8 @@ from earmark.models.graph_builder import Graph
 from earmark.models.network import Network
 from earmark.speakers.embedding.model import REST_HOPS
 from earmark_training.augment import augment
-from earmark_training.sources import Source
-from earmark_training.speaker.trunk import BANDS, LAYERS, UNITS, add_trunk
+from earmark_training.corpus import Source
+from earmark_training.speaker.backbone import BANDS, LAYERS, UNITS, add_backbone
 
 _SPEEDS = (1, 0.9, 1.1)
 """A voice that is slowed or hurried counts as another person's."""
@@ -27,7 +26,7 @@ _BATCH = 96
 
 
 class Example(NamedTuple):
-    """The hops of speech in one hearing of one recording."""
+    """The hops of speech in one augmented copy of one recording."""
 
     speaker: str
     speed: float
@@ -46,18 +45,18 @@ class _Speech(NamedTuple):
     is_fresh: np.ndarray
 
 
-def hear(
+def make_examples(
     sources: Sequence[Source], noises: Sequence[Floats], number: int, seed: int, *, one_room: bool = False
 ) -> Iterator[Example]:
-    """Hearings come in pairs of one speed: wideband, then telephone. With `one_room`, peers are augmented alike."""
+    """Copies come in pairs of one speed: wideband, then telephone. With `one_room`, peers are augmented alike."""
     rng = np.random.default_rng([seed, number])
     speed, is_telephone = _SPEEDS[number // 2 % len(_SPEEDS)], bool(number % 2)
     graph = Graph()
-    trunk = add_trunk(graph)
-    graph.output("spectra", trunk.spectra, ["streams", HOP_FRAMES, BANDS])
-    graph.output("activations", trunk.activations, ["streams", LAYERS * UNITS])
-    graph.output("age", trunk.age, ["streams", 1])
-    session = Network(graph.serialise())
+    backbone = add_backbone(graph)
+    graph.output("spectra", backbone.spectra, ["streams", HOP_FRAMES, BANDS])
+    graph.output("activations", backbone.activations, ["streams", LAYERS * UNITS])
+    graph.output("age", backbone.age, ["streams", 1])
+    network = Network(graph.serialise())
 
     def room(index: int) -> Generator:
         peers = zlib.crc32(_peers(sources[index]).encode())
@@ -67,7 +66,7 @@ def hear(
     speeches = (_speech(room(index), sources, index, noises, speed, is_telephone) for index in chosen)
     usable = (speech for speech in speeches if len(speech.hops) >= _FEWEST_HOPS)
     while batch := list(islice(usable, _BATCH)):
-        for speech, outputs in zip(batch, _run(session, batch), strict=True):
+        for speech, outputs in zip(batch, _run(network, batch), strict=True):
             source = sources[speech.source]
             yield Example(source.clip.speaker, speed, speech.source, _peers(source), is_telephone, *outputs)
 
@@ -97,14 +96,14 @@ def _speech(
     return _Speech(index, hops[spoken], np.diff(spoken, prepend=-np.inf) > REST_HOPS)
 
 
-def _run(session: onnxruntime.InferenceSession, batch: Sequence[_Speech]) -> list[list[Floats]]:
-    states = np.zeros((len(batch), session.get_inputs()[1].shape[1]), np.float32)
-    heard: list[list[tuple[Floats, ...]]] = [[] for _ in batch]
+def _run(network: Network, batch: Sequence[_Speech]) -> list[list[Floats]]:
+    states = np.tile(network.first_state(), (len(batch), 1))
+    per_hop: list[list[tuple[Floats, ...]]] = [[] for _ in batch]
     for hop in range(max(len(speech.hops) for speech in batch)):
         rows = [row for row, speech in enumerate(batch) if hop < len(speech.hops)]
         states[[row for row in rows if batch[row].is_fresh[hop]]] = 0
         inputs = {"samples": np.array([batch[row].hops[hop] for row in rows]), "state": states[rows]}
-        states[rows], *outputs = session.run("next_state", "spectra", "activations", "age", **inputs)
+        states[rows], *outputs = network.run("next_state", "spectra", "activations", "age", **inputs)
         for row, *own in zip(rows, *outputs, strict=True):
-            heard[row].append(tuple(own))
-    return [[np.array(column, np.float16) for column in zip(*hops, strict=True)] for hops in heard]
+            per_hop[row].append(tuple(own))
+    return [[np.array(column, np.float16) for column in zip(*hops, strict=True)] for hops in per_hop]

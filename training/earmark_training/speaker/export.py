@@ -2,20 +2,20 @@
 
 from earmark.common.units import HOPS_PER_SECOND
 from earmark.models.graph_builder import Graph
+from earmark_training.speaker.backbone import add_backbone, compact
+from earmark_training.speaker.features import VIEWS, BackgroundModel, add_features
 from earmark_training.speaker.projection import Projection
-from earmark_training.speaker.summary import VIEWS, Acoustics, add_summary
-from earmark_training.speaker.trunk import add_trunk, compact
 
 
-def export(acoustics: Acoustics, projection: Projection) -> bytes:
+def export(background: BackgroundModel, projection: Projection) -> bytes:
     """`samples` and `state` in; `evidence` and `next_state` out."""
     graph = Graph()
     op = graph.op
-    summary = add_summary(graph, add_trunk(graph), acoustics)
-    centred = op("Mul", op("Sub", summary.features, projection.centre), summary.weight)
+    hop = add_features(graph, add_backbone(graph), background)
+    centred = op("Mul", op("Sub", hop.features, projection.centre), hop.weight)
     views = graph.ops(len(VIEWS), "Split", centred, [len(matrix) for matrix in projection.matrices], axis=1)
     parts = [op("MatMul", v, compact(graph, matrix)) for v, matrix in zip(views, projection.matrices, strict=True)]
-    ones = op("Expand", 1.0, op("Shape", summary.weight))
-    evidence = op("Div", op("Concat", ones, summary.narrowband, *parts, axis=1), float(HOPS_PER_SECOND))
+    ones = op("Expand", 1.0, op("Shape", hop.weight))
+    evidence = op("Div", op("Concat", ones, hop.narrowband, *parts, axis=1), float(HOPS_PER_SECOND))
     graph.output("evidence", evidence, ["streams", 2 + sum(matrix.shape[1] for matrix in projection.matrices)])
     return graph.serialise()

@@ -10,7 +10,7 @@ import scipy.sparse
 from earmark.common.units import Floats
 from earmark.evaluation.statistics import numbered
 from earmark_training.speaker.examples import Example
-from earmark_training.speaker.summary import VIEWS, Acoustics, summarise
+from earmark_training.speaker.features import VIEWS, BackgroundModel, extract_features
 
 _PIECE_HOPS = 18
 _SIZES, _WEIGHTS = (224, 128), (1, 0.6)
@@ -30,10 +30,10 @@ class Projection(NamedTuple):
         return np.hstack([centred[:, view] @ matrix for view, matrix in zip(VIEWS, self.matrices, strict=True)])
 
 
-def pieces(examples: Sequence[Example], acoustics: Acoustics) -> tuple[Floats, list[Example]]:
+def pieces(examples: Sequence[Example], background: BackgroundModel) -> tuple[Floats, list[Example]]:
     """The mean features of every two seconds or so, and the example that each is from."""
     rows, owners = [], []
-    for example, (features, weights, _) in zip(examples, summarise(examples, acoustics), strict=True):
+    for example, (features, weights, _) in zip(examples, extract_features(examples, background), strict=True):
         for hops in np.array_split(np.arange(len(features)), max(1, round(len(features) / _PIECE_HOPS))):
             rows.append(weights[hops, 0] @ features[hops] / weights[hops].sum())
             owners.append(example)

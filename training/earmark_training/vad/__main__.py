@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from earmark.models.card import GRAPH_FILE
 from earmark.vad.model import VadCard
+from earmark_training.cache import cached
 from earmark_training.command import log, prepare, run
+from earmark_training.corpus import load_corpus
 from earmark_training.fitting import Fitting
-from earmark_training.sources import cached, load_corpus
 from earmark_training.vad import network
 from earmark_training.vad.examples import Composer, Examples
 
@@ -47,7 +48,7 @@ def train(
 
     def shard(first: int) -> Examples:
         log.info("composing: %d of %d", first, examples)
-        composer, count = Composer(corpus.taught, np.random.default_rng([seed, first])), examples - first
+        composer, count = Composer(corpus.train, np.random.default_rng([seed, first])), examples - first
         count = min(count, _SHARD_EXAMPLES)
         return cached(corpus.work / f"vad-{first}-{count}.pickle", lambda: composer.examples(count))
 
@@ -80,7 +81,9 @@ def _fit(shards: Sequence[Examples], steps: int, checkpoints: Path, seed: int) -
         rows = rng.integers(len(shard.sounds), size=_BATCH_SIZE)
         # A row mostly starts from the state that another left, as it will on a long stream.
         state = state * (rng.random((_BATCH_SIZE, 1)) > _FRESH_STATE_SHARE).astype(np.float32)
-        mean, state = fitting.learn(*(tf.constant(np.float32(a)) for a in (*(part[rows] for part in shard), state)))
+        mean, state = fitting.train_step(
+            *(tf.constant(np.float32(a)) for a in (*(part[rows] for part in shard), state))
+        )
         recent.append(mean)
         if step % _CHECKPOINT_STEPS == 0 or step == steps:
             fitting.save()

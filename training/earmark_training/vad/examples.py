@@ -13,7 +13,7 @@ from earmark.common.units import FRAME_SAMPLES, HOP_FRAMES, HOP_SAMPLES, RATE, F
 from earmark.vad.model import PAST_SAMPLES, Sound, spectra
 from earmark_training import sounds
 from earmark_training.augment import at_level, augment, excerpt, recoloured
-from earmark_training.sources import Source
+from earmark_training.corpus import Source
 from earmark_training.vad.song import sung, vocoded
 
 EXAMPLE_HOPS = 80
@@ -46,7 +46,7 @@ class Composer:
 
     def _example(self) -> tuple[Floats, Floats]:
         rng, length = self._rng, EXAMPLE_HOPS * HOP_SAMPLES
-        makers = (self._talk, self._music, self._song, self._ringing, self._noise)
+        makers = (self._speech_part, self._music, self._song, self._ringing, self._noise)
         parts: list[_Part] = []
         # Noise would bury the faint parts, whose labels must not ask for what cannot be heard.
         is_noisy = rng.random() < 0.55
@@ -69,9 +69,9 @@ class Composer:
         samples = augment(rng, samples, self._noises, telephone_share=0.65, harshness=is_noisy)
         if not is_noisy and rng.random() < 0.2:  # So faint that μ-law has few levels left.
             samples = resample(through_telephone(at_level(samples, -rng.uniform(45, 58))), TELEPHONE_RATE, RATE)
-        heard = np.pad(samples, (PAST_SAMPLES, 0))
+        padded = np.pad(samples, (PAST_SAMPLES, 0))
         by_hop = labels[: EXAMPLE_HOPS * HOP_FRAMES].reshape(EXAMPLE_HOPS, HOP_FRAMES, -1).mean(axis=1)
-        return spectra(heard[None])[0].astype(np.float16), by_hop.astype(np.float16)
+        return spectra(padded[None])[0].astype(np.float16), by_hop.astype(np.float16)
 
     def _utterance(self) -> tuple[Floats, Floats]:
         """Up to six seconds, at another speed, and each frame's probability of speech."""
@@ -84,7 +84,7 @@ class Composer:
         frames = start + np.arange(len(samples) // FRAME_SAMPLES) * speed
         return samples[: len(frames) * FRAME_SAMPLES], source.speech.take(frames.astype(int), mode="clip")
 
-    def _talk(self) -> _Part:
+    def _speech_part(self) -> _Part:
         rng, (samples, speech) = self._rng, self._utterance()
         if (manner := rng.random()) < 0.15:
             samples = whispered(rng, samples, int(rng.integers(10, 26)))

@@ -8,11 +8,12 @@ import cyclopts
 from earmark.features.mfcc import MfccExtractor, Recipe
 from earmark.models.card import GRAPH_FILE
 from earmark.traits.model import VoiceCard, VoiceModel
+from earmark_training.cache import cached, digest
 from earmark_training.command import log, prepare, run
-from earmark_training.sources import cached, digest, load_corpus
+from earmark_training.corpus import load_corpus
 from earmark_training.voice.batches import Sampler
 from earmark_training.voice.calibrate import calibrate
-from earmark_training.voice.examples import Example, hear, hear_music
+from earmark_training.voice.examples import Example, make_examples, make_music_examples
 from earmark_training.voice.export import export
 from earmark_training.voice.fit import fit
 
@@ -31,7 +32,7 @@ def train(
     """Train the voice model on a manifest's `train` rows. Run it again to resume.
 
     Args:
-        manifest: A CSV file of recordings; docs/training.md lists its columns.
+        manifest: A CSV file of recordings; docs/accuracy.md lists its columns.
         out: The model folder to create.
         music: Instrumental recordings, to learn what is not speech.
         steps: Batches to learn from.
@@ -44,14 +45,16 @@ def train(
     corpus = load_corpus([manifest], work, seed, threads)
     extractor = MfccExtractor(Recipe())
 
-    def hearing(number: int) -> list[Example]:
+    def augmented_copy(number: int) -> list[Example]:
         log.info("augmenting: %d of %d", number + 1, hearings)
-        path = corpus.work / f"hearing-{number}.pickle"
-        return cached(path, lambda: list(hear(corpus.taught, extractor, 1000 * seed + number)))
+        path = corpus.work / f"augmented-{number}.pickle"
+        return cached(path, lambda: list(make_examples(corpus.train, extractor, 1000 * seed + number)))
 
     pieces = sorted(music or ())
-    tunes = cached(corpus.work / f"music-{digest(pieces)}.pickle", lambda: list(hear_music(pieces, extractor, seed)))
-    sampler = Sampler([*(example for number in range(hearings) for example in hearing(number)), *tunes])
+    tunes = cached(
+        corpus.work / f"music-{digest(pieces)}.pickle", lambda: list(make_music_examples(pieces, extractor, seed))
+    )
+    sampler = Sampler([*(example for number in range(hearings) for example in augmented_copy(number)), *tunes])
     network = fit(sampler, steps, corpus.work / f"checkpoints-{hearings}-{steps}-{digest(pieces)}", seed)
 
     out.mkdir(parents=True, exist_ok=True)

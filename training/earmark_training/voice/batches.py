@@ -69,9 +69,9 @@ class Sampler:
         # A microphone's colouring is a constant offset to the low cepstral coefficients.
         colouring = rng.normal(0, 14, (size, 1, 12)) / np.arange(1, 13) ** 0.7
         vectors[:, :, :12] += colouring * rng.random((size, 1, 1)) * 1.5
-        heard = speech.sum(axis=1) > 6
-        speakers = np.where(heard, self._speakers[rows], -1).astype(np.float32)
-        return Batch(vectors, speech, speakers, *(t[rows] * heard[:, None] for t in (self._genders, self._ages)))
+        has_speech = speech.sum(axis=1) > 6
+        speakers = np.where(has_speech, self._speakers[rows], -1).astype(np.float32)
+        return Batch(vectors, speech, speakers, *(t[rows] * has_speech[:, None] for t in (self._genders, self._ages)))
 
 
 def _crop(rng: Generator, example: Example, length: int) -> tuple[Floats, Floats]:

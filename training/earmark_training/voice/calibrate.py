@@ -1,4 +1,4 @@
-"""Fits the card's calibrations on speakers that the network never heard."""
+"""Fits the card's calibrations on held-out speakers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
 from earmark.common.units import HOP_SAMPLES, RATE, Floats
 from earmark.datasets.manifest import Clip
 from earmark.traits.model import AGE, GENDER, SECONDS, VoiceCalibration, VoiceCard, VoiceModel
-from earmark_training.heads import AGE_BALANCE, fit_head, gender_classes
-from earmark_training.sources import Source
+from earmark_training.calibration import AGE_BALANCE, fit_head, gender_classes
+from earmark_training.corpus import Source
 
 _CROPS_A_CLIP = 4
 _TRIALS = 40_000

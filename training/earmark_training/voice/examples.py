@@ -15,8 +15,8 @@ from earmark.common.units import FRAME_SAMPLES, HOP_SAMPLES, RATE, Floats
 from earmark.datasets.manifest import Clip
 from earmark.features.mfcc import MfccExtractor
 from earmark_training.augment import augment, excerpt
+from earmark_training.corpus import Source
 from earmark_training.sounds import any_sound, coloured_noise
-from earmark_training.sources import Source
 
 SPEEDS = (1.0, 0.9, 1.1)
 """Played slower or faster, a voice counts as another speaker's."""
@@ -28,7 +28,7 @@ _SOUND_SAMPLES = 5 * RATE
 
 @dataclass
 class Example:
-    """One augmented hearing of a recording, or of a synthetic sound."""
+    """One augmented copy of a recording, or of a synthetic sound."""
 
     clip: Clip | None
     """None for anything but speech."""
@@ -38,7 +38,7 @@ class Example:
     speech: Floats
 
 
-def hear(sources: Sequence[Source], extractor: MfccExtractor, seed: int) -> Iterator[Example]:
+def make_examples(sources: Sequence[Source], extractor: MfccExtractor, seed: int) -> Iterator[Example]:
     """Every source once, and some synthetic sounds, each in conditions of its own."""
     rng = np.random.default_rng(seed)
     sounds = [any_sound(rng, _SOUND_SAMPLES) for _ in range(min(_SYNTHETIC_SOUNDS, len(sources)))]
@@ -56,7 +56,7 @@ def hear(sources: Sequence[Source], extractor: MfccExtractor, seed: int) -> Iter
         yield example(source.clip if source.clip.is_speech else None, speed, samples, speech)
 
 
-def hear_music(paths: Sequence[Path], extractor: MfccExtractor, seed: int) -> Iterator[Example]:
+def make_music_examples(paths: Sequence[Path], extractor: MfccExtractor, seed: int) -> Iterator[Example]:
     """Excerpts at many pitches: instruments are what a speech detector most often mistakes for voices."""
     rng = np.random.default_rng(seed)
     noises = [coloured_noise(rng, _SOUND_SAMPLES)]

@@ -36,7 +36,7 @@ def fit(sampler: Sampler, steps: int, checkpoints: Path, seed: int) -> keras.Mod
         # A row mostly starts from the state that another voice left, as it will on a long stream.
         state = state * (rng.random((_BATCH_SIZE, 1)) > _FRESH_STATE_SHARE).astype(np.float32)
         margin = tf.constant(_MARGIN * min(1, 3 * step / steps), tf.float32)
-        parts, state = fitting.learn(sampler.draw(rng, _BATCH_SIZE), tf.convert_to_tensor(state), margin)
+        parts, state = fitting.train_step(sampler.draw(rng, _BATCH_SIZE), tf.convert_to_tensor(state), margin)
         recent.append(parts)
         if step % _CHECKPOINT_STEPS == 0 or step == steps:
             fitting.save()

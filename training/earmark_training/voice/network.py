@@ -24,9 +24,9 @@ def _block(inputs: keras.KerasTensor, units: int, name: str) -> keras.KerasTenso
 
 
 def build(mean: Floats, deviation: Floats) -> keras.Model:
-    """Features and a state in; speech for each step, and the other answers for the whole crop, out.
+    """Features and a state in; speech for each step, and the other outputs for the whole crop, out.
 
-    Everything after the pooling is linear. So the exported graph gives those answers step by step, and the
+    Everything after the pooling is linear. So the exported graph gives those outputs step by step, and the
     engine can average them over any stretch of speech.
     """
     vectors = keras.Input((None, len(mean)))

@@ -1,4 +1,4 @@
-"""Fits a Keras network on balanced batches, until the watched examples stop gaining."""
+"""Fits a Keras network on balanced batches, with early stopping on the validation loss."""
 
 import tempfile
 from pathlib import Path
@@ -10,9 +10,9 @@ import tensorflow as tf
 from earmark.common.units import Floats
 from earmark_training.custom.examples import Examples
 from earmark_training.custom.families.architectures import build, window_logits
-from earmark_training.custom.families.lesson import Fitted, Lesson, Progress
 from earmark_training.custom.families.network_graph import export
-from earmark_training.custom.workshop import progress
+from earmark_training.custom.families.task import Fitted, LossPoint, TrainingTask
+from earmark_training.custom.workspace import progress
 from earmark_training.fitting import Fitting, writing_to
 
 _BATCH_SIZE = 32
@@ -20,43 +20,43 @@ _CHECKS, _PATIENCE = 20, 6
 _SMOOTHING = 0.05
 
 
-def fit(family: str, lesson: Lesson) -> Fitted:
-    keras.utils.set_random_seed(lesson.seed)
-    taught, watched = lesson.taught, lesson.watched
-    network = build(family, *lesson.scaling(), lesson.classes)
-    rows = max(len(features) for examples in (taught, watched or taught) for features in examples.features)
+def fit(family: str, task: TrainingTask) -> Fitted:
+    keras.utils.set_random_seed(task.seed)
+    train, validation = task.train, task.validation
+    network = build(family, *task.scaling(), task.classes)
+    rows = max(len(features) for examples in (train, validation or train) for features in examples.features)
 
     def losses(features: tf.Tensor, mask: tf.Tensor, labels: tf.Tensor, *, training: bool = False) -> tf.Tensor:
         logits = window_logits(network, features, mask, training=training)
-        truth = tf.one_hot(labels, lesson.classes)
+        truth = tf.one_hot(labels, task.classes)
         return keras.losses.categorical_crossentropy(truth, logits, from_logits=True, label_smoothing=_SMOOTHING)
 
     def loss(*batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return (tf.reduce_mean(losses(*batch, training=True)),) * 2
 
-    def watched_loss(examples: Examples) -> float:
+    def validation_loss(examples: Examples) -> float:
         order = np.resize(np.arange(len(examples)), (-(-len(examples) // _BATCH_SIZE), _BATCH_SIZE))
         each = np.concatenate([measure(*_padded(examples[batch], rows)) for batch in order])
         return float(examples.weights @ each[: len(examples)])
 
-    record, measure = _Record(network), tf.function(losses, autograph=False)
-    fitting = Fitting(loss, network.trainable_variables, lesson.steps, lesson.checkpoints, model=network, record=record)
-    last, recent = lesson.stop_at or lesson.steps, []
-    for step, rng in progress(fitting.remaining_steps(lesson.seed), lesson.title, last, fitting.done):
-        if step > last or record.has_stalled:
+    stopping, measure = _EarlyStopping(network), tf.function(losses, autograph=False)
+    fitting = Fitting(loss, network.trainable_variables, task.steps, task.checkpoints, model=network, stopping=stopping)
+    last, recent = task.stop_at or task.steps, []
+    for step, rng in progress(fitting.remaining_steps(task.seed), task.title, last, fitting.done):
+        if step > last or stopping.has_stalled:
             break
-        recent.append(fitting.learn(*_padded(taught[rng.choice(len(taught), _BATCH_SIZE, p=taught.weights)], rows)))
-        if step % -(-lesson.steps // _CHECKS) == 0 or step == last:
-            if watched:
-                record.note(Progress(step, float(np.mean(recent)), watched_loss(watched)), network)
+        recent.append(fitting.train_step(*_padded(train[rng.choice(len(train), _BATCH_SIZE, p=train.weights)], rows)))
+        if step % -(-task.steps // _CHECKS) == 0 or step == last:
+            if validation:
+                stopping.record(LossPoint(step, float(np.mean(recent)), validation_loss(validation)), network)
             fitting.save()
             recent.clear()
-    if watched:
-        network.set_weights([weights.numpy() for weights in record.best_weights])
-    return Fitted(export(network), record.history, _as_file(network))
+    if validation:
+        network.set_weights([weights.numpy() for weights in stopping.best_weights])
+    return Fitted(export(network), stopping.history, _as_file(network))
 
 
-class _Record(tf.Module):  # type: ignore[misc]
+class _EarlyStopping(tf.Module):  # type: ignore[misc]
     """What early stopping remembers, in variables so that a checkpoint holds it."""
 
     def __init__(self, network: keras.Model) -> None:
@@ -64,16 +64,16 @@ class _Record(tf.Module):  # type: ignore[misc]
         self._points = tf.Variable(np.zeros((_CHECKS + 1, 3)))
 
     @property
-    def history(self) -> tuple[Progress, ...]:
-        return tuple(Progress(int(step), *losses) for step, *losses in self._points.numpy().tolist() if step)
+    def history(self) -> tuple[LossPoint, ...]:
+        return tuple(LossPoint(int(step), *losses) for step, *losses in self._points.numpy().tolist() if step)
 
     @property
     def has_stalled(self) -> bool:
-        losses = [point.watched_loss for point in self.history]
+        losses = [point.validation_loss for point in self.history]
         return len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) > min(losses)
 
-    def note(self, point: Progress, network: keras.Model) -> None:
-        if all(point.watched_loss < earlier.watched_loss for earlier in self.history):
+    def record(self, point: LossPoint, network: keras.Model) -> None:
+        if all(point.validation_loss < earlier.validation_loss for earlier in self.history):
             for best, weights in zip(self.best_weights, network.get_weights(), strict=True):
                 best.assign(weights)
         self._points[len(self.history)].assign(point)

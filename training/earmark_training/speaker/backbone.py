@@ -26,7 +26,7 @@ _FLOOR = 1e-5
 """Of a band's power, once the level is even: about 60 dB below a vowel's."""
 
 
-class Trunk(NamedTuple):
+class Backbone(NamedTuple):
     spectra: Value
     """Log mel power, `[streams, HOP_FRAMES, BANDS]`."""
     activations: Value
@@ -40,7 +40,7 @@ def compact(graph: Graph, weights: Floats) -> Value:
     return graph.op("Cast", weights.astype(np.float16), to=onnx.TensorProto.FLOAT)
 
 
-def add_trunk(graph: Graph) -> Trunk:
+def add_backbone(graph: Graph) -> Backbone:
     """Adds the inputs `samples` and `state`, and the output `next_state`."""
     op = graph.op
     samples = graph.input("samples", ["streams", HOP_SAMPLES])
@@ -60,7 +60,7 @@ def add_trunk(graph: Graph) -> Trunk:
 
     overlap = op("Slice", samples, [-_OVERLAP], [HOP_SAMPLES], [1])
     graph.output("next_state", op("Concat", *memories, overlap, level, hops, axis=1), ["streams", sum(_STATE_PARTS)])
-    return Trunk(op("Log", op("Add", fine, _FLOOR)), activations, age)
+    return Backbone(op("Log", op("Add", fine, _FLOOR)), activations, age)
 
 
 def _mel_power(graph: Graph, samples: Value) -> Value:

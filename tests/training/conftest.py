@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from earmark_training.custom.workshop import Workshop
+from earmark_training.custom.workspace import Workspace
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def own_cache(tmp_path, monkeypatch):
     """Commands run in this process, and must meet neither the developer's settings nor their cache."""
     for name in [name for name in os.environ if name.startswith("EARMARK_")]:
@@ -16,5 +16,5 @@ def own_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def workshop(tmp_path):
-    return Workshop(tmp_path / "cache", 1)
+def workspace(tmp_path):
+    return Workspace(tmp_path / "cache", 1)

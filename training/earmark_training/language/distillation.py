@@ -1,4 +1,4 @@
-"""Short crops of speech, with what a larger Whisper says of each while it is still clean."""
+"""Distillation targets: short crops of speech, with a larger Whisper's logits for each while it is still clean."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _TELEPHONE_SHARE, _WHISPERED_SHARE, _HARSHNESS = 0.85, 0.12, 0.6
 _LABEL_BONUS = 2.0
 
 
-class Lessons(NamedTuple):
+class DistillationTargets(NamedTuple):
     """A row for each crop. They are of one length."""
 
     crops: Floats
@@ -43,9 +43,9 @@ class Lessons(NamedTuple):
         return mel, self.logits[rows] + _LABEL_BONUS * self.labels[rows], self.labels[rows]
 
 
-def teach(
+def make_targets(
     teacher: Whisper, spoken: Sequence[Utterance], seconds: float, count: int, rng: Generator, threads: int
-) -> Lessons:
+) -> DistillationTargets:
     languages = np.array([utterance.clip.language for utterance in spoken])
     sizes, cropper, length = Counter(languages), Cropper(spoken), round(seconds * RATE)
     odds = np.array([sizes[language] ** -0.5 * (1 if language in TOKEN_CODES else 0.4) for language in languages])
@@ -60,4 +60,4 @@ def teach(
     with ThreadPoolExecutor(threads) as pool:
         logits = [logits for logits, _ in pool.map(teacher.raw, crops)]
     labels = (languages[rows, None] == np.array(TOKEN_CODES)).astype(np.float32)
-    return Lessons(np.array(crops, np.float16), np.array(logits), labels)
+    return DistillationTargets(np.array(crops, np.float16), np.array(logits), labels)

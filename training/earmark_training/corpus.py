@@ -1,27 +1,23 @@
 """A manifest's `train` recordings, decoded once and cached on disk so that a run can resume."""
 
-import hashlib
-import pickle
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import platformdirs
 from rich.progress import track
 
 from earmark.audio.files import read
-from earmark.common.atomic import staged
 from earmark.common.units import FRAME_SAMPLES, Floats
 from earmark.datasets.manifest import Clip, read_manifest
 from earmark.errors import EarmarkError
+from earmark_training.cache import cached, digest
 from earmark_training.silero import Silero
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -34,7 +30,7 @@ class Source:
 
 
 class Corpus(NamedTuple):
-    taught: list[Source]
+    train: list[Source]
     held_out: list[Source]
     """Speakers that no model learns from, to calibrate on."""
     work: Path
@@ -42,7 +38,7 @@ class Corpus(NamedTuple):
 
     @property
     def hours(self) -> float:
-        return sum(len(source.speech) for source in (*self.taught, *self.held_out)) / 360_000
+        return sum(len(source.speech) for source in (*self.train, *self.held_out)) / 360_000
 
 
 def load_corpus(manifests: Sequence[Path], work: Path | None, seed: int, threads: int) -> Corpus:
@@ -64,22 +60,6 @@ def load_corpus(manifests: Sequence[Path], work: Path | None, seed: int, threads
         [source for source in sources if source.clip.speaker in held_out],
         work,
     )
-
-
-def cached(path: Path, make: Callable[[], T]) -> T:
-    if not path.exists():
-        content = pickle.dumps(make())
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with staged(path) as partial:  # Another thread may be making the same.
-                partial.write_bytes(content)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(path.parent)) from error
-    return pickle.loads(path.read_bytes())
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def _a_tenth(speakers: Sequence[str]) -> set[str]:

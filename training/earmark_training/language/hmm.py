@@ -1,4 +1,4 @@
-"""Fits the hidden Markov model that joins a stream's looks, on talks by speakers whom the adapter never heard."""
+"""Fits the hidden Markov model that joins a stream's windows, on monologues by held-out speakers."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ from earmark_training.augment import augment
 from earmark_training.command import log
 from earmark_training.language.calibrate import draw_candidates, weights_of
 from earmark_training.language.crops import Utterance
-from earmark_training.language.survey import Survey
+from earmark_training.language.scoring import WindowScores
 
 _WINDOW_HOPS, _STEP_HOPS = 30, 15
 _WINDOW_SECONDS = _WINDOW_HOPS / HOPS_PER_SECOND
@@ -31,10 +31,10 @@ _SHORTEST_HOPS, _LONGEST_HOPS = 75, 400
 _RUN_SECONDS = (30, 60, 120, 240, 480)
 _FALSE_CHANGES_A_MINUTE, _MISSED_SHARE = 0.1, 0.1
 """These count as equally bad."""
-_TRIALS_A_TALK = 10
+_TRIALS_A_MONOLOGUE = 10
 
 
-class Talk(NamedTuple):
+class Monologue(NamedTuple):
     """One speaker in one language, on one line."""
 
     language: str
@@ -42,29 +42,33 @@ class Talk(NamedTuple):
     """Of each window."""
 
 
-def look_at_talks(
+def score_monologues(
     whisper: Whisper, spoken: Sequence[Utterance], noises: Sequence[Floats], rng: Generator
-) -> list[Talk]:
+) -> list[Monologue]:
     by_voice: defaultdict[tuple[str, str], list[Floats]] = defaultdict(list)
     for clip, samples in spoken:
         if clip.speaker and clip.language in CODES:
             by_voice[clip.speaker, clip.language].append(samples)
-    talks = []
-    for (_, language), parts in track(by_voice.items(), "Listening"):
+    monologues = []
+    for (_, language), parts in track(by_voice.items(), "Scoring"):
         samples = np.concatenate(parts, dtype=np.float32)[: _LONGEST_HOPS * HOP_SAMPLES]
         if len(samples) >= _SHORTEST_HOPS * HOP_SAMPLES:
-            heard = augment(rng, samples, noises, telephone_share=1, harshness=0.2)
-            windows = _windows((len(heard) // HOP_SAMPLES - _WINDOW_HOPS) // _STEP_HOPS + 1)
-            looks = [whisper.raw(heard[start * HOP_SAMPLES : end * HOP_SAMPLES])[0] for start, end, _ in windows]
-            talks.append(Talk(language, looks))
-    return talks
+            augmented = augment(rng, samples, noises, telephone_share=1, harshness=0.2)
+            windows = _windows((len(augmented) // HOP_SAMPLES - _WINDOW_HOPS) // _STEP_HOPS + 1)
+            logits = [whisper.raw(augmented[start * HOP_SAMPLES : end * HOP_SAMPLES])[0] for start, end, _ in windows]
+            monologues.append(Monologue(language, logits))
+    return monologues
 
 
-def fit_hmm(adapter: Adapter, talks: Sequence[Talk], unseen: Survey, rng: Generator) -> HmmParameters:
+def fit_hmm(adapter: Adapter, monologues: Sequence[Monologue], unseen: WindowScores, rng: Generator) -> HmmParameters:
     """The run length that best balances imagined changes of language against missed ones."""
     fitted = HmmParameters(open_scale=_open_scale(adapter, unseen))
-    trials = [(talk, Candidates(draw_candidates(rng, talk.language))) for talk in talks for _ in range(_TRIALS_A_TALK)]
-    minutes = sum(len(talk.logits) for talk, _ in trials) * _STEP_HOPS / HOPS_PER_SECOND / 60
+    trials = [
+        (monologue, Candidates(draw_candidates(rng, monologue.language)))
+        for monologue in monologues
+        for _ in range(_TRIALS_A_MONOLOGUE)
+    ]
+    minutes = sum(len(monologue.logits) for monologue, _ in trials) * _STEP_HOPS / HOPS_PER_SECOND / 60
 
     def risk(model: HmmParameters) -> float:
         rate = sum(_false_changes(adapter, *trial, model) for trial in trials) / minutes
@@ -73,40 +77,42 @@ def fit_hmm(adapter: Adapter, talks: Sequence[Talk], unseen: Survey, rng: Genera
         return rate / _FALSE_CHANGES_A_MINUTE + missed / _MISSED_SHARE
 
     models = [fitted.model_copy(update={"run_seconds": seconds}) for seconds in _RUN_SECONDS]
-    return min(models, key=risk) if talks else fitted
+    return min(models, key=risk) if monologues else fitted
 
 
 def _windows(count: int) -> Iterator[Window]:
     return (Window(start, start + _WINDOW_HOPS) for start in range(0, count * _STEP_HOPS, _STEP_HOPS))
 
 
-def _false_changes(adapter: Adapter, talk: Talk, candidates: Candidates, model: HmmParameters) -> int:
+def _false_changes(adapter: Adapter, monologue: Monologue, candidates: Candidates, model: HmmParameters) -> int:
     """How often the filter becomes sure of a wrong language after the right one."""
     states, is_right = LanguageFilter(candidates), []
-    for (start, end, _), logits in zip(_windows(len(talk.logits)), talk.logits, strict=True):
-        belief = states.observe(start, end, adapter.calibrated(logits, _WINDOW_SECONDS), model)
-        if belief.max() >= SURE:
-            is_right.append(are_close(candidates.labels[belief.argmax()], talk.language))
+    for (start, end, _), logits in zip(_windows(len(monologue.logits)), monologue.logits, strict=True):
+        posterior = states.observe(start, end, adapter.calibrated(logits, _WINDOW_SECONDS), model)
+        if posterior.max() >= SURE:
+            is_right.append(are_close(candidates.labels[posterior.argmax()], monologue.language))
     return sum(before and not after for before, after in pairwise(is_right))
 
 
-def _misses_change(adapter: Adapter, talk: Talk, candidates: Candidates, model: HmmParameters) -> bool:
-    """Whether the talk's first window leaves the filter unsure, when it was sure of another candidate."""
+def _misses_change(adapter: Adapter, monologue: Monologue, candidates: Candidates, model: HmmParameters) -> bool:
+    """Whether the monologue's first window leaves the filter unsure, when it was sure of another candidate."""
     states, before = LanguageFilter(candidates), np.array(CODES) == candidates.labels[-2]
     states.observe(0, _WINDOW_HOPS, np.where(before, 0, UNSUPPORTED), model)
-    belief = states.observe(_WINDOW_HOPS, 2 * _WINDOW_HOPS, adapter.calibrated(talk.logits[0], _WINDOW_SECONDS), model)
-    return bool(belief[candidates.labels.index(talk.language)] < SURE)
+    posterior = states.observe(
+        _WINDOW_HOPS, 2 * _WINDOW_HOPS, adapter.calibrated(monologue.logits[0], _WINDOW_SECONDS), model
+    )
+    return bool(posterior[candidates.labels.index(monologue.language)] < SURE)
 
 
-def _open_scale(adapter: Adapter, survey: Survey) -> float:
+def _open_scale(adapter: Adapter, scored: WindowScores) -> float:
     """The likeliest of all languages should be right as often as it says, also for those that Whisper lacks."""
-    if not survey.clips:
+    if not scored.clips:
         return 1
-    scores = np.array([*map(adapter.calibrated, survey.logits, survey.seconds)])
-    right = np.array(CODES)[scores.argmax(axis=1)] == [clip.language for clip in survey.clips]
+    scores = np.array([*map(adapter.calibrated, scored.logits, scored.seconds)])
+    right = np.array(CODES)[scores.argmax(axis=1)] == [clip.language for clip in scored.clips]
 
     def loss(scale: float) -> float:
         confidence = softmax(scale * scores).max(axis=1)
-        return float(np.average((confidence - right) ** 2, weights=weights_of(survey.clips)))
+        return float(np.average((confidence - right) ** 2, weights=weights_of(scored.clips)))
 
     return float(minimize_scalar(loss, bounds=(0.3, 1.5)).x)

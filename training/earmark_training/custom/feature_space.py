@@ -36,7 +36,7 @@ class Discriminants(NamedTuple):
     accuracy: float
 
 
-class Structure:
+class FeatureSpace:
     def __init__(self, rows: Floats, labels: Sequence[str | None], sources: Sequence[str], seed: int) -> None:
         analysis = PCA(min(_COMPONENTS, len(rows) - 1), svd_solver="full")
         self.components: Floats = analysis.fit_transform(scale(rows))

@@ -1,4 +1,4 @@
-"""Listens to each recording once, and notes what every later step needs to know of it."""
+"""Decodes and analyses each recording once: its levels, voice activity, bandwidth and fingerprint."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark.audio.files import Recording
+from earmark.audio import files
 from earmark.audio.resample import resample
 from earmark.common.assets import VAD_MODEL
 from earmark.common.units import HIGHEST_RATE, HOP_SAMPLES, HOPS_PER_SECOND, LOWEST_RATE, RATE, Floats
@@ -18,35 +18,35 @@ from earmark.custom.features import mel
 from earmark.custom.segmenter import Segmenter, level_db
 from earmark.errors import AudioError
 from earmark.vad.model import Sound, VadModel, is_speech
-from earmark_training.custom.catalogue import Entry, Unusable
-from earmark_training.custom.workshop import Workshop
+from earmark_training.custom.discovery import Entry, Unusable
+from earmark_training.custom.workspace import Workspace
 
 SILENT_DB = -70
 _CHUNK_HOPS = 300
 _SAMPLED_SECONDS = 30
 _TOP_SHARE = 0.9999
-_SKETCH_FRAMES, _SKETCH_BANDS, _SKETCH_RANGE = 48, 16, 0.5
+_FINGERPRINT_FRAMES, _FINGERPRINT_BANDS, _FINGERPRINT_RANGE = 48, 16, 0.5
 
 
-class Survey(NamedTuple):
+class Analysis(NamedTuple):
     seconds: float
     levels: Floats
     speech: NDArray[np.bool_]
     """Like `levels`, for each hop."""
     top_hertz: float
     """Next to none of the energy lies higher."""
-    sketch: Floats
+    fingerprint: Floats
     """Of unit length. Copies of a recording have alike ones."""
 
 
 @dataclass(frozen=True)
-class Take(Entry):
+class Recording(Entry):
     """A usable recording, or a stretch of one. Its `repr` identifies it in the cache."""
 
     stamp: tuple[str, int, int] = ("", 0, 0)
     first_hop: int = 0
     hops: int = 0
-    survey: Survey = field(repr=False, compare=False, kw_only=True)
+    analysis: Analysis = field(repr=False, compare=False, kw_only=True)
 
     @property
     def audio_key(self) -> object:
@@ -54,20 +54,20 @@ class Take(Entry):
 
     @property
     def source(self) -> str:
-        """Takes of one source must not lie on both sides of a split."""
+        """Recordings of one source must not lie on both sides of a split."""
         return self.group or self.stamp[0]
 
     @property
     def seconds(self) -> float:
-        return min(self.hops / HOPS_PER_SECOND, self.survey.seconds - self.first_hop / HOPS_PER_SECOND)
+        return min(self.hops / HOPS_PER_SECOND, self.analysis.seconds - self.first_hop / HOPS_PER_SECOND)
 
     @property
     def levels(self) -> Floats:
-        return self.survey.levels[self._span]
+        return self.analysis.levels[self._span]
 
     @property
     def speech(self) -> NDArray[np.bool_]:
-        return self.survey.speech[self._span]
+        return self.analysis.speech[self._span]
 
     def activity(self, segmentation: Segmentation) -> NDArray[np.bool_]:
         return self.speech if segmentation.silence_db is None else self.levels > segmentation.silence_db
@@ -96,41 +96,43 @@ class Take(Entry):
         return slice(self.first_hop, self.first_hop + self.hops)
 
 
-def survey(entries: Sequence[Entry], workshop: Workshop) -> tuple[list[Take], list[Unusable]]:
+def analyse(entries: Sequence[Entry], workspace: Workspace) -> tuple[list[Recording], list[Unusable]]:
     model = VadModel(VAD_MODEL)
 
-    def one(entry: Entry) -> Take | Unusable:
+    def one(entry: Entry) -> Recording | Unusable:
         try:
             status = entry.path.stat()
         except OSError as error:
             return Unusable(entry.path, str(error.strerror).lower())
         stamp = str(entry.path.resolve()), status.st_size, status.st_mtime_ns
         try:
-            found = workshop.cached("surveys", stamp, lambda: _survey(entry.path, model))
+            found = workspace.cached("analyses", stamp, lambda: _analyse(entry.path, model))
         except AudioError as error:
             return Unusable(entry.path, str(error).removeprefix(f"{entry.path}: "))
-        return Take(**vars(entry), stamp=stamp, hops=len(found.levels), survey=found)
+        return Recording(**vars(entry), stamp=stamp, hops=len(found.levels), analysis=found)
 
-    found = workshop.each(one, entries, "Reading")
-    return [take for take in found if isinstance(take, Take)], [bad for bad in found if isinstance(bad, Unusable)]
+    found = workspace.map(one, entries, "Reading")
+    return [recording for recording in found if isinstance(recording, Recording)], [
+        bad for bad in found if isinstance(bad, Unusable)
+    ]
 
 
 def decode(path: Path, *, with_notices: bool = False) -> tuple[Floats, int]:
-    with Recording(path) as recording:
-        samples = np.concatenate(list(recording))
+    with files.Recording(path) as file:
+        samples = np.concatenate(list(file))
     if with_notices:
-        recording.log_notices()
-    return samples, recording.rate
+        file.log_notices()
+    return samples, file.rate
 
 
 def _in_hops(samples: Floats, own_rate: int, rate: int) -> Floats:
-    """As the engine deals them: without an offset, and with silence to complete the last."""
+    """As the engine cuts them: without an offset, and with silence to complete the last."""
     hops = -(-len(samples) * HOPS_PER_SECOND // own_rate)
     converted = resample(samples - samples.mean(), own_rate, rate)
     return np.pad(converted, (0, hops * rate // HOPS_PER_SECOND - len(converted))).reshape(hops, -1)
 
 
-def _survey(path: Path, model: VadModel) -> Survey:
+def _analyse(path: Path, model: VadModel) -> Analysis:
     samples, rate = decode(path, with_notices=True)
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise AudioError(f"has a sample rate of {rate} Hz, outside {LOWEST_RATE} to {HIGHEST_RATE}")
@@ -139,14 +141,14 @@ def _survey(path: Path, model: VadModel) -> Survey:
     hops, own_hops = _in_hops(samples, rate, RATE), _in_hops(samples, rate, rate - rate % HOPS_PER_SECOND)
     if (levels := level_db(own_hops)).max() < SILENT_DB:
         raise AudioError("is silent")
-    return Survey(len(samples) / rate, levels, _speech(hops, model), _top_hertz(samples, rate), _sketch(hops))
+    return Analysis(len(samples) / rate, levels, _speech(hops, model), _top_hertz(samples, rate), _fingerprint(hops))
 
 
 def _speech(hops: Floats, model: VadModel) -> NDArray[np.bool_]:
     state, speech = model.new_state(), [False]
     chunks = np.split(hops, range(_CHUNK_HOPS, len(hops), _CHUNK_HOPS))
-    heard = [model.classify(chunk.reshape(1, -1), [state])[0, :, Sound.SPEECH] for chunk in chunks]
-    for probability in np.concatenate(heard).tolist():
+    speech_probabilities = [model.classify(chunk.reshape(1, -1), [state])[0, :, Sound.SPEECH] for chunk in chunks]
+    for probability in np.concatenate(speech_probabilities).tolist():
         speech.append(is_speech(probability, after_speech=speech[-1]))
     return np.array(speech[1:])
 
@@ -158,10 +160,14 @@ def _top_hertz(samples: Floats, rate: int) -> float:
     return float(np.searchsorted(below, _TOP_SHARE * below[-1]) * rate / size)
 
 
-def _sketch(hops: Floats) -> Floats:
+def _fingerprint(hops: Floats) -> Floats:
     """How the loud part of the spectrum changes over the first seconds, whatever its level and colour."""
-    picture = np.maximum(mel(hops.ravel()[: _CHUNK_HOPS * HOP_SAMPLES], RATE, _SKETCH_BANDS), _SKETCH_RANGE)
-    stretches = np.array_split(picture.repeat(-(-_SKETCH_FRAMES // len(picture)), axis=0), _SKETCH_FRAMES)
+    spectrogram = np.maximum(
+        mel(hops.ravel()[: _CHUNK_HOPS * HOP_SAMPLES], RATE, _FINGERPRINT_BANDS), _FINGERPRINT_RANGE
+    )
+    stretches = np.array_split(
+        spectrogram.repeat(-(-_FINGERPRINT_FRAMES // len(spectrogram)), axis=0), _FINGERPRINT_FRAMES
+    )
     coarse = np.array([stretch.mean(axis=0) for stretch in stretches])
     changes = (coarse - coarse.mean(axis=0)).ravel()
     return changes / (np.linalg.norm(changes) + np.float32(1e-9))

@@ -19,11 +19,11 @@ from earmark_training.custom.families.architectures import build, window_logits
 from earmark_training.custom.families.network_graph import export
 from earmark_training.custom.recipe import recipe
 from earmark_training.custom.tflite import Lite, convert, input_shapes
-from tests.custom.support import hear, in_memory, whistle
+from tests.custom.support import events_of, in_memory, whistle
 from tests.support.sounds import tone
 
 KINDS = {"gru": "frames", "lstm": "frames", "mlp": "moments", "wave": "wave", "cnn": "mel", "crnn": "mel"}
-LISTENING = Segmentation(silence_db=-60, window=6)
+SEGMENTATION = Segmentation(silence_db=-60, window=6)
 SOUND = whistle(700, 0, 0.6, 16000)
 
 rng = np.random.default_rng(0)
@@ -64,7 +64,13 @@ def untrained(family):
     features = FEATURES[KINDS[family]](SOUND, 16000)
     network = build(family, features.mean(axis=0) - 1, features.std(axis=0) + 1, 3)
     network.set_weights([w + rng.uniform(0, 0.3, w.shape) if w.ndim == 1 else w for w in network.get_weights()])
-    about = {"description": "", "licence": "", "family": family, "features": KINDS[family], "segmentation": LISTENING}
+    about = {
+        "description": "",
+        "licence": "",
+        "family": family,
+        "features": KINDS[family],
+        "segmentation": SEGMENTATION,
+    }
     return network, CustomCard(name="x", labels=("a", "b", "c"), **about)
 
 
@@ -78,7 +84,7 @@ def test_a_padded_window_in_keras_equals_the_live_answer(family):
     expected = np.asarray(window_logits(network, padded[None], mask[None]))[0]
     model = in_memory(card, export(network))
     assert model.logits(short) == pytest.approx(expected, abs=1e-3)
-    live = hear(model, [short], 16000)[-1].results["x"]
+    live = events_of(model, [short], 16000)[-1].results["x"]
     assert live.probs == pytest.approx(model.result(expected, 4).probs, abs=0.01)
 
 

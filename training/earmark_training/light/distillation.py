@@ -1,4 +1,4 @@
-"""What Whisper makes of clean crops, beside the MFCCs of the same crops on bad lines."""
+"""Distillation targets: Whisper's outputs for clean crops, beside the MFCCs of the same crops on bad lines."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -17,26 +17,26 @@ from earmark_training.augment import augment
 from earmark_training.language.crops import Cropper, Utterance
 
 RECIPE = Recipe(mfccs=24)
-_HOPS, _HEARINGS = 40, 2
-_TAUGHT_LAYER = 4
+_HOPS, _COPIES = 40, 2
+_DISTILLED_LAYER = 4
 """By here, the encoder knows the sounds of speech and has dropped most of the voice."""
 
 
-class Lessons(NamedTuple):
+class DistillationTargets(NamedTuple):
     """A row for each crop."""
 
     features: Floats
-    """`[crops, hearings, frames, size]`"""
+    """`[crops, copies, frames, size]`"""
     encodings: Floats
     """`[crops, hops, width]`"""
     logits: Floats
     clips: list[Clip]
 
 
-def teach(
+def make_targets(
     weights: Mapping[str, Floats], adapter: Adapter, spoken: Sequence[Utterance], noises: Sequence[Floats], seed: int
-) -> Lessons:
-    teacher = Network(build(adapter.applied_to(weights), shown_layer=_TAUGHT_LAYER))
+) -> DistillationTargets:
+    teacher = Network(build(adapter.applied_to(weights), shown_layer=_DISTILLED_LAYER))
     rng, cropper, extractor, length = (
         np.random.default_rng(seed),
         Cropper(spoken),
@@ -44,12 +44,14 @@ def teach(
         _HOPS * HOP_SAMPLES,
     )
     rows = []
-    for row in track(range(len(spoken)), "Teaching"):
+    for row in track(range(len(spoken)), "Scoring"):
         crop = np.resize(cropper.crop(rng, row, _HOPS / 10), length)
         logits, tokens = teacher.run("logits", "tokens", mel=spectrogram(crop))
         by_hop = tokens[: _HOPS * HOP_FRAMES // 2].reshape(_HOPS, HOP_FRAMES // 2, -1).mean(axis=1)
-        heard = (augment(rng, crop, noises, telephone_share=0.85, harshness=0.4) for _ in range(_HEARINGS))
-        features = [extractor.whole(np.pad(one, (0, length))[:length].astype(np.float32)) for one in heard]
+        augmented = (augment(rng, crop, noises, telephone_share=0.85, harshness=0.4) for _ in range(_COPIES))
+        features = [extractor.whole(np.pad(one, (0, length))[:length].astype(np.float32)) for one in augmented]
         rows.append((np.array(features, np.float16), by_hop.astype(np.float16), logits[0]))
     all_features, encodings, all_logits = map(np.array, zip(*rows, strict=True))
-    return Lessons(all_features, encodings, all_logits + adapter.tensors[LANGUAGE_BIAS], [clip for clip, _ in spoken])
+    return DistillationTargets(
+        all_features, encodings, all_logits + adapter.tensors[LANGUAGE_BIAS], [clip for clip, _ in spoken]
+    )

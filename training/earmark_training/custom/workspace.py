@@ -10,30 +10,28 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from earmark.common.text import printable
-from earmark_training.sources import cached, digest
+from earmark_training.cache import cached, digest
 
 Item = TypeVar("Item")
 Product = TypeVar("Product")
 
 _RELEASE = version("earmark")
-_CACHE_VERSION = 2
-"""Raise it whenever the same file would be heard differently."""
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 @dataclass(frozen=True)
-class Workshop:
+class Workspace:
     folder: Path
     threads: int
 
-    def place(self, kind: str, key: object) -> Path:
+    def path(self, kind: str, key: object) -> Path:
         """`key` must hold all that the product depends on."""
-        return self.folder / kind / digest((_RELEASE, _CACHE_VERSION, key))
+        return self.folder / kind / digest((_RELEASE, key))
 
     def cached(self, kind: str, key: object, make: Callable[[], Product]) -> Product:
-        return cached(self.place(kind, key), make)
+        return cached(self.path(kind, key), make)
 
-    def each(self, work: Callable[[Item], Product], items: Sequence[Item], title: str) -> list[Product]:
+    def map(self, work: Callable[[Item], Product], items: Sequence[Item], title: str) -> list[Product]:
         pool = ThreadPoolExecutor(self.threads)
         try:
             return list(progress(pool.map(work, items), title, len(items)))
@@ -46,6 +44,6 @@ def progress(items: Iterable[Item], title: str, total: int, done: int = 0) -> It
     return tqdm(items, title, total, initial=done, bar_format=_BAR, disable=None, leave=False)
 
 
-def say(line: str) -> None:
+def echo(line: str) -> None:
     with tqdm.external_write_mode():
         print(printable(line), flush=True)

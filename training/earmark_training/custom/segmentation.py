@@ -1,4 +1,4 @@
-"""Works out from the recordings how a model should listen: to speech or to any sound, and for how long."""
+"""Chooses a model's segmentation from the recordings: speech or any sound, the sample rate and the window."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,17 +9,17 @@ import numpy as np
 from earmark.common.units import HOPS_PER_SECOND, RATE
 from earmark.custom.card import Segmentation
 from earmark.custom.segmenter import HOPS_AFTER, HOPS_BEFORE
-from earmark_training.custom.takes import SILENT_DB, Take
+from earmark_training.custom.recordings import SILENT_DB, Recording
 
 _RATES = (RATE, 24_000, 32_000, 48_000)
 _LOUD_RANGE_DB = 25
 _SPEECH_SHARE = 0.4
 _ROOM_DB, _HEADROOM_DB = -45, 15
 _WORD_HOPS = 12
-"""Recordings with no more sound than this are words or events, and each one heard live gets its own answer."""
+"""Recordings with no more sound than this are words or events, and each gets its own live result."""
 
 
-class Wishes(NamedTuple):
+class Overrides(NamedTuple):
     """What is not None overrides the recordings."""
 
     kind: Literal["speech", "sound"] | None = None
@@ -27,15 +27,15 @@ class Wishes(NamedTuple):
     window_seconds: float | None = None
 
 
-def choose_listening(takes: Sequence[Take], wishes: Wishes) -> Segmentation:
-    kind, rate, seconds = wishes
-    if kind == "speech" or (kind is None and rate in (None, RATE) and _are_speech(takes)):
+def choose_segmentation(recordings: Sequence[Recording], overrides: Overrides) -> Segmentation:
+    kind, rate, seconds = overrides
+    if kind == "speech" or (kind is None and rate in (None, RATE) and _are_speech(recordings)):
         segmentation = Segmentation()
     else:
-        quiet_peak = np.percentile([take.levels.max() for take in takes], 2)
+        quiet_peak = np.percentile([recording.levels.max() for recording in recordings], 2)
         floor = round(float(np.clip(quiet_peak - _HEADROOM_DB, SILENT_DB, _ROOM_DB)))
-        segmentation = Segmentation(silence_db=floor, rate=rate or _rate(takes))
-    longest = int(np.percentile([take.activity(segmentation).sum() for take in takes], 95))
+        segmentation = Segmentation(silence_db=floor, rate=rate or _rate(recordings))
+    longest = int(np.percentile([recording.activity(segmentation).sum() for recording in recordings], 95))
     if longest <= _WORD_HOPS:
         window = longest + HOPS_BEFORE + HOPS_AFTER + 1
         segmentation = segmentation.model_copy(update={"window": window, "pause": 3, "memory": 5})
@@ -49,15 +49,17 @@ def describe(segmentation: Segmentation) -> str:
     return f"any sound above {segmentation.silence_db:g} dBFS, {windows}"
 
 
-def _are_speech(takes: Sequence[Take]) -> bool:
+def _are_speech(recordings: Sequence[Recording]) -> bool:
     """Every class must be: a speech gate would leave nothing of the others."""
     shares = defaultdict(list)
-    for take in takes:
-        shares[take.label].append(take.speech[take.levels > take.levels.max() - _LOUD_RANGE_DB].mean())
+    for recording in recordings:
+        shares[recording.label].append(
+            recording.speech[recording.levels > recording.levels.max() - _LOUD_RANGE_DB].mean()
+        )
     return all(np.median(own) >= _SPEECH_SHARE for own in shares.values())
 
 
-def _rate(takes: Sequence[Take]) -> int:
+def _rate(recordings: Sequence[Recording]) -> int:
     """By what the recordings hold, and not by their headers: Opus always says 48 kHz."""
-    top = np.median([take.survey.top_hertz for take in takes])
+    top = np.median([recording.analysis.top_hertz for recording in recordings])
     return next((rate for rate in _RATES if top <= rate / 2), _RATES[-1])

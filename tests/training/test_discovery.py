@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from earmark import EarmarkError
-from earmark_training.custom.catalogue import Entry, Layout, catalogue
-from earmark_training.custom.study import Selection
+from earmark_training.custom.dataset import Selection
+from earmark_training.custom.discovery import Entry, Layout, find_recordings
+
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 CLEAN = "path,label,speaker,split\na/1.wav,cat,José,train\nb 2.wav,cat,007,test\n3.wav,sea lion,José,train\n"
 SAVED = {
@@ -30,8 +32,8 @@ def files(*names):
 
 
 def found(data, **layout):
-    entries, unusable = catalogue(data, Layout(**layout))
-    return [(e.label, e.group, e.part) for e in entries], [f"{bad.path.name} {bad.reason}" for bad in unusable]
+    entries, unusable = find_recordings(data, Layout(**layout))
+    return [(e.label, e.group, e.split) for e in entries], [f"{bad.path.name} {bad.reason}" for bad in unusable]
 
 
 @pytest.mark.parametrize("way", SAVED)

@@ -11,14 +11,14 @@ from typing import Literal, NamedTuple, TypeAlias
 from earmark.audio.folders import recordings_in
 from earmark.datasets.table import Table, keyword
 from earmark.errors import EarmarkError
-from earmark_training.custom.workshop import say
+from earmark_training.custom.workspace import echo
 
-Part: TypeAlias = Literal["train", "validation", "test"]
+Split: TypeAlias = Literal["train", "validation", "test"]
 Fields: TypeAlias = dict[str, str]
 
 _MOST_ANNOUNCED = 10
 _GROUP_FIELDS = ("group", "speaker", "client_id")
-_PARTS: dict[str, Part] = {
+_SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "example"), "train"),
     **dict.fromkeys(("dev", "val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing", "eval"), "test"),
@@ -33,7 +33,7 @@ class Entry:
     label: str = ""
     group: str = ""
     """Whose voice it is, or which recording it was cut from."""
-    part: Part = "train"
+    split: Split = "train"
 
 
 class Unusable(NamedTuple):
@@ -50,7 +50,7 @@ class Layout:
     group: str | None = None
 
     def fields(self, offered: Sequence[str], source: str, *, needs_labels: bool) -> tuple[str, str]:
-        """The label's and the group's. The label cannot be the group: no model learns a speaker it never heard."""
+        """The label's and the group's. The label cannot be the group: a held-out speaker would be an unknown class."""
         label, group = self.label.strip().lower(), (self.group or "").strip().lower()
         for option, name in (("--label", label), ("--group", group)):
             if name and name not in offered and (needs_labels or name != "label"):
@@ -60,7 +60,7 @@ class Layout:
         return label, "" if group == label else group
 
 
-def catalogue(data: Path, layout: Layout, *, needs_labels: bool = True) -> tuple[list[Entry], list[Unusable]]:
+def find_recordings(data: Path, layout: Layout, *, needs_labels: bool = True) -> tuple[list[Entry], list[Unusable]]:
     if not data.exists():
         raise EarmarkError(f"{data}: no such file or folder")
     unusable: list[Unusable] = []
@@ -85,9 +85,9 @@ def catalogue(data: Path, layout: Layout, *, needs_labels: bool = True) -> tuple
 
 def announce(unusable: Sequence[Unusable]) -> None:
     for path, reason in unusable[:_MOST_ANNOUNCED]:
-        say(f"Left out {path}: {reason}")
+        echo(f"Left out {path}: {reason}")
     if len(unusable) > _MOST_ANNOUNCED:
-        say(f"Left out {len(unusable) - _MOST_ANNOUNCED} more, which the report lists.")
+        echo(f"Left out {len(unusable) - _MOST_ANNOUNCED} more, which the report lists.")
 
 
 def spelt_alike(entries: Sequence[Entry]) -> list[Entry]:
@@ -127,7 +127,7 @@ def _from_folder(
     else:
         read = _by_folders
         label, group = layout.fields(("label", "speaker"), "a folder without --pattern", needs_labels=needs_labels)
-    is_split = all(parts[0].lower() in _PARTS for parts in names if parts[1:])
+    is_split = all(parts[0].lower() in _SPLITS for parts in names if parts[1:])
     entries = []
     for path, parts in zip(paths, names, strict=True):
         try:
@@ -139,9 +139,9 @@ def _from_folder(
 
 
 def _entry(path: Path, fields: Fields, label: str, group: str) -> Entry:
-    if (split := keyword(fields.get("split", "train"))) not in _PARTS:
+    if (split := keyword(fields.get("split", "train"))) not in _SPLITS:
         raise ValueError(f"a split is train, validation or test, not {fields['split']!r}")
-    return Entry(path, fields.get(label, ""), fields.get(group, ""), _PARTS[split])
+    return Entry(path, fields.get(label, ""), fields.get(group, ""), _SPLITS[split])
 
 
 def _by_folders(parts: Sequence[str]) -> Fields:
@@ -149,7 +149,7 @@ def _by_folders(parts: Sequence[str]) -> Fields:
 
 
 class _Pattern:
-    """Such as `{label}_{speaker}_{take}.wav`. It fits the end of a path, whatever the suffix."""
+    """Such as `{label}_{speaker}_{recording}.wav`. It fits the end of a path, whatever the suffix."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -157,7 +157,9 @@ class _Pattern:
         pieces = re.split(r"\{\s*(\w+)\s*\}", stem)
         self.fields = [name.lower() for name in pieces[1::2]]
         if len(set(self.fields)) < len(self.fields) or re.search("[{}]", "".join(pieces[::2])):
-            raise EarmarkError(f"the pattern {text} must name each field once, in braces, as in {{label}}_{{take}}.wav")
+            raise EarmarkError(
+                f"the pattern {text} must name each field once, in braces, as in {{label}}_{{recording}}.wav"
+            )
         self._depth = stem.count("/") + 1
         literals = [re.escape(piece).replace(r"\*", "[^/]*") for piece in pieces[::2]]
         self._readings = [re.compile(field.join(literals), re.IGNORECASE) for field in ("([^/]+?)", "([^/]+)")]

@@ -1,4 +1,4 @@
-"""Pages of one file, with no script and nothing to fetch. Their plots are SVG, so the browser draws every alphabet."""
+"""Plots for the reports. They are SVG, so the browser draws every alphabet."""
 
 import io
 import warnings
@@ -16,7 +16,7 @@ from earmark.common.text import printable
 Arguments = ParamSpec("Arguments")
 
 # Okabe and Ito's hues, which colour-blind readers can tell apart, and three more.
-HUES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c8c00", "#555555", "#8b4513")
+HUES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8c8c00", "#808080", "#8b4513")
 _LONGEST_LEGEND = 22
 _MOST_LEGENDS = 12
 
@@ -37,8 +37,11 @@ def plot(
                 axes = figure.add_subplot()
                 axes.set_prop_cycle(color=HUES)
                 draw(axes, *arguments, **options)
-                figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-            return Markup(text.getvalue()[text.getvalue().index("<svg") :])
+                metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+                figure.savefig(text, format="svg", transparent=True, metadata=metadata)
+            # The axes take the page's text colour, light or dark.
+            markup = text.getvalue().replace("stroke: #000000", "stroke: currentColor")
+            return Markup(markup[markup.index("<svg") :])
 
         return svg
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from earmark.custom.features import FeatureKind
 from earmark.language.settings import LanguageSettings
 from earmark_training.custom.families import classical, resnet, whisper
-from earmark_training.custom.families.lesson import Fitted, Lesson
+from earmark_training.custom.families.task import Fitted, TrainingTask
 
 QUICK = ("svm", "resnet", "whisper")
 
@@ -24,7 +24,7 @@ class Family(NamedTuple):
     name: str
     description: str
     features: FeatureKind
-    fit: Callable[[Lesson], Fitted]
+    fit: Callable[[TrainingTask], Fitted]
     pretrained: Pretrained | None = None
     is_keras: bool = False
 
@@ -51,10 +51,10 @@ def families(language: LanguageSettings, resnet_folder: Path | None, threads: in
     return {family.name: family for family in every}
 
 
-def _fit_network(name: str, threads: int, lesson: Lesson) -> Fitted:
+def _fit_network(name: str, threads: int, task: TrainingTask) -> Fitted:
     # TensorFlow takes seconds to import, and the quick families do without it.
     from earmark_training.custom.families.networks import fit
     from earmark_training.fitting import use_threads
 
     use_threads(threads)
-    return fit(name, lesson)
+    return fit(name, task)

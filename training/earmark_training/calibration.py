@@ -44,7 +44,7 @@ def fit_head(
 
     def loss(parameters: Floats) -> float:
         likelihoods = head(parameters).probabilities(sums, lengths)[np.arange(len(truth)), truth]
-        # A few hundred speakers cannot be trusted far with the biases.
+        # A few hundred speakers are too few for unpenalised biases.
         return float(np.average(-np.log(likelihoods + 1e-3), weights=weights) + 0.02 * np.sum(parameters[2:] ** 2))
 
     bounds = [(-3, 3)] * (2 + logits.shape[1])

@@ -13,9 +13,12 @@ from earmark.custom.card import CustomCard
 from earmark.custom.model import CustomModel
 from earmark.datasets.manifest import read_manifest
 from earmark_training.custom.families import networks
-from tests.custom.support import FORMAT_1, WHISTLES, earmark, hear, save, whistle, whistles
+from tests.custom.support import FORMAT_1, WHISTLES, events_of, save, whistle, whistles
 from tests.support.daemon import patched, run
 from tests.support.needs import CORPUS
+from tests.training.support import earmark
+
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 MARKUP = "=<img src=x> $a_$ اردو"
 
@@ -28,11 +31,8 @@ def train(out, *options, data="data"):
 def test_from_folders_to_a_model_that_classifies(tmp_path, capsys, classifier):
     whistles(tmp_path / "data", classes={MARKUP: 700, "high": 9000, "higher": 10_800})
     card = train("model", "--model", "knn,svm,forest")
-    assert (card.segmentation.rate, card.segmentation.is_for_speech, card.measured["test_accuracy"]) == (
-        24_000,
-        False,
-        1,
-    )
+    assert (card.segmentation.rate, card.segmentation.is_for_speech) == (24_000, False)
+    assert card.measured["test_accuracy"] == 1
     assert "will hear any sound" in capsys.readouterr().out
     page = Path("model/report.html").read_text()
     assert "No groups were given" in page
@@ -55,7 +55,7 @@ def test_from_folders_to_a_model_that_classifies(tmp_path, capsys, classifier):
     assert Path("model/notes.txt").read_text() == "mine"
 
 
-def test_the_test_part_changes_nothing_but_its_figure(tmp_path):
+def test_the_test_split_changes_nothing_but_its_figure(tmp_path):
     whistles(tmp_path / "data", 5)
     for label, hertz in WHISTLES.items():
         save(tmp_path / "fair" / label / "a.wav", whistle(hertz, 99))
@@ -116,7 +116,7 @@ def test_a_pretrained_encoder_learns_real_recordings(corpus, family, collection,
     assert card.measured["test_accuracy"] >= 0.9
     assert card.segmentation.is_for_speech == (collection == "digits")
     assert family in card.credits[0].lower()
-    assert hear(CustomModel.read(Path("model")), [np.zeros(16000)], 16000)[-1].results["whistle"] is None
+    assert events_of(CustomModel.read(Path("model")), [np.zeros(16000)], 16000)[-1].results["whistle"] is None
 
 
 def test_exploring_with_labels_and_without(tmp_path):
@@ -168,3 +168,14 @@ def test_without_the_extra_the_command_says_how_to_get_it(tmp_path):
     command = patched("import sys; sys.modules['scipy'] = None")
     status, _, errors = run("train", ".", "--name", "x", "--out", "x", cwd=tmp_path, command=command)
     assert (status, "needs the `train` extra" in errors) == (1, True)
+
+
+def test_both_pages_list_what_was_left_out_and_may_fetch_nothing(tmp_path):
+    whistles(tmp_path / "data", 3)
+    save(tmp_path / "data" / "low" / "a&b.wav", np.zeros(9000))
+    train("model", "--model", "knn")
+    earmark("explore", "data")
+    for path, images in (("model/report.html", ""), ("exploration.html", "; img-src data:")):
+        page = Path(path).read_text()
+        assert re.search(r"Left out: 1<.*a&amp;b\.wav.*is silent", page, re.DOTALL)
+        assert f"content=\"default-src 'none'; style-src 'unsafe-inline'{images}\"" in page
