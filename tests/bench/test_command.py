@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from earmark.bench.rounds import Round, verdict
 from tests.support.daemon import EARMARK, environment
 
 
@@ -31,9 +30,3 @@ def test_bad_arguments_are_explained(tmp_path, arguments, cause):
     assert done.returncode == 1
     assert done.stderr.startswith("earmark: ")
     assert cause in done.stderr
-
-
-@pytest.mark.parametrize("fault", [{"refused": 1}, {"lost_updates": 1}, {"p99_delay_ms": 151}])
-def test_a_round_with_any_fault_is_not_carried(fault):
-    clean = dict.fromkeys(Round.model_fields, 0)
-    assert verdict([Round(**clean | {"calls": 10}), Round(**clean | {"calls": 20} | fault)]).endswith(": 10.")

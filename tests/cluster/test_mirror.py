@@ -5,6 +5,7 @@ import functools
 import json
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -14,6 +15,7 @@ from earmark.cluster.connection import LARGEST_PAYLOAD_BYTES
 from earmark.cluster.mirror import Mirror
 from earmark.cluster.names import Names, token
 from earmark.cluster.peers import LOST_AFTER_BEATS, Peers
+from earmark.common.tasks import race
 from earmark.events import EVENT, Decision, End, Segment, Start, Status, Update
 from earmark.http.routes.streams import streams
 from earmark.publish.hub import KEEP_ENDED_SECONDS, QUEUE_LIMIT, Hub, Subscriber
@@ -43,7 +45,8 @@ class Replica:
     def __init__(self):
         self.hub, self.feeds, self.announced, self.rereads = Hub(), {}, [], []
         self.hub.sinks.append(lambda event, text: self.announced.append(event.type))
-        services = SimpleNamespace(hub=self.hub, settings=Settings(), runner=SimpleNamespace(feed=self.feeds.get))
+        runner = SimpleNamespace(feed=self.feeds.get, engine=SimpleNamespace(settings=Settings()))
+        services = SimpleNamespace(hub=self.hub, runner=runner)
         self.mirror = Mirror(services)
         self.inbox = relay.Inbox(Names("test", "b"), services, self.mirror)
         self.peers = Peers("b", self.mirror, lambda: self.rereads.append(True))
@@ -212,12 +215,19 @@ async def test_a_server_that_stops_reading_costs_updates_first_and_bounded_memor
     assert sent == ["update"] * (relay.QUEUE_LIMIT // 2) + ["decision"] * (relay.QUEUE_LIMIT // 2)
 
 
-def test_a_long_outage_keeps_only_the_latest_records(monkeypatch):
+@in_a_loop
+async def test_after_a_long_outage_only_the_latest_records_are_written(monkeypatch):
+    names, bucket = Names("test"), AsyncMock()
     monkeypatch.setattr(stream_records, "MOST_UNWRITTEN", 2)
-    book = stream_records.StreamRecords(Names("test"), 1, print)
+    monkeypatch.setattr(stream_records, "open_bucket", AsyncMock(return_value=bucket))
+    monkeypatch.setattr(stream_records.StreamRecords, "_read", lambda *_: asyncio.Event().wait())
+    records = stream_records.StreamRecords(names, 1, print)
     for event in (event for stream in "123" for event in call("start end", stream)):
-        book.offer(event, b"")
-    assert (list(book._unwritten), book._open) == (["2", "3"], {})
+        records.offer(event, event.type.encode())
+    await race(records.keep(Mock()), records.is_written.wait())
+    written = {put.args[0]: stream_records.events_in(put.args[1]) for put in bucket.put.await_args_list}
+    assert written == {names.record(stream): [b"start", b"end"] for stream in "23"}
+    assert stream_records.events_in(records.record_of("1")) == []
 
 
 def test_the_end_of_a_very_long_stream_keeps_its_latest_segments():

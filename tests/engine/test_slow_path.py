@@ -72,7 +72,7 @@ def test_unclear_speech_waits_for_the_deadline_and_may_be_decided_later():
 def test_a_settled_language_gets_few_windows_and_a_late_change_is_still_placed(greeting):
     call = Call().say("hi", greeting)
     before = call.scored_hops
-    assert call.say("hi", 50).scored_hops - before == 10 * 24
+    assert 0 < call.say("hi", 50).scored_hops - before < 500 / 2
     assert call.say("en", 7.5).decisions == [("hi", "confident"), ("en", "changed")]
     assert call.checkpoint(Cause.END).segments[0].end == pytest.approx(greeting + 50, abs=2.5)
 

@@ -1,11 +1,14 @@
 """The manual's examples are valid, and it names every fault."""
 
 import json
+import pkgutil
 import re
+from importlib import import_module
 from xml.etree import ElementTree
 
 import pytest
 
+from earmark.http import routes
 from earmark.routing.settings import Route
 from tests.support.needs import ROOT
 
@@ -27,7 +30,8 @@ def test_every_condition_and_fault_is_described():
 
 
 def test_every_endpoint_is_listed():
-    source = "".join(path.read_text() for path in (ROOT / "daemon/earmark/http/routes").glob("*.py"))
-    paths = {path.replace("{stream}", "ID") for path in re.findall(r'"(/v1/[a-z/{}]+)"', source)}
-    assert "/v1/listen" in paths
+    modules = (import_module(module.name) for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."))
+    served = {route.path for module in modules for route in module.router.routes if route.path.startswith("/v1/")}
+    paths = {re.sub(r"/\{name.*?\}", "", re.sub(r"\{stream.*?\}", "ID", path)) for path in served}
+    assert {"/v1/listen", "/v1/streams/ID/decision"} <= paths
     assert [path for path in paths if path not in (ROOT / "docs" / "events.md").read_text()] == []

@@ -7,6 +7,7 @@ from earmark.speakers.enrolment import enrol
 from earmark.speakers.gallery import Gallery
 from earmark.speakers.store import Voiceprint
 from tests.speakers.support import Live, add, diarize, order, silence, talk, updates, wav
+from tests.support.sounds import synthetic_english
 
 
 def test_two_women_are_two_speakers_and_one_returns_after_a_minute(registry, people):
@@ -58,8 +59,11 @@ def test_the_end_names_a_voice_in_its_earlier_segments_too(registry, people):
 
 
 def test_the_speaker_model_is_idle_in_silence(registry, monkeypatch):
-    monkeypatch.setattr(registry.model, "_session", None)
-    assert diarize(registry, silence(3))[1].results["speaker"] is None
+    given, embed = [], registry.model.embed
+    monkeypatch.setattr(registry.model, "embed", lambda phrases: (given.extend(phrases), embed(phrases))[1])
+    assert (diarize(registry, silence(3))[1].results["speaker"], given) == (None, [])
+    assert diarize(registry, synthetic_english(3))[1].results["speaker"]
+    assert given
 
 
 def test_a_voice_is_found_among_ten_thousand(registry, people):

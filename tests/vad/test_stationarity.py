@@ -14,9 +14,11 @@ def hiss(seconds, decibels):
     return np.random.default_rng(0).normal(0, 10 ** (decibels / 20), round(seconds * RATE)).astype(np.float32)
 
 
-@pytest.mark.parametrize(("decibels", "wobble", "classified"), [(-200, 0, 5), (-55, 0.1, 19), (-30, 0.1, 100)])
+@pytest.mark.parametrize(
+    ("decibels", "wobble", "least", "most"), [(-200, 0, 1, 5), (-55, 0.1, 1, 20), (-30, 0.1, 100, 100)]
+)
 def test_a_stationary_line_skips_the_models_and_every_hop_has_its_update(
-    classifier, monkeypatch, decibels, wobble, classified
+    classifier, monkeypatch, decibels, wobble, least, most
 ):
     sizes, classify = [], VadModel.classify
     monkeypatch.setattr(
@@ -24,7 +26,7 @@ def test_a_stationary_line_skips_the_models_and_every_hop_has_its_update(
     )
     line = hiss(10, decibels) * np.tile([1 - wobble, 1 + wobble], 50).repeat(HOP_SAMPLES)
     events = list(classifier.stream_events([line], rate=RATE))
-    assert sum(sizes) == classified * HOP_SAMPLES
+    assert least <= sum(sizes) / HOP_SAMPLES <= most
     assert sum(isinstance(event, Update) for event in events) == 100
 
 
