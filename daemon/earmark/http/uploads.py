@@ -59,7 +59,7 @@ class UploadQueue:
 async def _admitted(request: Request, services: Injected) -> AsyncIterator[UploadQueue]:
     """Holds a place until the response has been sent."""
     state = request.app.state
-    if not hasattr(state, "analyst"):
+    if not hasattr(state, "uploads"):
         state.uploads = UploadQueue(services)
     with state.uploads.admitted():
         yield state.uploads
