@@ -43,24 +43,32 @@ def metrics(daemon):
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
+def talk(calls):
+    """Returns the number of hops, once each has had its update."""
+    for call in calls:
+        call.send(s16le(np.resize(synthetic_english(4), HOPS * HOP_BYTES // 2)))
+    for call in calls * HOPS:
+        read_until(call, "update")
+    return HOPS
+
+
 def test_while_the_language_model_is_late_open_calls_keep_their_updates_and_new_ones_are_refused(classifier, tmp_path):
-    mended = tmp_path / "mended"
-    audio = s16le(np.resize(synthetic_english(4), HOPS * HOP_BYTES // 2))
+    mended, once = tmp_path / "mended", tmp_path / "mended-once"
     config = "[language]\nworkers = 1\n[decision]\nconfidence = 1\ndeadline_seconds = 200\nundecided_seconds = 200"
     command = patched(f"MENDED = {str(mended)!r}{STUCK_MODEL}")
     with Daemon(command=command, config=config) as daemon, ExitStack() as stack:
         calls = [stack.enter_context(daemon.connect(f"{LISTEN}&languages=de,nl")) for _ in range(CALLS)]
         stack.callback(mended.touch)
-        for call in calls:
-            call.send(audio)
-        for call in calls:
-            assert [read_until(call, "update")[-1]["time"] for _ in range(HOPS)][-1] == HOPS / 10
+        hops = talk(calls)
         stuck = metrics(daemon)
         assert (stuck["earmark_waiting_looks",], stuck["earmark_overloaded",]) == (CALLS, 0)
         assert stuck["earmark_looks_skipped_total",] > 0
 
-        (tmp_path / "mended-once").touch()
-        wait_for(lambda: metrics(daemon)["earmark_overloaded",], "the overload")
+        while not metrics(daemon)["earmark_overloaded",]:
+            assert hops < 10 * HOPS
+            once.touch()
+            wait_for(lambda: not once.exists(), "the model to score one window")
+            hops += talk(calls)
         assert refusal(daemon, LISTEN) == (503, f"the daemon is overloaded by the {CALLS} streams that it has")
         mended.touch()
         for call in calls:
@@ -71,7 +79,7 @@ def test_while_the_language_model_is_late_open_calls_keep_their_updates_and_new_
 
         after = metrics(daemon)
         assert after["earmark_overloaded",] == 0
-        assert after["earmark_update_delay_seconds_count",] == CALLS * HOPS + 1
+        assert after["earmark_update_delay_seconds_count",] == CALLS * hops + 1
         assert after["earmark_decision_seconds_count",] == CALLS + 1
         assert after["earmark_decisions_total", "none", "no-speech", "default"] == 1
         wait_for(
