@@ -1,4 +1,4 @@
-"""The one mel front end: frames, their power spectra, and triangular filters.
+"""The daemon's one mel front end: frames, their power spectra, and triangular filters.
 
 Each kind of model was trained on its own window and mel scale, and depends on every number of them.
 """

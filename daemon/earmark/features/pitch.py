@@ -7,6 +7,7 @@ from earmark.common.units import RATE, Floats
 WINDOW_SAMPLES = 720
 """Over two periods of the lowest voice."""
 LOWEST_HZ, HIGHEST_HZ = 60, 500
+"""From a deep man's voice to a child's."""
 
 _SHORTEST, _LONGEST = RATE // HIGHEST_HZ, -(-RATE // LOWEST_HZ)
 _LAGS = np.arange(1, _LONGEST + 1, dtype=np.float32)

@@ -11,8 +11,9 @@ from typing import Any, cast
 from weakref import WeakSet
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.utils import ClientDisconnected
 
-_CHECKS = 12
+_CHECKS = 30
 _open: WeakSet["IdleTimeout"] = WeakSet()
 _current: ContextVar["IdleTimeout"] = ContextVar("connection")
 """A request's task begins when data arrives, and inherits this."""
@@ -22,7 +23,7 @@ class IdleTimeout(asyncio.Protocol):
     """Passes all on to uvicorn's protocol. With `counts_data`, any data is a sign of life; else only a request is."""
 
     def __init__(self, inner: Callable[..., asyncio.Protocol], seconds: float, counts_data: bool, **options: Any):
-        self._inner, self._interval, self._counts_data = inner(**options), seconds / _CHECKS, counts_data
+        self._inner, self._interval, self.counts_data = inner(**options), seconds / _CHECKS, counts_data
         self.requests = self.idle_checks = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -32,7 +33,7 @@ class IdleTimeout(asyncio.Protocol):
         self._inner.connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
-        if self._counts_data:
+        if self.counts_data:
             self.idle_checks = 0
         token = _current.set(self)
         self._inner.data_received(data)
@@ -54,10 +55,10 @@ class IdleTimeout(asyncio.Protocol):
             _open.discard(self)
             return
         is_held_up = not (self.transport.is_closing() or self.transport.is_reading())
-        self.idle_checks = 0 if (is_held_up if self._counts_data else self.requests) else self.idle_checks + 1
+        self.idle_checks = 0 if (is_held_up if self.counts_data else self.requests) else self.idle_checks + 1
         if self.idle_checks <= _CHECKS:
             self._timer = asyncio.get_running_loop().call_later(self._interval, self._check)
-        elif self._counts_data:
+        elif self.counts_data:
             self.transport.abort()  # A close would wait for the peer to read what is queued.
         else:
             self.transport.close()
@@ -67,7 +68,7 @@ def tracking_requests(app: ASGIApp) -> ASGIApp:
     async def track(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_unless_closed(message: Message) -> None:
             if connection.transport.is_closing():  # uvicorn would blame the application for a close of its own.
-                raise ConnectionError
+                raise ClientDisconnected
             await send(message)
 
         connection = _current.get()
@@ -83,5 +84,5 @@ def tracking_requests(app: ASGIApp) -> ASGIApp:
 def abort_closing() -> None:
     """TLS would wait for a goodbye that an idle client never says."""
     for connection in [*_open]:
-        if connection.transport.is_closing():
+        if connection.transport.is_closing() and not connection.counts_data:
             connection.transport.abort()

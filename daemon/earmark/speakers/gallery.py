@@ -14,6 +14,7 @@ Evidence: TypeAlias = Mapping[str, Floats]
 """The evidence about one voice, by the id of the model that gave it."""
 
 _SHORTLIST = 8
+"""The odds fall so fast with the cosine that further voiceprints add nothing."""
 
 
 class _ModelGroup(NamedTuple):

@@ -23,6 +23,8 @@ SECONDS = 0
 GENDER = slice(1, 1 + len(GENDERS))
 AGE = slice(GENDER.stop, GENDER.stop + len(AGES))
 EMBEDDING = slice(AGE.stop, None)
+_HALF_RELIABLE = 1.5
+"""In seconds. Part of format 1: each card's weights were fitted with it."""
 
 
 class VoiceCalibration(BaseModel, frozen=True):
@@ -35,7 +37,7 @@ class VoiceCalibration(BaseModel, frozen=True):
         """The cosine comes first. The arguments are evidence, and broadcast."""
         one, other = first[..., EMBEDDING], second[..., EMBEDDING]
         cosine = np.vecdot(one, other) / np.sqrt(np.vecdot(one, one) * np.vecdot(other, other) + 1e-12)
-        reliability = ((1 + 1.5 / first[..., SECONDS]) * (1 + 1.5 / second[..., SECONDS])) ** -0.5
+        reliability = ((1 + _HALF_RELIABLE / first[..., SECONDS]) * (1 + _HALF_RELIABLE / second[..., SECONDS])) ** -0.5
         return np.stack([cosine, cosine * reliability, reliability, np.ones_like(cosine)], axis=-1)
 
     def same_voice(self, first: Floats, second: Floats) -> Floats:

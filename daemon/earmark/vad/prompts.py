@@ -18,6 +18,7 @@ MOST_MINUTES = 30
 """Every hop that is heard is compared with all of them."""
 
 _GAP_SAMPLES = RATE // 2
+"""As long as a match takes to be given up."""
 _MISMATCH = 100
 """The weight of a frame that no match may cross."""
 

@@ -58,6 +58,6 @@ def _likely_copies(recordings: Sequence[Recording]) -> Iterator[tuple[int, list[
     fingerprints = np.array([recordings[row].analysis.fingerprint for row in order])
     for place in progress(range(len(recordings)), "Finding duplicates", len(recordings)):
         start = np.searchsorted(seconds, seconds[place] - _SAME_LENGTH_SECONDS)
-        likeness = fingerprints[start:place] @ fingerprints[place]
-        best = np.argsort(-likeness, kind="stable")[:_MOST_COMPARED]
-        yield int(order[place]), order[start + best[likeness[best] > _ALIKE_FINGERPRINTS]].tolist()
+        similarity = fingerprints[start:place] @ fingerprints[place]
+        best = np.argsort(-similarity, kind="stable")[:_MOST_COMPARED]
+        yield int(order[place]), order[start + best[similarity[best] > _ALIKE_FINGERPRINTS]].tolist()

@@ -77,7 +77,7 @@ def train(
     echo(f"Keeping {family.name}, and fitting it to the validation part too.")
     fitted = candidates[0].final()
     card = CustomCard(
-        description=f"{family.description}. Taught with {len(dataset.rows('train', 'validation'))} recordings.",
+        description=f"{family.description}. Trained on {len(dataset.rows('train', 'validation'))} recordings.",
         licence="unstated",
         credits=[family.pretrained.credit] if family.pretrained else [],
         name=plan.name,

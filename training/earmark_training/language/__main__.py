@@ -74,7 +74,7 @@ def train(
     noises.append(coloured_noise(np.random.default_rng(seed), 5 * RATE))
 
     card = AdapterCard(
-        description=f"Fits {model} to short looks at telephone speech. {steps} steps on {corpus.hours:.1f} hours.",
+        description=f"Fits {model} to short windows at telephone speech. {steps} steps on {corpus.hours:.1f} hours.",
         licence="unstated",
         credits=[f"Trained from {model} (Radford et al. 2022, OpenAI)"],
         fingerprint=fingerprint(weights),

@@ -17,6 +17,7 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.onnx))?")
 _FOREIGN_SLOPE = 20
 """Such a model has no calibration. This makes a cosine 0.15 above the threshold worth 20 to 1."""
 _RELIABILITY_AT_THREE_SECONDS = 2 / 3
+"""`speakers.threshold` holds for 3 s on each side."""
 
 
 def open_model(files: ModelFiles) -> SpeakerModel:

@@ -10,7 +10,9 @@ from earmark.features.mel import BANDS, kaldi_fbank
 from earmark.speakers.embedding.model import ModelFiles, Phrase, SpeakerModel
 
 _SHORTEST_HOPS = 4
+"""Such models pool over time after several strides, and need some frames left."""
 _WINDOW_HOPS = 30
+"""About the length that they are trained on."""
 _UNSETTLED_HOPS = 20
 """A window is final once this much speech has followed it: a change of speaker is usually seen by then."""
 _PREVIEW_HOPS = (8, 16, 30)
