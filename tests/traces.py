@@ -1,7 +1,7 @@
 """Golden traces: all that Earmark says about some fifty inputs, to show that a change alters no behaviour.
 
 Run `python -m tests.traces record before` on the old code, `record after` on the new, then `compare before after`.
-Int8 arithmetic differs between processors, so both must come from one machine.
+Int8 arithmetic differs between processors, so both must come from one machine, with OPENBLAS_NUM_THREADS=1.
 """
 
 import json
