@@ -146,6 +146,7 @@ class Cluster(ExitStack):
     def _launch(self, index):
         port, audiosocket = self._ports[index]
         variables = {"TOKEN": TOKEN, "CLUSTER__NATS": self.nats.url, "DATA_DIR": str(self.data_dir(index))}
+        variables["ZEROMQ__PORT"] = "0"  # The port after a reserved one may be in use.
         env = {f"EARMARK_{name}": value for name, value in variables.items()}
         return Daemon("--audiosocket", audiosocket, port=port, config=self._config, env=env, command=NEVER_OVERLOADED)
 

@@ -138,7 +138,8 @@ def test_the_dialplans_steps(ending, prompts):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "farewell"), [("chan_websocket", ["HANGUP"]), ("twilio", []), ("jambonz", ['{"type": "disconnect"}'])]
+    ("protocol", "hangup_message"),
+    [("chan_websocket", ["HANGUP"]), ("twilio", []), ("jambonz", ['{"type": "disconnect"}'])],
 )
 def test_a_websocket_is_closed_at_the_decision(ending, prompts, protocol, hangup_message):
     call = new_id()
