@@ -65,7 +65,7 @@ def _embed(registry: SpeakerRegistry, audios: Sequence[lines.Audio]) -> None:
 
 
 def _crowd(registry: SpeakerRegistry, count: int) -> Gallery:
-    evidence = np.random.default_rng(0).standard_normal((count, len(registry.model.new_accumulator().turn)))
+    evidence = np.random.default_rng(0).standard_normal((count, len(np.zeros(registry.model.size, np.float32))))
     evidence[:, :2] = 12, 0
     prints = [Voiceprint(str(number), registry.model.id, row, datetime.now(UTC)) for number, row in enumerate(evidence)]
     return Gallery.of(prints, [registry.model], 0.5)

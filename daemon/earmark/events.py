@@ -39,6 +39,8 @@ class Segment(BaseModel):
     language: str | None
     """Null unless it is known well enough."""
     speaker: str
+    gender: str | None = None
+    """How that voice sounds; null unless that is clear."""
 
 
 class Guess(BaseModel):

@@ -2,7 +2,7 @@
 
 type Result = { top: string; probs: Record<string, number> };
 type Results = Record<string, Result | null>;
-type Segment = { start: number; end: number; language: string | null; speaker: string };
+type Segment = { start: number; end: number; language: string | null; speaker: string; gender?: string | null };
 
 type Envelope<Type> = { type: Type; stream: string; seq: number; time: number; at: string };
 type Start = Envelope<"start"> & { source: string; metadata: Record<string, string>; candidates: string[] };

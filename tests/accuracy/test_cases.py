@@ -1,8 +1,11 @@
 """The sample calls, with their right values."""
 
+from collections import Counter
+from itertools import product
+
 import pytest
 
-from tests.support.calls import RATE, case, decisions
+from tests.support.calls import CASES, RATE, case, decisions
 
 TEN = "en,ur,ar,de,it,ko,es,fr,hi,zh"
 
@@ -73,3 +76,22 @@ def test_a_stranger_has_a_guess(classifier):
     decision = decisions(play(classifier, "late-start", "en,es"))[0]
     assert (decision.language, decision.guess.language) == ("other", "de")
     assert decision.guess.probability > 0.8
+
+
+@pytest.mark.parametrize("name", ["man-and-woman", "two-women", "two-men"])
+def test_two_parties_are_told_apart(classifier, name):
+    segments = play(classifier, name)[-1].segments
+    turns = [line.split() for line in (CASES / f"{name}.rttm").read_text().splitlines()]
+    shared = Counter()
+    for segment, (*_, start, length, _, _, speaker, _, _) in product(segments, turns):
+        overlap = min(segment.end, float(start) + float(length)) - max(segment.start, float(start))
+        shared[segment.speaker, speaker] += max(overlap, 0)
+    assert len({segment.speaker for segment in segments}) == 2
+    assert sum(seconds for _, seconds in shared.most_common(2)) > 0.9 * shared.total()
+
+
+def test_a_boy_is_a_child_of_no_confident_gender(classifier):
+    end = play(classifier, "boy")[-1]
+    assert end.results["age"].top == "child"
+    assert max(end.results["gender"].probs.values()) < 0.6
+    assert {segment.gender for segment in end.segments} == {None}

@@ -11,6 +11,7 @@ from earmark.common.units import RATE
 from earmark.engine.stream import StreamSpec
 from earmark.engine.workers import INLINE
 from earmark.errors import StreamRefusedError
+from earmark.speakers.diarization.clustering import TRAITS
 from tests.engine.support import Deferred, broken, call, finish, outline, run_fast_path
 from tests.support.events import assert_same
 from tests.support.sounds import synthetic_english
@@ -128,7 +129,7 @@ def test_a_recording_raises_what_a_call_would_survive(engine, part):
     if part == "language model":
         engine.models.language = SimpleNamespace(score=broken)
     elif part == "voice models":
-        engine.models.voice = SimpleNamespace(evidence=broken)
+        engine.models.voices = {TRAITS: SimpleNamespace(evidence=broken)}
     else:
         stream.taps.append(broken)
     stream.feed(SPEECH)

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from earmark.engine.slow_path import Cause, Checkpoint, SlowPath
+from earmark.engine.timeline import Ending
 from earmark.events import Decision, Result, Turn
 from earmark.language.candidates import Candidates
 from earmark.language.codes import CODES
 from earmark.language.model import Scores
 from earmark.settings import Settings
-from earmark.speakers.diarization.tracker import SpeakerChange
+from earmark.speakers.diarization.clustering import Cluster
+from earmark.speakers.diarization.tracker import Diarization, Speaker, SpeakerChange
 from earmark.vad.speech_buffer import SpeechBuffer
 from tests.support.scores import sounds_like
 
@@ -25,6 +27,8 @@ class Call:
         self.events, self.tops, self.scored_hops, self.male = [], [], 0, 0.5
         self.slow_path = SlowPath(Candidates(languages), Settings(language=language), self.events.append)
         self._speech, self._strength = SpeechBuffer(), strength
+        self.speakers, self._runs = {}, []
+        self._begin_turn(1, 0)
 
     def say(self, language, seconds, probability=1):
         for _ in range(round(10 * seconds)):
@@ -34,10 +38,29 @@ class Call:
             self.tops.append(self.slow_path.tracker.result and self.slow_path.tracker.result.top)
         return self
 
+    def turn(self, number, seconds_ago=0):
+        """The speaker of that number took over."""
+        change = SpeakerChange(self._speech.spoken - round(10 * seconds_ago), self._runs[-1][1])
+        self._begin_turn(number, change.position)
+        self.checkpoint(Cause.TURN, change)
+        return self
+
+    def results(self, number):
+        return self.slow_path.complete(self.speakers[number])
+
+    def _begin_turn(self, number, position):
+        self.speakers.setdefault(number, Speaker(f"unknown-{number}", (Cluster(),), UNDECIDED))
+        self._runs.append((position, self.speakers[number]))
+
     def checkpoint(self, cause, change=None):
         speech = self._speech.snapshot()
         caller = range(max(0, speech.spoken - 100), speech.spoken)
-        self.slow_path.add(Checkpoint(cause, speech, caller, True, "unknown-1", UNDECIDED, True, change))
+        speaker, ending = self._runs[-1][1], None
+        if cause is Cause.END:
+            lengths = np.diff([*(start for start, _ in self._runs), speech.spoken]) / speech.spoken
+            shares = [(share, who) for share, (_, who) in zip(lengths, self._runs, strict=True)]
+            ending = Ending(Diarization(self._runs, shares, None), self._speech.stretches)
+        self.slow_path.add(Checkpoint(cause, speech, caller, True, speaker, speaker, None, True, change, ending))
         while self.slow_path.wanted:
             hops, is_coarse, is_second_opinion = self.slow_path.wanted
             strength = 14 if is_second_opinion else self._strength
@@ -104,10 +127,10 @@ def test_going_back_and_forth_is_mixed():
 def test_gender_from_the_language_model_follows_the_speaker_and_the_end_counts_both():
     call = Call()
     call.male = 0.999
-    assert call.say("en", 9).slow_path.complete(UNDECIDED)["gender"].probs["male"] > 0.95
+    assert call.say("en", 9).results(1)["gender"].probs["male"] > 0.95
     call.male = 0.001
-    call.say("en", 1).checkpoint(Cause.TURN, SpeakerChange(90, "unknown-1"))
-    assert call.say("en", 2).slow_path.complete(UNDECIDED)["gender"].probs["female"] > 0.95
+    call.say("en", 1).turn(2, seconds_ago=1)
+    assert call.say("en", 2).results(2)["gender"].probs["female"] > 0.95
     assert 0.6 < call.checkpoint(Cause.END).results["gender"].probs["male"] < 0.8
 
 
@@ -139,3 +162,19 @@ def test_an_unsure_first_decision_gets_the_second_opinion(second_opinion, decisi
     call = Call(strength=1, second_opinion=second_opinion).say("es", 1.2)
     call.checkpoint(Cause.PAUSE)
     assert call.decisions == decisions
+
+
+def test_a_returning_speaker_has_their_language_and_gender_at_once():
+    call = Call()
+    call.male = 0.999
+    call.say("es", 4).turn(2)
+    call.male = 0.001
+    call.say("en", 4)
+    early = call.results(1)
+    assert (early["language"].top, early["gender"].top) == ("es", "male")
+    end = call.turn(1).say("es", 0.4).checkpoint(Cause.END)
+    assert [(one.speaker, one.language, one.gender) for one in end.segments] == [
+        ("unknown-1", "es", "male"),
+        ("unknown-2", "en", "female"),
+        ("unknown-1", "es", "male"),
+    ]

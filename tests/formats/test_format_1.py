@@ -42,6 +42,8 @@ def as_far_as(stored, found):
     """Without the fields that later releases have added."""
     if isinstance(stored, dict) and isinstance(found, dict):
         return {key: as_far_as(value, found[key]) for key, value in stored.items()}
+    if isinstance(stored, list) and isinstance(found, list) and len(stored) == len(found):
+        return [*map(as_far_as, stored, found)]
     return found
 
 

@@ -58,10 +58,10 @@ class Page(HTMLParser):
 def test_csv_has_a_row_for_each_segment_and_for_each_silent_file():
     rows = [",".join(row.values()) for row in csv_rows({Party("a.wav", 2): CALL, Party("b.wav"): SILENCE})]
     assert rows == [
-        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,",
-        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,",
-        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,",
-        "b.wav,,,,,,,,,,,",
+        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,,",
+        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,,",
+        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,,",
+        "b.wav,,,,,,,,,,,,",
     ]
 
 
@@ -98,7 +98,14 @@ def test_html_shows_every_class_and_segment_and_loads_nothing():
     update = Update(speech=1, speech_seconds=1, level=-20, results={}, mixed=False)
     html = written(REPORTS["html"](), {Party("a.wav"): CALL, Party("b.wav"): SILENCE}, update)
     page = Page(html)
-    for text in ("Spanish70%", "English25%", "other5%", "male10%", "0:52.01:10.0front deskEnglish", "no speech"):
+    for text in (
+        "Spanish70%",
+        "English25%",
+        "other5%",
+        "male10%",
+        "0:52.01:10.0front desknot sureEnglish",
+        "no speech",
+    ):
         assert text in page.text
     assert {value for name, value in page.attributes if name in ("src", "href")} == {"#recording-1", "#recording-2"}
     assert "url(" not in html

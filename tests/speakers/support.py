@@ -1,6 +1,7 @@
 """Voices through the engine, with no language model."""
 
 import io
+from dataclasses import replace
 from functools import cache
 from itertools import groupby
 
@@ -9,17 +10,14 @@ import soundfile
 
 from earmark import Settings
 from earmark.audio.files import Recording
-from earmark.common.assets import VAD_MODEL, VOICE_MODEL
 from earmark.common.units import RATE
 from earmark.engine.engine import Engine
 from earmark.engine.models import Models
 from earmark.engine.offline import voice_evidence
 from earmark.engine.stream import StreamSpec
 from earmark.speakers.enrolment import enrol
-from earmark.traits.model import VoiceModel
-from earmark.vad.model import VadModel
 
-shared_models = cache(lambda: (VadModel(VAD_MODEL), VoiceModel(VOICE_MODEL)))
+shared_models = cache(lambda: Models.for_voices(Settings()))
 
 
 def silence(seconds):
@@ -38,7 +36,7 @@ def wav(*parts):
 
 
 def engine(registry):
-    return Engine(Models(*shared_models(), registry), Settings())
+    return Engine(replace(shared_models(), registry=registry), Settings())
 
 
 def add(registry, name, *files, replace=False):
@@ -51,9 +49,9 @@ def add(registry, name, *files, replace=False):
 class Live:
     """An open stream."""
 
-    def __init__(self, registry, rate=RATE):
+    def __init__(self, registry, rate=RATE, speakers=None):
         self._engine = engine(registry)
-        self.stream = self._engine.open(StreamSpec("test", rate, "samples"))
+        self.stream = self._engine.open(StreamSpec("test", rate, "samples", speakers=speakers))
 
     def feed(self, samples):
         self.stream.feed(samples)
@@ -67,9 +65,9 @@ class Live:
         return [*self._engine.run()][-1]
 
 
-def diarize(registry, samples, rate=RATE):
+def diarize(registry, samples, rate=RATE, speakers=None):
     """The events before the end, and the end."""
-    live = Live(registry, rate)
+    live = Live(registry, rate, speakers)
     return live.feed(samples), live.end()
 
 

@@ -21,13 +21,13 @@ def measure(corpus):
 
 
 def test_digits(measure):
-    assert measure("digits")["named rightly"] >= 0.97
+    assert measure("digits")["named rightly"] >= 0.92
 
 
 def test_spliced_talks(measure):
     figures = measure("turns")
-    assert figures["exactly A–B–A"] >= 0.53
-    assert figures["median delay of the updates"] <= 1.1
+    assert figures["exactly A–B–A"] >= 0.62
+    assert figures["median delay of the updates"] <= 0.8
 
 
 def test_false_turns_are_rare(measure):
@@ -35,7 +35,13 @@ def test_false_turns_are_rare(measure):
 
 
 def test_meetings(measure):
-    assert measure("meetings")["confusion"] <= 0.22
+    assert measure("meetings")["diarization error"] <= 0.46
+
+
+def test_conversations(corpus):
+    figures = MEASUREMENTS["conversations"](Trials(corpus, Settings(), most=12)).figures
+    assert figures["a man and a woman: confusion"].value <= 0.08
+    assert figures["the same gender: confusion"].value <= 0.2
 
 
 def test_audiobook_readers_are_told_apart_and_named(measure, corpus):

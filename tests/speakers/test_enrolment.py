@@ -13,7 +13,7 @@ def test_five_seconds_are_enough_to_be_named_and_to_score_best_by_telephone(regi
     for name, sentences in people.items():
         add(registry, name, wav(sentences[0]))
     for name, sentences in people.items():
-        _, end = diarize(registry, sentences[1])
+        _, end = diarize(registry, sentences[2])
         speaker = end.results["speaker"]
         assert (speaker.top, order(end)) == (name, [name])
         assert sum(speaker.probs.values()) == pytest.approx(1)
@@ -58,3 +58,19 @@ def test_a_long_recording_is_refused(registry, monkeypatch):
     monkeypatch.setattr(offline, "LONGEST_MINUTES", 1)
     with pytest.raises(AudioError, match="longer than 1 minutes"):
         add(registry, "ana", wav(silence(61)))
+
+
+def test_a_voice_that_is_enrolled_wideband_is_named_by_telephone(registry, people):
+    for name, sentences in people.items():
+        add(registry, name, wav(*sentences[:3]))
+    for name, sentences in people.items():
+        assert order(diarize(registry, through_telephone(sentences[3]), TELEPHONE_RATE)[1]) == [name]
+
+
+def test_a_quick_conversation_is_refused_and_so_is_another_woman_under_a_name(registry, people):
+    turns = [people[name][number][: 2 * RATE] for number in range(4) for name in ("ana", "bea")]
+    with pytest.raises(SpeakerError, match="holds several voices"):
+        add(registry, "ana", wav(*turns))
+    add(registry, "ana", wav(*people["ana"][:2]))
+    with pytest.raises(SpeakerError, match="sounds like someone else"):
+        add(registry, "ana", wav(*people["bea"][:2]))

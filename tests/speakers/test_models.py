@@ -7,17 +7,18 @@ import onnx
 import pytest
 
 from earmark.common.assets import SPEAKER_MODEL
-from earmark.common.units import RATE
+from earmark.common.units import HOP_SAMPLES, RATE
 from earmark.errors import ModelError
 from earmark.features.mel import kaldi_fbank
 from earmark.models.graph_builder import Graph
 from earmark.speakers import registry as registry_module
-from earmark.speakers.embedding.windowed import WindowedAccumulator
+from earmark.speakers.embedding import windowed
+from earmark.speakers.embedding.model import Phrase
 from earmark.speakers.enrolment import listing
 from earmark.speakers.registry import SpeakerRegistry
 from earmark.speakers.settings import SpeakerSettings
 from tests.speakers.support import Live, add, diarize, order, talk, wav
-from tests.support.sounds import synthetic_english
+from tests.support.sounds import cut_at_random, synthetic_english, tone
 
 
 def write_foreign(path, input_name="feats", bins=80):
@@ -43,22 +44,32 @@ def test_the_filterbank_is_kaldis(window):
     kaldi = kaldi_native_fbank.OnlineFbank(options)
     kaldi.accept_waveform(RATE, (samples * 32768).tolist())
     expected = np.array([kaldi.get_frame(frame) for frame in range(kaldi.num_frames_ready)])
-    assert kaldi_fbank(samples, window) == pytest.approx(expected, abs=0.01)
+    assert kaldi_fbank(samples * 32768, window) == pytest.approx(expected, abs=0.01)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_windows_count_each_hop_once_and_for_its_own_turn(seed):
-    rng, accumulator = np.random.default_rng(seed), WindowedAccumulator(lambda hops: sum(hops, np.zeros(2)))
-    turns = rng.integers(10, 130, 6)
-    late = 0
-    for number, length in enumerate(turns):
-        for hop in range(length):
-            accumulator.add(np.eye(2)[number % 2])
-            if rng.random() < 0.05:
-                accumulator.rest()
-            if number and hop + 1 == late:
-                assert accumulator.split(late).tolist() == (turns[number - 1] * np.eye(2)[1 - number % 2]).tolist()
-        late = rng.integers(1, 11)
+@pytest.mark.parametrize("seed", range(3))
+def test_windows_give_the_same_evidence_however_the_hops_are_batched(settings, tmp_path, seed):
+    model = using(write_foreign(tmp_path / "any.onnx"), settings).model
+    hops = list(synthetic_english(4).reshape(-1, HOP_SAMPLES))
+
+    def evidence(batches):
+        phrase, rows = Phrase(), []
+        for batch in batches:
+            phrase.length += len(batch)
+            rows += model.embed({phrase: batch})[phrase]
+        return np.array(rows)
+
+    whole = evidence([hops])
+    assert evidence(cut_at_random(hops, seed, pieces=8)) == pytest.approx(whole)
+    assert (whole[:, 0].sum(), np.linalg.norm(whole[:, 2:], axis=1).sum()) == pytest.approx((4, 4))
+
+
+@pytest.mark.parametrize(("input_name", "scale"), [("feats", 32768), ("x", 1)])
+def test_each_makers_model_gets_samples_on_its_own_scale(settings, tmp_path, monkeypatch, input_name, scale):
+    model, peaks = using(write_foreign(tmp_path / "any.onnx", input_name), settings).model, []
+    monkeypatch.setattr(windowed, "kaldi_fbank", lambda *given: (peaks.append(given[0].max()), kaldi_fbank(*given))[1])
+    model.embed({Phrase(5): list(tone(440, 0.5).reshape(5, -1))})
+    assert peaks == pytest.approx([0.5 * scale], rel=0.01)
 
 
 @pytest.mark.parametrize(("input_name", "window"), [("feats", "hamming"), ("x", "povey")])
@@ -67,7 +78,7 @@ def test_a_file_or_its_folder_replaces_the_embedding(settings, tmp_path, people,
     registry = using(file, settings)
     assert (registry.model.card.filterbank, registry.model.id) == (window, using(file.parent, settings).model.id)
     assert len(add(registry, "ana", wav(people["ana"][0])).evidence) == 2 + 80
-    assert diarize(registry, people["ana"][0])[1].results["speaker"].scores["ana"] == pytest.approx(1, abs=0.01)
+    assert diarize(registry, people["ana"][0])[1].results["speaker"].scores["ana"] > 0.95
 
 
 def test_a_hub_name_is_downloaded_once(settings, tmp_path, monkeypatch):

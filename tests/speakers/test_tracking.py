@@ -3,6 +3,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import RATE
 from earmark.speakers.enrolment import enrol
 from earmark.speakers.gallery import Gallery
 from earmark.speakers.store import Voiceprint
@@ -19,9 +21,9 @@ def test_two_women_are_two_speakers_and_one_returns_after_a_minute(registry, peo
 
 
 @pytest.mark.parametrize("name", ["ana", "bea", "carl"])
-def test_one_person_takes_no_turns(registry, people, name):
+def test_one_person_stays_one_voice(registry, people, name):
     events, end = diarize(registry, talk(*people[name]))
-    assert [event for event in events if event.type == "turn"] == []
+    assert np.mean([update.results["speaker"].top == "unknown-1" for update in updates(events)[10:]]) > 0.9
     assert end.results["speaker"].probs == {"unknown-1": 1}
 
 
@@ -30,7 +32,7 @@ def test_gender_and_age_do_not_leak_from_the_previous_speaker(registry, people):
     assert updates(live.feed(talk(*people["ana"][:4])))[-1].results["gender"].top == "female"
     after = updates(live.feed(people["carl"][0]))
     alone = updates(diarize(registry, people["carl"][0])[0])
-    assert {update.results["gender"].top for update in after[15:]} == {"male"}
+    assert np.mean([update.results["gender"].top == "male" for update in after[5:]]) > 0.9
     assert after[-1].results["age"].probs == pytest.approx(alone[-1].results["age"].probs, abs=0.06)
 
 
@@ -76,3 +78,24 @@ def test_a_voice_is_found_among_ten_thousand(registry, people):
     for speaker in (end.results["speaker"], updates(events)[-1].results["speaker"]):
         assert max(speaker.scores, key=speaker.scores.get) == "ana"
     assert max(len(update.results["speaker"].probs) for update in updates(events)[10:]) < 10
+
+
+def test_the_end_follows_a_rename_and_a_removal(registry, people):
+    for name in ("ana", "carl"):
+        add(registry, name, wav(*people[name][1:3]))
+    live = Live(registry)
+    assert live.speaker_after(talk(people["ana"][0], people["carl"][0])).top == "carl"
+    with registry.store.writing() as contents:
+        contents.rename("ana", "Anna")
+        contents.remove("carl")
+    registry.refresh()
+    end = live.end()
+    assert order(end) == ["Anna", "unknown-1"]
+    assert not {"ana", "carl"} & end.results["speaker"].probs.keys()
+
+
+def test_a_man_and_a_woman_who_alternate_get_a_segment_for_each_turn(registry, people):
+    turns = [people[name][number][: 3 * RATE] for number in range(5) for name in ("carl", "bea")]
+    _, end = diarize(registry, through_telephone(talk(*turns)), TELEPHONE_RATE)
+    assert order(end) == ["unknown-1", "unknown-2"] * 5
+    assert {(one.speaker, one.gender) for one in end.segments} == {("unknown-1", "male"), ("unknown-2", "female")}

@@ -54,7 +54,7 @@ def load_corpus(manifests: Sequence[Path], work: Path | None, seed: int, threads
         for source in cached(root / key / "sources.pickle", partial(_decode, clips, threads))
     ]
     work = root / "-".join(keys)
-    held_out = _a_tenth(speakers)
+    held_out = held_out_speakers(speakers)
     return Corpus(
         [source for source in sources if source.clip.speaker not in held_out],
         [source for source in sources if source.clip.speaker in held_out],
@@ -62,7 +62,7 @@ def load_corpus(manifests: Sequence[Path], work: Path | None, seed: int, threads
     )
 
 
-def _a_tenth(speakers: Sequence[str]) -> set[str]:
+def held_out_speakers(speakers: Sequence[str]) -> set[str]:
     """Chosen by name, so that more data does not change the choice."""
     chosen = {name for name in speakers if zlib.crc32(name.encode()) % 10 == 0}
     return chosen if 2 <= len(chosen) <= len(speakers) // 2 else set(speakers[:2])

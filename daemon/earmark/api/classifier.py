@@ -22,6 +22,7 @@ from earmark.events import End, Event, Status
 from earmark.language import codes
 from earmark.routing.checks import dead_routes
 from earmark.settings import Settings
+from earmark.speakers.settings import speaker_count
 
 log = logging.getLogger(__name__)
 
@@ -45,30 +46,40 @@ class Classifier:
             log.warning("%s", message)
         models.language, models.second_opinion = load_language_models(self._settings)
 
-    def classify(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> End:
+    def classify(
+        self, file: Audio, *, rate: float | None = None, languages: Languages = None, speakers: int | None = None
+    ) -> End:
         """The results over a whole recording: a path, a binary file, a file's bytes, or an array with its `rate`."""
-        (end,) = _ends(self.file_events(file, rate=rate, languages=languages))
+        (end,) = _ends(self.file_events(file, rate=rate, languages=languages, speakers=speakers))
         return end
 
-    def classify_channels(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> list[End]:
+    def classify_channels(
+        self, file: Audio, *, rate: float | None = None, languages: Languages = None, speakers: int | None = None
+    ) -> list[End]:
         """The results for each channel, such as the two parties of a stereo call."""
         if rate is None:
             with _open(file) as recording:
-                events = self.recording_events(recording, languages=languages, split_channels=True)
+                events = self.recording_events(recording, languages=languages, speakers=speakers, split_channels=True)
                 return _ends(event for _, event in events)
         candidates, ends = _candidates(languages), []
         for number, samples in enumerate(_as_frames(_whole_array(file)).T, 1):
             stream = f"stream.channel-{number}"
-            ends += _ends(self.stream_events([samples], rate=rate, languages=candidates, stream=stream))
+            ends += _ends(
+                self.stream_events([samples], rate=rate, languages=candidates, speakers=speakers, stream=stream)
+            )
         return ends
 
-    def file_events(self, file: Audio, *, rate: float | None = None, languages: Languages = None) -> Iterator[Event]:
+    def file_events(
+        self, file: Audio, *, rate: float | None = None, languages: Languages = None, speakers: int | None = None
+    ) -> Iterator[Event]:
         """Every event of a recording, from `start` to `end`."""
         if rate is None:
             with _open(file) as recording:
-                yield from (event for _, event in self.recording_events(recording, languages=languages))
+                yield from (
+                    event for _, event in self.recording_events(recording, languages=languages, speakers=speakers)
+                )
         else:
-            yield from self.stream_events([_whole_array(file)], rate=rate, languages=languages)
+            yield from self.stream_events([_whole_array(file)], rate=rate, languages=languages, speakers=speakers)
 
     def stream_events(
         self,
@@ -76,6 +87,7 @@ class Classifier:
         *,
         rate: float,
         languages: Languages = None,
+        speakers: int | None = None,
         stream: str = "stream",
         outbound: Samples | None = None,
     ) -> Iterator[Event]:
@@ -85,7 +97,14 @@ class Classifier:
         """
         if _is_file(chunks):
             raise AudioError(_NOT_SAMPLES)
-        spec = StreamSpec(stream, round(rate), "samples", _candidates(languages), has_outbound=outbound is not None)
+        spec = StreamSpec(
+            stream,
+            round(rate),
+            "samples",
+            _candidates(languages),
+            has_outbound=outbound is not None,
+            speakers=_count(speakers),
+        )
         self._models.registry.refresh()
         engine, downmix = Engine(self._models, self._settings), Downmix()
         opened = engine.open(spec)
@@ -103,11 +122,18 @@ class Classifier:
         yield from engine.run()
 
     def recording_events(
-        self, recording: Recording, *, languages: Languages = None, split_channels: bool = False
+        self,
+        recording: Recording,
+        *,
+        languages: Languages = None,
+        speakers: int | None = None,
+        split_channels: bool = False,
     ) -> Iterator[tuple[Party, Event]]:
         """An open recording's events, each with its file and channel."""
         candidates = _candidates(languages)
-        return recording_events(self._models, self._settings, recording, candidates, split_channels=split_channels)
+        return recording_events(
+            self._models, self._settings, recording, candidates, _count(speakers), split_channels=split_channels
+        )
 
 
 def _candidates(languages: Languages) -> tuple[str, ...] | None:
@@ -115,6 +141,13 @@ def _candidates(languages: Languages) -> tuple[str, ...] | None:
         return None if languages is None else codes.parse(languages)
     except ValueError as error:
         raise SettingsError(str(error)) from None
+
+
+def _count(speakers: int | None) -> int | None:
+    try:
+        return None if speakers is None else speaker_count(speakers)
+    except ValueError as error:
+        raise SettingsError(f"speakers: {error}") from None
 
 
 def _ends(events: Iterable[Event]) -> list[End]:

@@ -19,9 +19,9 @@ _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 class Batch:
-    def __init__(self, classifier: Classifier, report: Report, *, split_channels: bool) -> None:
+    def __init__(self, classifier: Classifier, report: Report, speakers: int | None, *, split_channels: bool) -> None:
         self._classifier, self._report = classifier, report
-        self._split_channels = split_channels
+        self._speakers, self._split_channels = speakers, split_channels
         self._all_read = True
 
     def run(self, paths: Iterable[Path]) -> bool:
@@ -50,7 +50,9 @@ class Batch:
     def _classify(self, file: Path) -> Iterator[float]:
         """Yields the share of the file that is done."""
         with Recording(sys.stdin.buffer if file == _STANDARD_INPUT else file, str(file)) as recording:
-            for party, event in self._classifier.recording_events(recording, split_channels=self._split_channels):
+            for party, event in self._classifier.recording_events(
+                recording, speakers=self._speakers, split_channels=self._split_channels
+            ):
                 _write(self._report.add(party, event))
                 if isinstance(event, Status):
                     _warn(f"{party}: {event.message}")

@@ -17,6 +17,7 @@ def classify(
     config: Config = None,
     languages: Languages = None,
     model: list[Path] | None = None,
+    speakers: int | None = None,
     split_channels: bool = False,
     json: _Format = False,
     events: _Format = False,
@@ -29,6 +30,7 @@ def classify(
     Args:
         path: Files, folders to search for them, or `-` for standard input.
         model: The folder of a model that `earmark train` made. May be repeated.
+        speakers: How many people talk in each recording, or in each split channel. By default, that is found out.
         split_channels: Treat each channel as a party of its own, as in a stereo call.
         json: Each file's `end` event as one line of JSON.
         events: Every event as one line of JSON.
@@ -45,5 +47,5 @@ def classify(
     flags = {"json": json, "events": events, "csv": csv, "rttm": rttm, "html": html}
     report = next((kind for name, kind in REPORTS.items() if flags[name]), TableReport)
     settings = Settings.load(config, languages=languages, models=model)
-    batch = Batch(Classifier(settings), report(), split_channels=split_channels)
+    batch = Batch(Classifier(settings), report(), speakers, split_channels=split_channels)
     return 0 if batch.run(path) else 1

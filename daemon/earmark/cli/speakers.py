@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -109,6 +110,36 @@ def import_voices(file: Path, /, *name: str, config: Config = None, replace: boo
     if not file.is_file():
         raise StoreError(f"{file}: no such file")
     print(f"Voices imported: {len(_store(config).copy_from(Store(file), name, replace=replace))}")
+
+
+@app.command
+def calibrate(manifest: Path, /, *, out: Path = Path("calibrated"), config: Config = None) -> None:
+    """Fit the speaker model's probabilities to your own recordings. Enrolled voices stay as they are.
+
+    Args:
+        manifest: A CSV file with `path` and `speaker`, and perhaps `gender`, with several recordings of each speaker.
+        out: The model folder to create.
+    """
+    from earmark.common.atomic import staged
+    from earmark.datasets.manifest import read_manifest
+    from earmark.engine.models import Models
+    from earmark.evaluation.speaker_calibration import calibrated
+    from earmark.models.card import GRAPH_FILE
+    from earmark.settings import Settings
+
+    if out.exists():
+        raise StoreError(f"{out} exists already; choose another folder with --out, or remove it")
+    models = Models.for_voices(Settings.load(config))
+    card = calibrated(models, read_manifest(manifest))
+    with naming_file(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with staged(out) as folder:
+            folder.mkdir()
+            (folder / GRAPH_FILE).write_bytes(models.registry.model.files.graph)
+            card.write(folder)
+    print(
+        f"# To use it, put this in the settings:\n[speakers]\nmodel = {dumps(str(out.resolve()), ensure_ascii=False)}"
+    )
 
 
 @app.command(name="name")

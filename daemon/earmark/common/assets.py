@@ -10,4 +10,5 @@ ADAPTERS = sorted((_ROOT / "models").glob("whisper-*"))
 VAD_MODEL, VOICE_MODEL, SPEAKER_MODEL, LIGHT_MODEL = (
     _ROOT / "models" / n for n in ("vad", "voice", "speaker", "light")
 )
+DIARIZATION_MODEL = _ROOT / "models" / "diarization"
 DEMO_RECORDING = _PACKAGE / "ingest" / "demo.opus"

@@ -13,7 +13,6 @@ import numpy as np
 from earmark.common.units import Floats
 from earmark.engine.input_buffer import Hop
 from earmark.engine.models import Models
-from earmark.speakers.diarization.similarity import TRAITS
 from earmark.speakers.embedding.model import REST_HOPS, Phrase
 from earmark.traits.model import VoiceModel
 from earmark.vad.echo import EchoFilter, EchoFree
@@ -44,7 +43,8 @@ class ModelState:
     """What the models carry from one hop of a stream to the next."""
 
     def __init__(self, models: Models) -> None:
-        self.echo, self.vad, self.voice = EchoFilter(models.prompts), models.vad.new_state(), models.voice.new_state()
+        self.echo, self.vad = EchoFilter(models.prompts), models.vad.new_state()
+        self.voices = {key: model.new_state() for key, model in models.voices.items()}
         self.phrase, self._pause = Phrase(), REST_HOPS
 
     def phrase_for(self, probability: float) -> Phrase | None:
@@ -74,7 +74,8 @@ def infer(models: Models, streams: _Streams) -> None:
             if phrase := state.phrase_for(one.speech):
                 one.is_speech = True
                 phrases[phrase].append(one)
-    _run_voice_model(streams, models.voice)
+    for key, voice_model in models.voices.items():
+        _run_voice_model(streams, key, voice_model)
     samples = {phrase: [one.clean.samples for one in hops] for phrase, hops in phrases.items()}
     for model in models.registry.models(models.registry.gallery):
         for phrase, rows in model.embed(samples).items():
@@ -90,11 +91,11 @@ def _detect_speech(streams: _Streams, model: VadModel) -> None:
                 one.speech, one.sound = speech, Sound(sound)
 
 
-def _run_voice_model(streams: _Streams, model: VoiceModel) -> None:
+def _run_voice_model(streams: _Streams, key: str, model: VoiceModel) -> None:
     for group, hops, samples in _batches(streams, lambda one: one.is_speech):
-        _, evidence = model.evidence(samples, [state.voice for state in group])
+        _, evidence = model.evidence(samples, [state.voices[key] for state in group])
         for one, row in zip(hops, evidence.reshape(len(hops), -1, evidence.shape[-1]).sum(axis=1), strict=True):
-            one.evidence[TRAITS] = row
+            one.evidence[key] = row
 
 
 def _batches(

@@ -1,12 +1,12 @@
 """All the models that an engine runs, and how they are loaded."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from earmark.common.assets import LIGHT_MODEL
+from earmark.common.assets import LIGHT_MODEL, VOICE_MODEL
 from earmark.custom.language import CustomLanguage
 from earmark.custom.model import CustomModels
 from earmark.engine.settings import EngineSettings
@@ -16,6 +16,8 @@ from earmark.language.model import Excerpt, LanguageModel, Scores
 from earmark.language.settings import LanguageSettings
 from earmark.language.whisper.cache import load_whisper
 from earmark.routing.checks import check_model_labels
+from earmark.speakers.diarization.clustering import SHIPPED_TRAITS, TRAITS
+from earmark.speakers.diarization.model import DiarizationModel
 from earmark.speakers.registry import SpeakerRegistry
 from earmark.traits.model import VoiceModel
 from earmark.vad.model import VadModel
@@ -26,11 +28,13 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Models:
-    """Engines may share them. The first three are enough to follow and enrol voices."""
+    """Engines may share them. The first four are enough to follow and enrol voices."""
 
     vad: VadModel
-    voice: VoiceModel
+    voices: Mapping[str, VoiceModel]
+    """By the key of their evidence."""
     registry: SpeakerRegistry
+    diarization: DiarizationModel
     custom: CustomModels = field(default_factory=CustomModels)
     prompts: Prompts | None = None
     language: LanguageModel | None = None
@@ -38,8 +42,11 @@ class Models:
 
     @classmethod
     def for_voices(cls, settings: EngineSettings) -> Self:
-        voice, registry = VoiceModel(settings.voice_model), SpeakerRegistry(settings.speakers, settings.data_folder)
-        return cls(VadModel(settings.vad_model), voice, registry)
+        registry = SpeakerRegistry(settings.speakers, settings.data_folder)
+        voices = {TRAITS: VoiceModel(settings.voice_model)}
+        if settings.voice_model != VOICE_MODEL:  # Diarization was fitted on the shipped one.
+            voices[SHIPPED_TRAITS] = VoiceModel(VOICE_MODEL)
+        return cls(VadModel(settings.vad_model), voices, registry, DiarizationModel.read(settings.speakers.diarization))
 
     @classmethod
     def load(cls, settings: EngineSettings) -> Self:

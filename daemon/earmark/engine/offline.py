@@ -1,23 +1,30 @@
 """Recordings through the engine, as fast as the machine allows."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import repeat
+from itertools import islice, repeat, tee
 from pathlib import PurePath
 from typing import NamedTuple
 
+import numpy as np
+
 from earmark.audio.files import Recording
-from earmark.common.units import Floats
+from earmark.audio.resample import Resampler
+from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.common.units import RATE, Floats
 from earmark.engine.engine import RECORDING_BATCH_HOPS, Engine
+from earmark.engine.inference import HopOutputs, ModelState, infer
+from earmark.engine.input_buffer import InputBuffer
 from earmark.engine.models import Models
 from earmark.engine.settings import EngineSettings
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.engine.workers import HelperThread
 from earmark.errors import AudioError
 from earmark.events import Event
-from earmark.speakers.enrolment import one_voice
+from earmark.speakers.enrolment import one_voice, with_telephone_copy
 
+_RECORDINGS_AT_ONCE = 24
 LONGEST_MINUTES = 10
 """Of a recording to enrol from."""
 
@@ -37,12 +44,13 @@ def recording_events(
     settings: EngineSettings,
     recording: Recording,
     languages: tuple[str, ...] | None = None,
+    speakers: int | None = None,
     *,
     split_channels: bool = False,
 ) -> Generator[tuple[Party, Event], None, None]:
     """Split channels are streams of their own, which advance side by side."""
     models.registry.refresh()
-    spec = StreamSpec(PurePath(recording.name).name, recording.rate, "file", languages)
+    spec = StreamSpec(PurePath(recording.name).name, recording.rate, "file", languages, speakers=speakers)
     specs = {Party(recording.name): spec}
     pieces: Iterable[Floats] = (piece[:, None] for piece in recording)
     if split_channels:
@@ -72,17 +80,26 @@ def recording_events(
 
 def voice_evidence(recordings: Iterable[Recording], engine: Engine) -> Floats:
     """About the one voice in all of them, for enrolment."""
-    samples = []
-    for recording in recordings:
-        stream = _open(engine, StreamSpec("sample", recording.rate, "file"), recording)
-        for piece in _limited(recording):
+
+    def voices(stream: Stream, pieces: Iterable[Floats]) -> list[Floats]:
+        for piece in pieces:
             stream.feed(piece)
             list(engine.run())
-        recording.log_notices()
         stream.close()
         list(engine.run())
-        samples.append((recording.name, stream.diarizer.evidence()))
-    return one_voice(samples, engine.models.registry)
+        return stream.diarizer.evidence()
+
+    originals, copies = [], np.zeros(engine.models.registry.model.size, np.float32)
+    for recording in recordings:
+        stream = _open(engine, StreamSpec("sample", recording.rate, "file"), recording)
+        resampler, (pieces, kept) = Resampler(recording.rate, RATE), tee(_limited(recording))
+        originals.append((recording.name, own := voices(stream, pieces)))
+        recording.log_notices()
+        if recording.rate > TELEPHONE_RATE:
+            narrow = through_telephone(np.nan_to_num(np.concatenate([*map(resampler, kept)])).clip(-1, 1))
+            own = voices(engine.open(StreamSpec("copy", TELEPHONE_RATE, "file")), [narrow])
+        copies = sum(own, copies)
+    return with_telephone_copy(one_voice(originals, engine.models.registry), copies)
 
 
 def _open(engine: Engine, spec: StreamSpec, recording: Recording) -> Stream:
@@ -99,3 +116,17 @@ def _limited(recording: Recording) -> Iterable[Floats]:
         if max(recording.seconds, samples / recording.rate) > 60 * LONGEST_MINUTES:
             raise AudioError(f"{recording.name}: is longer than {LONGEST_MINUTES} minutes; half a minute is plenty")
         yield piece
+
+
+def hop_outputs(models: Models, recordings: Iterable[Floats], rate: int) -> Iterator[list[HopOutputs]]:
+    """What the fast path's models make of each, for fitting what follows them."""
+
+    def hops(samples: Floats) -> list[HopOutputs]:
+        buffer = InputBuffer(rate)
+        buffer.add(samples)
+        return [*map(HopOutputs, buffer.take(len(samples)))]
+
+    rest = iter(recordings)
+    while batch := {ModelState(models): hops(samples) for samples in islice(rest, _RECORDINGS_AT_ONCE)}:
+        infer(models, batch)
+        yield from batch.values()

@@ -5,7 +5,7 @@ scored. So the outcome depends on the audio alone, and not on how long the model
 """
 
 from collections import deque
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TypeAlias
@@ -14,14 +14,14 @@ from earmark.common.units import HOPS_PER_SECOND
 from earmark.engine.decision import Choice, Hypothesis, SequentialTest
 from earmark.engine.endpointing import NOTABLE_SPEECH_HOPS
 from earmark.engine.settings import EngineSettings
-from earmark.engine.timeline import Timeline
-from earmark.events import Decision, End, Event, Reason, Results, Status, Turn
+from earmark.engine.timeline import Ending, Timeline, is_mixed
+from earmark.events import Decision, End, Event, Reason, Result, Results, Status, Turn
 from earmark.language.candidates import Candidates, supported_languages
 from earmark.language.model import Excerpt, Scores
 from earmark.language.schedule import LONGEST, Schedule, Window
 from earmark.language.tracker import LEAST_SPEECH_HOPS, LanguageChange, LanguageTracker
-from earmark.speakers.diarization.tracker import SpeakerChange
-from earmark.traits.fusion import TraitFusion
+from earmark.speakers.diarization.tracker import Speaker, SpeakerChange
+from earmark.traits.fusion import TraitFusion, mixture
 from earmark.vad.speech_buffer import RecentSpeech
 
 _MOST_CHECKPOINTS = 12
@@ -61,12 +61,12 @@ class Checkpoint:
     caller: Sequence[int]
     """The positions of the caller's latest speech."""
     may_decide_early: bool
-    speaker: str
-    results: Results
+    turn: Speaker
+    talking: Speaker
+    speaker: Result | None
     has_audio: bool
     change: SpeakerChange | None = None
-    names: Mapping[str, str] = field(default_factory=dict)
-    """At the end: what each `unknown-N` is called by then."""
+    ending: Ending | None = None
     custom: Results = field(default_factory=dict)
     """From the user's own models."""
 
@@ -104,10 +104,12 @@ class SlowPath:
     def release(self) -> None:
         self._work.close()
 
-    def complete(self, fast: Results) -> Results:
-        """The fast path's results, with what the scored windows add."""
-        is_outdated = any(checkpoint.change or checkpoint.cause is Cause.FORGET for checkpoint in self._checkpoints)
-        return {"language": self.tracker.result} | (fast if is_outdated else self._fusion.refine(fast))
+    def complete(self, talking: Speaker) -> Results:
+        """The language, gender and age of a voice, as far as the scored windows tell them."""
+        is_forgotten = any(checkpoint.cause is Cause.FORGET for checkpoint in self._checkpoints)
+        known = None if talking.is_same(self._speaker) else self.tracker.result_for(talking.clusters)
+        traits = self._refined(talking, has_turn=False if is_forgotten else None)
+        return {"language": known or self.tracker.result} | traits
 
     def shed_backlog(self) -> int:
         """When the model cannot keep up, drop the routine checkpoints but the latest. Returns how many went."""
@@ -124,6 +126,8 @@ class SlowPath:
         self._callers_traits: Results = {}
         self._fusion = TraitFusion()
         self._timeline = Timeline()
+        self._speaker = Speaker()
+        """Whose turn the windows are of."""
 
     def _process(self) -> Generator[Excerpt | None, Scores | None, None]:
         while True:
@@ -134,11 +138,12 @@ class SlowPath:
                 self._begin()
             self._timeline.notice(checkpoint.speech)
             self._follow_speaker(checkpoint)
+            self._speaker = checkpoint.turn
             yield from self._score_if_due(checkpoint)
             if reason := _STOPS.get(checkpoint.cause):
                 yield from self._stop(checkpoint, reason)
-            if checkpoint.cause is Cause.END:
-                self._end(checkpoint)
+            if checkpoint.ending:
+                self._end(checkpoint, checkpoint.ending)
 
     def _follow_speaker(self, checkpoint: Checkpoint) -> None:
         cause, change, now = checkpoint.cause, checkpoint.change, checkpoint.speech.spoken
@@ -146,11 +151,13 @@ class SlowPath:
         if not (change or is_afresh):
             return
         position = change.position if change else min(checkpoint.caller, default=now)
-        finished = self.tracker.restart(position, keep_expecting=not is_afresh)
+        before = change.finished if change else checkpoint.turn
+        voices = ((), ()) if is_afresh else (before.clusters, checkpoint.turn.clusters)
+        finished = self.tracker.restart(position, *voices, keep_expecting=not is_afresh)
         self._schedule.restart(finished.position)
-        self._fusion.restart(finished.position)
-        if change or finished.finished or cause is Cause.FORGET:  # A soft first word needs no segment of its own.
-            self._turn(checkpoint, finished, change.finished if change else checkpoint.speaker)
+        if change or finished.finished or cause is Cause.FORGET:  # A soft first word needs no turn of its own.
+            self._turn(checkpoint, finished, before._replace(traits=self._refined(before, has_turn=True)))
+        self._fusion.restart(finished.position, before.clusters if change else ())
         if is_afresh:
             self._hypothesis, self._callers_traits = Hypothesis(), {}
         if cause is Cause.FORGET:
@@ -181,11 +188,11 @@ class SlowPath:
         if scores.traits:
             self._fusion.update(scores.traits, window.start, window.end)
         if change := self.tracker.update(window, scores, speech.phrase_starts(), is_callers=is_callers):
-            self._turn(checkpoint, change, checkpoint.speaker)
+            self._turn(checkpoint, change, checkpoint.turn._replace(traits=self._refined(checkpoint.turn)))
         if is_callers:
             turn_hops = sum(position >= self._schedule.start for position in checkpoint.caller)
             self._hypothesis = Hypothesis(self.tracker.result, self.tracker.guess, turn_hops)
-            self._callers_traits = self._fusion.refine(checkpoint.results)
+            self._callers_traits = self._refined(checkpoint.talking) | {"speaker": checkpoint.speaker}
         is_awaited = is_callers and not self.sprt.is_settled(self._hypothesis)
         self._schedule.note(window, is_settled=self.tracker.is_sure and not is_awaited)
 
@@ -195,7 +202,7 @@ class SlowPath:
             return not self.sprt.has_decided or self.tracker.result is None
         return cause is not Cause.SPEECH
 
-    def _turn(self, checkpoint: Checkpoint, change: LanguageChange, speaker: str) -> None:
+    def _turn(self, checkpoint: Checkpoint, change: LanguageChange, speaker: Speaker) -> None:
         if segment := self._timeline.cut(checkpoint.speech, change.position, speaker, change.finished):
             self._emit(Turn(**segment.model_dump()))
 
@@ -228,21 +235,30 @@ class SlowPath:
             )
         )
 
-    def _traits(self, checkpoint: Checkpoint) -> Results:
-        if checkpoint.cause is Cause.END:
-            return self._fusion.overall(checkpoint.results, checkpoint.speech.spoken) | checkpoint.custom
-        return self._fusion.refine(checkpoint.results) | checkpoint.custom
+    def _refined(self, speaker: Speaker, *, has_turn: bool | None = None) -> Results:
+        has_turn = speaker.is_same(self._speaker) if has_turn is None else has_turn
+        return self._fusion.refine(speaker.traits, speaker.clusters, has_turn=has_turn)
 
-    def _end(self, checkpoint: Checkpoint) -> None:
-        speech = checkpoint.speech
+    def _traits(self, checkpoint: Checkpoint) -> Results:
+        if not checkpoint.ending:
+            return self._refined(checkpoint.talking) | {"speaker": checkpoint.speaker} | checkpoint.custom
+        whole = checkpoint.ending.diarization
+        overall = mixture([(share, self._refined(speaker)) for share, speaker in whole.shares])
+        return overall | {"speaker": whole.result} | checkpoint.custom
+
+    def _end(self, checkpoint: Checkpoint, ending: Ending) -> None:
+        speech, runs = checkpoint.speech, ending.diarization.runs
         if speech.spoken >= NOTABLE_SPEECH_HOPS:
-            self._timeline.cut(speech, speech.spoken, checkpoint.speaker, self.tracker.language)
+            self._timeline.cut(speech, speech.spoken, checkpoint.turn, self.tracker.language)
+        speakers = {speaker.clusters: speaker for _, speaker in runs}
+        refined = {key: speaker._replace(traits=self._refined(speaker)) for key, speaker in speakers.items()}
+        segments, shares = self._timeline.conclude([(at, refined[one.clusters]) for at, one in runs], ending.stretches)
         self._emit(
             End(
                 speech_seconds=speech.spoken / HOPS_PER_SECOND,
                 results={"language": self.tracker.overall(speech.spoken)} | self._traits(checkpoint),
-                segments=self._timeline.named_segments(checkpoint.names),
-                languages=self._timeline.language_shares(),
-                mixed=self._timeline.is_mixed,
+                segments=segments,
+                languages=shares,
+                mixed=is_mixed(shares),
             )
         )

@@ -18,9 +18,11 @@ from earmark.engine.input_buffer import Hop, InputBuffer
 from earmark.engine.models import Models
 from earmark.engine.settings import EngineSettings
 from earmark.engine.slow_path import Cause, Checkpoint, SlowPath
+from earmark.engine.timeline import Ending
 from earmark.events import BUILT_IN_RESULTS, Decision, End, Event, Start, Status, Update
 from earmark.language.candidates import Candidates
 from earmark.routing.rules import choose_route
+from earmark.speakers.diarization.clustering import TRAITS
 from earmark.speakers.diarization.tracker import Diarizer, SpeakerChange
 from earmark.speakers.embedding.model import Phrase
 from earmark.vad.speech_buffer import CLEAR_ABOVE, SpeechBuffer
@@ -51,6 +53,8 @@ class StreamSpec:
     is_paused: bool = False
     has_outbound: bool = False
     """Its outbound leg starts with it, on the same clock."""
+    speakers: int | None = None
+    """How many people talk, if that is known."""
 
 
 class Stream:
@@ -65,7 +69,9 @@ class Stream:
         if spec.has_outbound:
             self.input.begin_outbound()
         self.state, self._custom = ModelState(models), CustomTrackers(models.custom.tracked)
-        self._new_diarizer = partial(Diarizer, models.voice.card, models.registry)
+        self._new_diarizer = partial(
+            Diarizer, models.diarization, models.voices[TRAITS].card, models.registry, spec.speakers
+        )
         self.diarizer = self._new_diarizer()
         self.ready: deque[HopOutputs] = deque()
         """Hops that have been through the models, waiting for `advance`."""
@@ -139,10 +145,9 @@ class Stream:
 
     def release(self) -> None:
         """Drop the last seconds of speech now. A stream is in a cycle, which an idle daemon may never collect."""
-        self._speech = SpeechBuffer()
+        self._speech, self.state.phrase = SpeechBuffer(), Phrase()
         with self.contained():
             self.slow_path.release()
-            self.diarizer.end_turn()
 
     def report(self, code: str, message: str, *, once: bool = False) -> None:
         """Give a `status` event. `once` is for a fault that may recur with every packet."""
@@ -235,7 +240,9 @@ class Stream:
                 speech=round(speech, 3),
                 speech_seconds=self._speech.spoken / HOPS_PER_SECOND,
                 level=round(10 * math.log10(mean_power(samples)), 1),
-                results=self.slow_path.complete(self.diarizer.results) | self._custom.results,
+                results=self.slow_path.complete(self.diarizer.talking)
+                | {"speaker": self.diarizer.result}
+                | self._custom.results,
                 mixed=self.slow_path.tracker.mixed,
             )
         )
@@ -258,20 +265,19 @@ class Stream:
                 self.slow_path.add(self._snapshot(cause, change))
 
     def _snapshot(self, cause: Cause, change: SpeakerChange | None) -> Checkpoint:
-        results, names = (
-            (self.diarizer.conclude(), self.diarizer.names()) if cause is Cause.END else (self.diarizer.results, {})
-        )
+        is_end, diarizer = cause is Cause.END, self.diarizer
         return Checkpoint(
             cause,
             self._speech.snapshot(),
             self.endpointer.caller.positions(),
             self.endpointer.may_decide_early,
-            self.diarizer.speaker,
-            results,
+            diarizer.turn,
+            diarizer.talking,
+            diarizer.result,
             has_audio=self.hops_done > 0,
             change=change,
-            names=names,
-            custom=self._custom.conclude() if cause is Cause.END else self._custom.results,
+            ending=Ending(diarizer.conclude(), self._speech.stretches) if is_end else None,
+            custom=self._custom.conclude() if is_end else self._custom.results,
         )
 
     def _emit(self, event: Event) -> None:

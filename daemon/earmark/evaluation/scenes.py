@@ -72,7 +72,7 @@ class Scenes:
     def with_background(self, talk: Floats) -> Call:
         start = self.rng.uniform(1, 6)
         length = round(start * RATE) + len(self._answer) + _LAST_SILENCE_SECONDS * RATE
-        distant = _through(np.resize(talk, length), self._room(self.rng.uniform(0.2, 0.5)))
+        distant = in_room(self.rng, np.resize(talk, length), self.rng.uniform(0.2, 0.5))
         return self._call(start, _on_line(distant, self._level - self.rng.uniform(15, 25)))
 
     def after_ringback(self) -> Call:
@@ -102,44 +102,52 @@ class Scenes:
     def _echo(self, prompt: Floats, decibels: float) -> Floats:
         """From a hybrid, or from a loudspeaker that distorts, in a room."""
         if self.rng.random() < 0.5:
-            echo = _through(prompt, self._room(0.004))
+            echo = in_room(self.rng, prompt, 0.004)
         else:
-            echo = _through(np.tanh(prompt / (3 * prompt.std() + 1e-9)), self._room(self.rng.uniform(0.1, 0.4)))
+            echo = in_room(self.rng, np.tanh(prompt / (3 * prompt.std() + 1e-9)), self.rng.uniform(0.1, 0.4))
         delay = round(self.rng.uniform(0.02, 0.5) * TELEPHONE_RATE)
         return np.pad(_on_line(echo, self._level + decibels), (delay, 0))
-
-    def _room(self, reverberation: float) -> Floats:
-        time = np.arange(round(reverberation * RATE)) / RATE
-        response = self.rng.standard_normal(len(time)) * 10 ** (-3 * time / reverberation)
-        return np.append(1, response * 10 ** (-self.rng.uniform(3, 12) / 20) / np.linalg.norm(response))
 
     def _call(self, start: float, other: Floats | None = None) -> Call:
         answer = np.pad(_on_line(self._answer, self._level), (round(start * TELEPHONE_RATE), 0))
         parts = [answer] if other is None else [answer, other]
         length = max(len(answer) + _LAST_SILENCE_SECONDS * TELEPHONE_RATE, *map(len, parts))
-        noise = self.rng.normal(0, 10 ** (self.rng.uniform(*_NOISE_DBFS) / 20), length)
-        mixed = noise + np.sum([np.pad(part, (0, length - len(part))) for part in parts], axis=0)
-        return Call(decode(encode_mulaw(mixed.astype(np.float32)), "mulaw"), start, _seconds(answer))
+        mixed = np.sum([np.pad(part, (0, length - len(part))) for part in parts], axis=0)
+        return Call(_with_noise(self.rng, mixed), start, _seconds(answer))
 
 
 def in_a_row(parts: Sequence[Floats], pause_seconds: float) -> Floats:
     """At one level, with pauses between them."""
     pause = round(pause_seconds * RATE)
-    return np.concatenate([np.pad(_at_level(part, -26), (pause, 0)) for part in parts])[pause:]
+    return np.concatenate([np.pad(at_level(part, -26), (pause, 0)) for part in parts])[pause:]
 
 
 def _on_line(samples: Floats, decibels: float) -> Floats:
-    return _at_level(through_telephone(_at_level(samples, -26)), decibels)
+    return at_level(through_telephone(at_level(samples, -26)), decibels)
 
 
-def _at_level(samples: Floats, decibels: float) -> Floats:
+def at_level(samples: Floats, decibels: float) -> Floats:
     return (samples * (10 ** (decibels / 20) / (samples.std() + 1e-9))).astype(np.float32)
-
-
-def _through(samples: Floats, response: Floats) -> Floats:
-    size = 1 << (len(samples) + len(response)).bit_length()
-    return np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[: len(samples)]
 
 
 def _seconds(samples: Floats) -> float:
     return len(samples) / TELEPHONE_RATE
+
+
+def in_room(rng: Generator, samples: Floats, reverberation: float) -> Floats:
+    time = np.arange(round(reverberation * RATE)) / RATE
+    tail = rng.standard_normal(len(time)) * 10 ** (-3 * time / reverberation)
+    response = np.append(1, tail * 10 ** (-rng.uniform(3, 12) / 20) / np.linalg.norm(tail))
+    size = 1 << (len(samples) + len(response)).bit_length()
+    return np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[: len(samples)]
+
+
+def on_noisy_line(rng: Generator, samples: Floats) -> Floats:
+    """At a usual level, over a hiss that hides each recording's own silence."""
+    line = _on_line(samples, rng.uniform(*_USUAL_DBFS))
+    return _with_noise(rng, line + rng.normal(0, line.std() * 10 ** (-rng.uniform(25, 40) / 20), len(line)))
+
+
+def _with_noise(rng: Generator, samples: Floats) -> Floats:
+    noise = rng.normal(0, 10 ** (rng.uniform(*_NOISE_DBFS) / 20), len(samples))
+    return decode(encode_mulaw((noise + samples).astype(np.float32)), "mulaw")

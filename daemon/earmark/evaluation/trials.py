@@ -44,7 +44,7 @@ class Trials:
         self.clips, self.examples = (
             sorted(some, key=lambda c: zlib.crc32(c.path.name.encode())) for some in (clips, examples)
         )
-        self.settings, self._most = settings, most
+        self.settings, self.most = settings, most
         self._ends: dict[Hashable, End] = {}
         self._samples = lru_cache(1000)(_samples)
         self.used: set[Clip] = set()
@@ -71,7 +71,7 @@ class Trials:
         most: int | None = None,
     ) -> list[Clip]:
         """The clips that have a class, and so many seconds from their onset."""
-        limit = min(most or len(self.clips), self._most or len(self.clips))
+        limit = min(most or len(self.clips), self.most or len(self.clips))
         chosen = []
         counts: Counter[Hashable] = Counter()
         for clip in self.clips:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -15,13 +16,11 @@ from earmark.evaluation.lines import Audio
 from earmark.evaluation.trials import Trials
 from earmark.events import End, Event
 from earmark.speakers.registry import SpeakerRegistry
-from earmark.traits.model import VoiceModel
-from earmark.vad.model import VadModel
 
 _AT_ONCE = 64
 
 
-class Diarization(NamedTuple):
+class Diarized(NamedTuple):
     events: list[Event]
     end: End
     voices: list[Floats]
@@ -35,8 +34,8 @@ def empty_registry(trials: Trials) -> Iterator[SpeakerRegistry]:
         yield SpeakerRegistry(trials.settings.speakers, Path(folder))
 
 
-def diarize(trials: Trials, registry: SpeakerRegistry, audios: Sequence[Audio]) -> list[Diarization]:
-    models = Models(VadModel(trials.settings.vad_model), VoiceModel(trials.settings.voice_model), registry)
+def diarize(trials: Trials, registry: SpeakerRegistry, audios: Sequence[Audio]) -> list[Diarized]:
+    models = replace(Models.for_voices(trials.settings), registry=registry)
     engine = Engine(models, trials.settings.model_copy(update={"max_streams": _AT_ONCE}))
     results = []
     for first in range(0, len(audios), _AT_ONCE):
@@ -51,5 +50,5 @@ def diarize(trials: Trials, registry: SpeakerRegistry, audios: Sequence[Audio]) 
         for stream in streams:
             *earlier, end = events[stream.id]
             assert isinstance(end, End)
-            results.append(Diarization(earlier, end, stream.diarizer.evidence()))
+            results.append(Diarized(earlier, end, stream.diarizer.evidence()))
     return results

@@ -76,8 +76,8 @@ def log_mel(samples: Floats) -> Floats:
 
 
 def kaldi_fbank(samples: Floats, window: KaldiWindow) -> Floats:
-    """`[frames, BANDS]`, for WeSpeaker's and 3D-Speaker's models. Kaldi counts in 16-bit steps."""
-    pieces = frames(samples * 32768.0)
+    """`[frames, BANDS]`, for WeSpeaker's and 3D-Speaker's models."""
+    pieces = frames(samples)
     pieces = pieces - pieces.mean(axis=1, keepdims=True)
     pieces = pieces - _KALDI_PRE_EMPHASIS * np.hstack([pieces[:, :1], pieces[:, :-1]])
     power = power_spectra(pieces, _KALDI_WINDOWS[window], _KALDI_FFT_SIZE)

@@ -12,6 +12,7 @@ from earmark.events import OTHER
 from earmark.language import codes
 from earmark.language.codes import parse_labels
 from earmark.routing.settings import DecisionSettings
+from earmark.speakers.settings import speaker_count
 from earmark.telephony.parser import Parameters
 
 MOST_METADATA_ENTRIES, LONGEST_METADATA_ENTRY = 64, 500
@@ -28,12 +29,14 @@ class CallOptions:
     end_on_decision: bool | None = None
     """None unless the call says."""
     paused: bool = False
+    speakers: int | None = None
     priors: dict[str, float] = field(default_factory=dict)
     decision: dict[str, object] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
 
     def spec(self, stream: str, rate: int, source: str) -> StreamSpec:
-        return StreamSpec(stream, rate, source, self.languages, self.priors, self.metadata, self.decision, self.paused)
+        own = self.languages, self.priors, self.metadata, self.decision, self.paused
+        return StreamSpec(stream, rate, source, *own, speakers=self.speakers)
 
     def update(self, parameters: Parameters) -> list[str]:
         """Take in the parameters that can be used. Returns what is wrong with the others."""
@@ -57,6 +60,8 @@ class CallOptions:
             self.end_on_decision = _boolean(value)
         elif key == "paused":
             self.paused = _boolean(value)
+        elif key == "speakers":
+            self.speakers = speaker_count(value)
         elif key == "decision" and isinstance(value, dict):
             self.decision |= {setting: _decision_setting(setting, own) for setting, own in value.items()}
         elif key in DecisionSettings.model_fields:

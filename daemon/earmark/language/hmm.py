@@ -41,9 +41,10 @@ class LanguageFilter:
         self._beliefs.append((end, self._candidates.posterior(scale * scores, predicted)))
         return self._beliefs[-1][1]
 
-    def restart(self, position: int, stay: float) -> None:
-        """Another speaker begins there. No later window may reach back past it."""
-        self._beliefs = deque([(position, self._transition(self._belief_at(position)[1], stay))], _REMEMBERED)
+    def restart(self, position: int, stay: float, known: Floats | None = None) -> None:
+        """Another speaker begins there, whose language may be `known`. No later window may reach back past it."""
+        belief = self._transition(self._belief_at(position)[1], stay) if known is None else known
+        self._beliefs = deque([(position, belief)], _REMEMBERED)
 
     def _belief_at(self, position: int) -> tuple[int, Floats]:
         earlier = (belief for belief in reversed(self._beliefs) if belief[0] <= position)

@@ -3,9 +3,10 @@
 Positions and lengths are in hops of speech.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -36,6 +37,8 @@ class _Run:
     start: int
     scored_until: int = 0
     belief: Floats | None = None
+    is_inherited: bool = False
+    """It began with the language of its voice's last turn."""
     sure_of: str | None = None
     agreed: int = 0
     """The middle of the last window that sounded like that."""
@@ -57,6 +60,7 @@ class LanguageTracker:
         self._caller, self._background = LanguageFilter(candidates), LanguageFilter(candidates)
         self._among_all = LanguageFilter(ALL_LANGUAGES)
         self._run = _Run(0)
+        self._by_voice: WeakKeyDictionary[Hashable, tuple[Floats, Result]] = WeakKeyDictionary()
         self._changed_at: int | None = None
         self._finished = np.zeros_like(candidates.prior)
         """The finished runs' beliefs, each times its length."""
@@ -69,7 +73,7 @@ class LanguageTracker:
     def language(self) -> str | None:
         """The run's, unless it is a guess."""
         run = self._run
-        if run.belief is None or run.scored_until - run.start < LEAST_SPEECH_HOPS:
+        if run.belief is None or (run.scored_until - run.start < LEAST_SPEECH_HOPS and not run.is_inherited):
             return None
         return run.sure_of or (self._top(run.belief) if run.belief.max() >= _KNOWN else None)
 
@@ -107,14 +111,30 @@ class LanguageTracker:
         self.mixed = self._changed_at is not None and window.end - self._changed_at < _MIXED_FOR
         return change
 
-    def restart(self, position: int, *, keep_expecting: bool) -> LanguageChange:
-        """Begin again from a position, as for a new speaker."""
-        change = self._begin(position)
-        for states in (self._caller, self._background, self._among_all):
-            states.restart(change.position, self._model.turn_stay * keep_expecting)
-        self.result = self.guess = self._changed_at = None
+    def restart(
+        self, position: int, finished: Sequence[Hashable], following: Sequence[Hashable], *, keep_expecting: bool
+    ) -> LanguageChange:
+        """Begin again from a position, as for a new speaker. A voice is any keys; one that returns has its language."""
+        if not keep_expecting:
+            self._by_voice.clear()
+        if finished and self.language and self._run.belief is not None:
+            self._by_voice[finished[0]] = self._run.belief, self._candidates.result(self._run.belief)
+        change, known = self._begin(position), self._known(following)
+        belief, self.result = known or (None, None)
+        for states in (self._caller, self._background):
+            states.restart(change.position, self._model.turn_stay * keep_expecting, belief)
+        self._among_all.restart(change.position, self._model.turn_stay * keep_expecting)
+        self._run.belief, self._run.is_inherited = belief, known is not None
+        self.guess = self._changed_at = None
         self.mixed = False
         return change
+
+    def result_for(self, voice: Sequence[Hashable]) -> Result | None:
+        """From its last turn."""
+        return known[1] if (known := self._known(voice)) else None
+
+    def _known(self, voice: Sequence[Hashable]) -> tuple[Floats, Result] | None:
+        return next((self._by_voice[key] for key in voice if key in self._by_voice), None)
 
     def overall(self, now: int) -> Result | None:
         """For the whole stream: each run counts by its share of the speech."""

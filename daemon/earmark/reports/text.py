@@ -56,8 +56,8 @@ class CsvReport(Report):
         names = [*_OVERALL, *custom_names(end.results)]
         answers = [(r.top, r.probs[r.top]) if (r := end.results[name]) else ("", "") for name in names]
         overall = [cell for answer in answers for cell in answer]
-        segments: list[tuple[object, ...]] = [(s.start, s.end, s.speaker, s.language) for s in end.segments]
-        rows = (csv_line(*party, *segment, *overall) for segment in segments or [("",) * 4])
+        segments: list[tuple[object, ...]] = [(s.start, s.end, s.speaker, s.language, s.gender) for s in end.segments]
+        rows = (csv_line(*party, *cells, *overall, gender) for *cells, gender in segments or [("",) * 5])
         return self._header(names) + "".join(rows)
 
     def finish(self) -> str:
@@ -67,7 +67,7 @@ class CsvReport(Report):
         """Once. It waits for the first results, which name the user's models."""
         overall = (f"overall_{name}{tail}" for name in names for tail in ("", "_probability"))
         had_one, self._has_header = self._has_header, True
-        return "" if had_one else csv_line("file", "channel", "start", "end", "speaker", "language", *overall)
+        return "" if had_one else csv_line("file", "channel", "start", "end", "speaker", "language", *overall, "gender")
 
 
 class RttmReport(Report):

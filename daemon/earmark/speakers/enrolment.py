@@ -18,18 +18,23 @@ FEWEST_SECONDS = 3
 _NOTABLE_SECONDS, _NOTABLE_SHARE = 1.5, 0.1
 """Less than either is a cough or an aside, and not another speaker."""
 _SURELY_ANOTHER = -3.0
-"""A log-likelihood ratio: 20 to 1, since a refusal costs the user another recording."""
+"""A log-likelihood ratio: 20 to 1. Each of several short recordings is tested, so even odds would often refuse one."""
 
 
 def one_voice(samples: Sequence[tuple[str, Sequence[Floats]]], registry: SpeakerRegistry) -> Floats:
     """Adds up the voices that were heard in some named recordings, unless they are several people's."""
     for name, voices in samples:
-        if _outsider(voices, registry.model.card.within_stream) is not None:
+        if _outsider(voices, registry.model.card.within_stream, 0) is not None:
             raise SpeakerError(f"{name}: holds several voices; use a recording of one person alone", "unfit")
-    evidence = [sum(voices, registry.model.new_accumulator().turn) for _, voices in samples]
-    if (odd := _outsider(evidence, registry.model.card.comparison)) is not None:
+    evidence = [sum(voices, np.zeros(registry.model.size, np.float32)) for _, voices in samples]
+    if (odd := _outsider(evidence, registry.model.card.comparison, _SURELY_ANOTHER)) is not None:
         raise SpeakerError(f"{samples[odd][0]}: sounds like another person than the other recordings", "unfit")
     return np.sum(evidence, axis=0)
+
+
+def with_telephone_copy(original: Floats, copy: Floats) -> Floats:
+    """The same speech by telephone makes half of a voiceprint, so that its owner is known when they call."""
+    return (original + copy * (original[SECONDS] / copy[SECONDS])) / 2 if copy[SECONDS] else original
 
 
 def enrol(registry: SpeakerRegistry, name: str, evidence: Floats, *, replace: bool = False) -> Voiceprint:
@@ -39,7 +44,7 @@ def enrol(registry: SpeakerRegistry, name: str, evidence: Floats, *, replace: bo
     with registry.store.writing() as contents:
         old = contents.find(name)
         if old and not replace and old.model == registry.model.id:
-            if _differ(old.evidence, evidence, registry.model.card.comparison):
+            if _ratio(old.evidence, evidence, registry.model.card.comparison) < 0:
                 advice = "choose another name, or replace that voice"
                 raise SpeakerError(f"{old.name!r} is enrolled already and sounds like someone else; {advice}", "taken")
             evidence = evidence + old.evidence
@@ -47,19 +52,19 @@ def enrol(registry: SpeakerRegistry, name: str, evidence: Floats, *, replace: bo
         return contents.voiceprint(name)
 
 
-def _outsider(parts: Sequence[Floats], comparison: ScoreCalibration) -> int | None:
-    """The shortest notable part that is surely not the voice of the rest."""
+def _outsider(parts: Sequence[Floats], comparison: ScoreCalibration, below: float) -> int | None:
+    """The shortest notable part whose ratio for being the voice of the rest is below that."""
     total = np.sum(parts, axis=0)
     for index in sorted(range(len(parts)), key=lambda index: parts[index][SECONDS]):
         part, rest = parts[index], total - parts[index]
         is_notable = min(part[SECONDS], rest[SECONDS]) >= max(_NOTABLE_SECONDS, _NOTABLE_SHARE * total[SECONDS])
-        if is_notable and _differ(part, rest, comparison):
+        if is_notable and _ratio(part, rest, comparison) < below:
             return index
     return None
 
 
-def _differ(one: Floats, other: Floats, comparison: ScoreCalibration) -> bool:
-    return bool(comparison.same_voice(Embedding.of(one), Embedding.of(other)) < _SURELY_ANOTHER)
+def _ratio(one: Floats, other: Floats, comparison: ScoreCalibration) -> float:
+    return float(comparison.same_voice(Embedding.of(one), Embedding.of(other)))
 
 
 class Speaker(BaseModel, use_attribute_docstrings=True):

@@ -15,12 +15,11 @@ from earmark.speakers.store import STORE_FILE, Store
 class SpeakerRegistry:
     def __init__(self, settings: SpeakerSettings, folder: Path) -> None:
         """Nobody is enrolled until `refresh`."""
-        shipped = StreamingModel(own_files(SPEAKER_MODEL, "earmark"))
+        self.shipped = shipped = StreamingModel(own_files(SPEAKER_MODEL, "earmark"))
+        """Diarization always draws on it."""
         name, threshold = settings.model, settings.threshold
         self.model: SpeakerModel = open_model(named_files(name, threshold)) if name else shipped
-        """Enrols, and tells a stream's voices apart."""
-        self.turn_model = self.model if isinstance(self.model, StreamingModel) else shipped
-        """Finding a turn takes evidence hop by hop."""
+        """Enrols and names."""
         self.store = Store(folder / STORE_FILE)
         self.gallery = Gallery()
         self._prior = settings.prior
@@ -29,7 +28,7 @@ class SpeakerRegistry:
 
     def models(self, gallery: Gallery) -> list[SpeakerModel]:
         """All that must run on a stream."""
-        return list({model.id: model for model in (*gallery.models, self.turn_model, self.model)}.values())
+        return list({model.id: model for model in (*gallery.models, self.shipped, self.model)}.values())
 
     def refresh(self) -> None:
         """Read the store again if it has changed. Streams may go on meanwhile, on other threads."""

@@ -1,11 +1,28 @@
 """The `[speakers]` table."""
 
-from pydantic import Field
+from contextlib import suppress
+from typing import Annotated
 
-from earmark.common.settings import Section
+from pydantic import Field, TypeAdapter, ValidationError
+
+from earmark.common.assets import DIARIZATION_MODEL
+from earmark.common.settings import Folder, Section
+
+MOST_VOICES = 32
+"""That a stream tells apart at a time."""
+SpeakerCount = Annotated[int, Field(ge=1, le=MOST_VOICES)]
+
+
+def speaker_count(value: object) -> int:
+    """From a call's parameter or an argument. Raises `ValueError`."""
+    with suppress(ValidationError):
+        if not isinstance(value, bool):
+            return TypeAdapter[int](SpeakerCount).validate_python(value)
+    raise ValueError(f"must be a whole number from 1 to {MOST_VOICES}, not {value!r}")
 
 
 class SpeakerSettings(Section, frozen=True):
     model: str | None = Field(None, min_length=1)
-    prior: float = Field(0.5, gt=0, lt=1)
+    diarization: Folder = DIARIZATION_MODEL
+    prior: float = Field(0.4, gt=0, lt=1)
     threshold: float = Field(0.4, gt=0, lt=1)

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from earmark.common.units import FRAMES_PER_SECOND, Floats
-from earmark.events import AGES, GENDERS
+from earmark.events import AGES, GENDERS, Results
 from earmark.features.mfcc import Context, MfccExtractor, Recipe
-from earmark.models.calibration import Calibration
+from earmark.models.calibration import Calibration, result
 from earmark.models.card import GRAPH_FILE, Card
 from earmark.models.network import Network
 
@@ -52,6 +52,13 @@ class VoiceCard(Card, frozen=True):
     gender: Calibration = Calibration()
     age: Calibration = Calibration()
     speaker: VoiceCalibration = VoiceCalibration()
+
+    def traits(self, evidence: Floats) -> Results:
+        seconds = evidence[SECONDS] + 1e-6
+        return {
+            "gender": result(GENDERS, self.gender.probabilities(evidence[GENDER], seconds)),
+            "age": result(AGES, self.age.probabilities(evidence[AGE], seconds)),
+        }
 
 
 @dataclass(slots=True)

@@ -16,6 +16,8 @@ _HOPS_BEFORE, _HOPS_AFTER = 2, 2
 """Kept around speech, where soft consonants hide."""
 _KEPT_HOPS = 100
 """The longest window of the language model, with its margins."""
+_KEPT_STRETCHES = 30_000
+"""Some ten hours of talk. A microphone can stay open for weeks."""
 _PHRASE_GAP_HOPS = 5
 """Longer than the gaps between a sentence's words."""
 
@@ -71,6 +73,8 @@ class SpeechBuffer:
         self._kept: deque[KeptHop] = deque(maxlen=_KEPT_HOPS)
         self._lead_in: deque[KeptHop] = deque(maxlen=_HOPS_BEFORE)
         self._hops = 0
+        self.stretches: deque[tuple[int, int]] = deque(maxlen=_KEPT_STRETCHES)
+        """The position and the hop at which each stretch of unbroken speech begins."""
         self.spoken = 0
         """Hops of speech so far."""
         self.pause = _HOPS_AFTER
@@ -78,6 +82,8 @@ class SpeechBuffer:
 
     def add(self, samples: Floats, probability: float, is_speech: bool) -> None:
         hop = KeptHop(self._hops, self.spoken, is_speech, probability, samples)
+        if is_speech and (self.pause or not self.stretches):
+            self.stretches.append((self.spoken, self._hops))
         self.pause = 0 if is_speech else self.pause + 1
         if self.pause > _HOPS_AFTER:
             self._lead_in.append(hop)
@@ -90,6 +96,7 @@ class SpeechBuffer:
     def retract(self) -> None:
         """None of it was speech after all."""
         self._kept.clear()
+        self.stretches.clear()
         self.spoken = 0
 
     def positions(self, hops_ago: Collection[int]) -> list[int]:

@@ -1,25 +1,25 @@
 """`python -m earmark_training.speaker MANIFEST --out DIR`"""
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from earmark.engine.models import Models
+from earmark.evaluation.speaker_calibration import calibrated
 from earmark.models.card import GRAPH_FILE
-from earmark.speakers.embedding.model import SpeakerCard
+from earmark.settings import Settings
+from earmark.speakers.embedding.model import ModelFiles, SpeakerCard
+from earmark.speakers.embedding.streaming import StreamingModel
 from earmark.speakers.scoring import ScoreCalibration
 from earmark_training.cache import cached
 from earmark_training.command import log, prepare, run
-from earmark_training.corpus import Source, load_corpus
-from earmark_training.speaker.calibrate import calibrate
+from earmark_training.corpus import load_corpus
 from earmark_training.speaker.examples import Example, make_examples
 from earmark_training.speaker.export import export
 from earmark_training.speaker.features import BackgroundModel
 from earmark_training.speaker.projection import fit_projection, pieces
 from earmark_training.speaker.resemblyzer import CREDIT
-
-_CALIBRATION_COPIES = 6
 
 
 def train(manifest: Path, *, out: Path, hearings: int = 4, seed: int = 0, work: Path | None = None) -> None:
@@ -38,29 +38,27 @@ def train(manifest: Path, *, out: Path, hearings: int = 4, seed: int = 0, work: 
 
     noises = noises or [rng.standard_normal(100_000, np.float32)]
 
-    def examples(split: str, sources: Sequence[Source], count: int, one_room: bool = False) -> Iterator[Example]:
-        for number in range(count):
-            log.info("augmenting %s: %d of %d", split, number + 1, count)
-            augmented = make_examples(sources, noises, number, seed, one_room=one_room)
-            yield from cached(corpus.work / f"speaker-{split}-{number}.pickle", partial(list, augmented))
+    examples: list[Example] = []
+    for number in range(count := max(2, hearings)):
+        log.info("augmenting: %d of %d", number + 1, count)
+        augmented = make_examples(corpus.train, noises, number, seed)
+        examples += cached(corpus.work / f"speaker-train-{number}.pickle", partial(list, augmented))
+    background = BackgroundModel.fit(np.random.default_rng(seed), examples)
+    graph = export(background, fit_projection(*pieces(examples, background)))
 
-    train_examples = list(examples("train", corpus.train, max(2, hearings)))
-    background = BackgroundModel.fit(np.random.default_rng(seed), train_examples)
-    projection = fit_projection(*pieces(train_examples, background))
-
-    def comparison(split: str, one_room: bool) -> ScoreCalibration:
-        held_out = list(examples(split, corpus.held_out, _CALIBRATION_COPIES, one_room))
-        return calibrate(np.random.default_rng(seed), held_out, background, projection, one_room=one_room)
-
+    log.info("calibrating")
+    models, neutral = Models.for_voices(Settings()), ScoreCalibration(slope=1, threshold=(0, 0, 0, 0))
     card = SpeakerCard(
         description=f"A voice embedding, fitted on {hearings} augmented hearings of {corpus.hours:.1f} hours.",
         licence="Apache-2.0",
         credits=[CREDIT, "Speech labels: model-labelled by Silero VAD (Silero Team, MIT)"],
-        comparison=comparison("held-out", one_room=False),
-        within_stream=comparison("held-out-in-one-room", one_room=True),
+        comparison=neutral,
+        within_stream=neutral,
     )
+    models.registry.model = StreamingModel(ModelFiles.of(str(out), card, graph))
+    card = calibrated(models, [source.clip for source in corpus.held_out], seed)
     out.mkdir(parents=True, exist_ok=True)
-    (out / GRAPH_FILE).write_bytes(export(background, projection))
+    (out / GRAPH_FILE).write_bytes(graph)
     card.write(out)
     log.info("wrote %s", out)
 

@@ -1,6 +1,5 @@
 """Augmented recordings, as the backbone's outputs."""
 
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -45,10 +44,8 @@ class _Speech(NamedTuple):
     is_fresh: np.ndarray
 
 
-def make_examples(
-    sources: Sequence[Source], noises: Sequence[Floats], number: int, seed: int, *, one_room: bool = False
-) -> Iterator[Example]:
-    """Copies come in pairs of one speed: wideband, then telephone. With `one_room`, peers are augmented alike."""
+def make_examples(sources: Sequence[Source], noises: Sequence[Floats], number: int, seed: int) -> Iterator[Example]:
+    """Copies come in pairs of one speed: wideband, then telephone."""
     rng = np.random.default_rng([seed, number])
     speed, is_telephone = _SPEEDS[number // 2 % len(_SPEEDS)], bool(number % 2)
     graph = Graph()
@@ -58,12 +55,8 @@ def make_examples(
     graph.output("age", backbone.age, ["streams", 1])
     network = Network(graph.serialise())
 
-    def room(index: int) -> Generator:
-        peers = zlib.crc32(_peers(sources[index]).encode())
-        return np.random.default_rng([seed, number, peers]) if one_room else rng
-
     chosen = sorted(_fair_share(rng, sources), key=lambda index: sources[index].speech.sum())
-    speeches = (_speech(room(index), sources, index, noises, speed, is_telephone) for index in chosen)
+    speeches = (_speech(rng, sources, index, noises, speed, is_telephone) for index in chosen)
     usable = (speech for speech in speeches if len(speech.hops) >= _FEWEST_HOPS)
     while batch := list(islice(usable, _BATCH)):
         for speech, outputs in zip(batch, _run(network, batch), strict=True):

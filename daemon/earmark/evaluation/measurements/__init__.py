@@ -3,7 +3,17 @@
 from collections.abc import Callable
 
 from earmark.evaluation.findings import Finding
-from earmark.evaluation.measurements import calls, changes, decisions, language, speakers, speech, turns, voice
+from earmark.evaluation.measurements import (
+    calls,
+    changes,
+    conversations,
+    decisions,
+    language,
+    speakers,
+    speech,
+    turns,
+    voice,
+)
 from earmark.evaluation.trials import Trials
 
 CALLS: dict[str, Callable[[Trials], Finding]] = {
@@ -42,6 +52,8 @@ MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
     "speakers": speakers.verification,
     "naming": speakers.naming,
     "digits": speakers.digits,
+    "conversations": conversations.two_parties,
+    "counting": conversations.counting,
     "turns": turns.spliced,
     "one-voice": turns.imagined,
     "meetings": turns.meetings,

@@ -15,7 +15,7 @@ from earmark.evaluation.findings import Figure, Finding
 from earmark.evaluation.statistics import equal_error_rate, estimate, share
 from earmark.evaluation.trials import Trials, need
 from earmark.evaluation.voices import diarize, empty_registry
-from earmark.speakers.enrolment import enrol, one_voice
+from earmark.speakers.enrolment import enrol, one_voice, with_telephone_copy
 from earmark.speakers.registry import SpeakerRegistry
 from earmark.speakers.scoring import Embedding
 
@@ -31,7 +31,7 @@ _STRANGER = "unknown-1"
 
 def verification(trials: Trials) -> Finding:
     with empty_registry(trials) as registry:
-        silence = registry.model.new_accumulator().turn
+        silence = np.zeros(registry.model.size, np.float32)
 
         def embed(audios: Sequence[lines.Audio]) -> Floats:
             return Embedding.of(
@@ -156,11 +156,15 @@ def _first_seconds(trials: Trials, clips: Iterable[Clip]) -> list[lines.Audio]:
 
 def _enrol(trials: Trials, registry: SpeakerRegistry, samples: Mapping[str, Sequence[lines.Audio]]) -> list[bool]:
     """Whether each was refused. Such a speaker can then only be missed."""
-    results = iter(diarize(trials, registry, [audio for audios in samples.values() for audio in audios]))
+    everything = [audio for audios in samples.values() for audio in audios]
+    originals = iter(diarize(trials, registry, everything))
+    copies = iter(diarize(trials, registry, [lines.telephone(audio.samples) for audio in everything]))
     refused = []
     for speaker, audios in samples.items():
+        own = [(speaker, next(originals).voices) for _ in audios]
+        copy = sum((voice for _ in audios for voice in next(copies).voices), np.zeros(registry.model.size))
         try:
-            enrol(registry, speaker, one_voice([(speaker, next(results).voices) for _ in audios], registry))
+            enrol(registry, speaker, with_telephone_copy(one_voice(own, registry), copy))
             refused.append(False)
         except SpeakerError:
             refused.append(True)

@@ -15,7 +15,7 @@ from earmark.evaluation.findings import Figure, Finding
 from earmark.evaluation.measurements.speakers import CLIPS_A_SPEAKER, by_speaker, peer_groups
 from earmark.evaluation.statistics import estimate, median, share
 from earmark.evaluation.trials import NotMeasurableError, Trials, need
-from earmark.evaluation.voices import Diarization, diarize, empty_registry
+from earmark.evaluation.voices import Diarized, diarize, empty_registry
 from earmark.events import Turn, Update
 
 _TURN_SECONDS = 6
@@ -110,7 +110,7 @@ def meetings(trials: Trials) -> Finding:
     parts, total = {"diarization error": column(*kinds)} | {kind: column(kind) for kind in kinds}, column("total")
     return Finding(
         title="Speakers: meetings",
-        method="Live segments against the reference, by pyannote.metrics, with no collar and with overlaps scored.",
+        method="The segments against the reference, by pyannote.metrics, with no collar and with overlaps scored.",
         figures={name: _ratio(part, total, clips) for name, part in parts.items()},
     )
 
@@ -126,7 +126,7 @@ def _splice(trials: Trials, first: Sequence[Clip], second: Sequence[Clip]) -> _T
     return _Talk(first[0], lines.telephone(np.concatenate(parts)), edges)
 
 
-def _delays(talk: _Talk, result: Diarization) -> Floats:
+def _delays(talk: _Talk, result: Diarized) -> Floats:
     """For each change, how long it took to lead the updates, and how long to bring a `turn`."""
     delays = []
     for name, (start, stop) in zip(_ORDER[1:], pairwise(talk.edges), strict=True):

@@ -24,6 +24,8 @@ class CallParameters(BaseModel, extra="allow", use_attribute_docstrings=True):
     end_on_decision: bool | str | None = None
     paused: bool | str | None = None
     """Hear nothing until `resume`."""
+    speakers: int | str | None = None
+    """How many people talk, if that is known."""
     confidence: float | str | None = None
     """This and the following take the place of the `decision` settings of the same names."""
     pause_seconds: float | str | None = None

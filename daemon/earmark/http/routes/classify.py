@@ -21,6 +21,7 @@ from earmark.language.settings import Languages
 from earmark.reports import REPORTS, Format
 from earmark.reports.report import Report
 from earmark.reports.text import EventsReport
+from earmark.speakers.settings import SpeakerCount
 
 router = APIRouter()
 
@@ -30,12 +31,13 @@ class _Query(BaseModel, extra="forbid"):
     format: Format = "json"
     languages: Languages | None = None
     split_channels: bool = False
+    speakers: SpeakerCount | None = None
     token: str = ""
 
 
 @router.post("/v1/classify", openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
 async def classify(request: Request, uploads: Admitted, services: Injected) -> Response:
-    """Analyse the audio or video file in the body. Takes `name`, `format`, `languages` and `split_channels`."""
+    """Analyse the recording in the body. Takes `name`, `format`, `languages`, `speakers`, `split_channels`."""
     query = validated(_Query, named(request.query_params))
     report = REPORTS[query.format]()
     work = _write(report, await receive(request), query, services.runner.engine)
@@ -55,7 +57,7 @@ def _write(report: Report, upload: io.BytesIO, query: _Query, live: Engine) -> G
     with upload, Recording(upload, query.name) as recording:
         parties = recording.channels if query.split_channels else 1
         for party, event in recording_events(
-            live.models, live.settings, recording, query.languages, split_channels=query.split_channels
+            live.models, live.settings, recording, query.languages, query.speakers, split_channels=query.split_channels
         ):
             check_length(parties * max(recording.seconds, event.time))
             yield report.add(party, event)

@@ -17,7 +17,7 @@ from earmark.publish.hub import Hub, Subscriber
 
 router = APIRouter()
 
-_CALL_PARAMETERS = ("languages", "priors", "paused", "end_on_decision", *DECISION_PARAMETERS)
+_CALL_PARAMETERS = ("languages", "priors", "paused", "speakers", "end_on_decision", *DECISION_PARAMETERS)
 
 
 class _Query(BaseModel, extra="forbid"):

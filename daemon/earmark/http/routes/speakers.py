@@ -50,9 +50,11 @@ async def add(
     file: str = "upload",
 ) -> Speaker:
     """Enrol the voice in the body's audio or video file. `file` names it, which a headerless format needs."""
-    name, live = checked_name(name), services.runner.engine
+    name, models = checked_name(name), services.runner.models
     upload = await receive(request)
-    engine = Engine(Models(live.models.vad, live.models.voice, services.registry), live.settings)
+    engine = Engine(
+        Models(models.vad, models.voices, models.registry, models.diarization), services.runner.engine.settings
+    )
 
     def embed() -> Generator[Floats, None, None]:
         with upload, Recording(upload, PurePath(file).name) as recording:

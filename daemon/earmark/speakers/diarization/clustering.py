@@ -1,115 +1,221 @@
-"""Online clustering: the voices of one stream, and what each is called."""
+"""Online clustering of one stream's speech: hops into blocks, blocks into clusters, and clusters into voices.
 
-from collections import defaultdict
+One person can need several clusters, as when they laugh or shout. Positions are in hops of speech.
+"""
+
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import groupby, islice, takewhile
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from earmark.common.units import Floats
-from earmark.models.calibration import softmax
-from earmark.speakers.diarization.similarity import TRAITS, Similarity
-from earmark.speakers.gallery import Evidence, Gallery
+from earmark.speakers.diarization.beam import REVISED_BLOCKS, Beam
+from earmark.speakers.diarization.model import DiarizationModel, model_outputs
+from earmark.speakers.diarization.resegmentation import resegment, split
+from earmark.speakers.gallery import Evidence
+from earmark.speakers.scoring import Embedding, ScoreCalibration
+from earmark.speakers.settings import MOST_VOICES
 
-_MOST_VOICES = 32
-"""Past this many, the voice heard longest ago is forgotten."""
-_NEW_VOICE_ODDS = 0.15
-_SAME_VOICE_AGAIN_ODDS = 0.02
-"""A turn can be a false alarm."""
-_PLAUSIBLE = 0.001
+TRAITS, SHIPPED_TRAITS = "traits", "shipped traits"
+"""The keys of the voice model's evidence, beside the speaker models' ids. The second is there if a user's is first."""
+
+_FIRST_BLOCK_HOPS, _BLOCK_HOPS, _DOUBTFUL_BLOCK_HOPS, _SURE = 3, 4, 2, 0.95
+"""The first gives the first gender. After a pause and in doubt they are shorter, so that a change shows sooner."""
+_KEPT_BLOCKS = 2000
+"""About ten minutes, for the second pass. It bounds that pass's time and a stream's memory."""
+_KEPT_RUNS = 10_000
 
 
-def _with_past(turn: Evidence, past: Evidence) -> Evidence:
-    return {key: evidence + past.get(key, 0) for key, evidence in turn.items()}
+@dataclass(eq=False)
+class Cluster:
+    """The speech of one state of the hidden Markov model."""
 
-
-class Cluster(NamedTuple):
-    evidence: Evidence
+    evidence: Evidence = field(default_factory=dict)
+    hops: int = 0
+    end: int = 0
     label: str | None = None
     """`unknown-N`, once it has needed one."""
 
 
-class Assignment(NamedTuple):
-    """Who is speaking in a turn."""
-
-    probabilities: dict[str, float]
-    scores: dict[str, float]
-    voice: int
-    """The likeliest index into the clusters; one past the last means a new one."""
-    certainty: float
+class Voice(NamedTuple):
+    clusters: tuple[Cluster, ...]
     evidence: Evidence
-    """That voice, with this turn."""
 
     @property
-    def label(self) -> str:
-        return max(self.probabilities, key=self.probabilities.__getitem__)
+    def hops(self) -> int:
+        return sum(cluster.hops for cluster in self.clusters)
 
 
-@dataclass(frozen=True)
-class Clusters:
-    """Never changes, so that a suspected turn can be tried out.
+@dataclass(slots=True)
+class Block:
+    start: int
+    pause: int
+    """The hops of silence before it."""
+    hops: int = 0
+    evidence: Evidence = field(default_factory=dict)
+    features: Floats = field(init=False)
+    cluster: Cluster | None = None
 
-    Names are not kept but looked up each time, which makes enrolling, renaming and removing take effect at once.
-    """
 
-    similarity: Similarity
-    voices: Sequence[Cluster] = ()
-    """Of finished turns, the latest last."""
-    labels_given: int = 0
+Run: TypeAlias = tuple[int, Cluster]
+"""From which position on it is that cluster's speech."""
+
+
+class Clustering:
+    def __init__(
+        self, model: DiarizationModel, shipped: str, merging: tuple[str, ScoreCalibration], speakers: int | None = None
+    ) -> None:
+        """`shipped` is the shipped speaker model's id. `merging` is the id and calibration of the one that merges."""
+        self._model, self._shipped, self._merging, self._speakers = model, shipped, merging, speakers
+        self._beam = Beam(model, speakers)
+        self._clusters: list[Cluster] = []
+        """One for each of the beam's states."""
+        self._blocks: deque[Block] = deque()
+        self._old_runs: deque[Run] = deque(maxlen=_KEPT_RUNS)
+        self._retired_labels: set[str | None] = set()
+        self._open = Block(0, 0)
+        self.voices: list[Voice] = []
+        self.posterior: Floats = np.ones(1)
+        """Of each voice at the latest block, and then of one that has not spoken."""
 
     @property
-    def next_label(self) -> str:
-        return f"unknown-{self.labels_given + 1}"
+    def position(self) -> int:
+        return self._open.start + self._open.hops
 
-    def assign(self, turn: Evidence, gallery: Gallery) -> Assignment:
-        weights, cosines = self._which_voice(turn)
-        options = [*self.voices, Cluster({})]
-        plausible = np.flatnonzero(weights > _PLAUSIBLE).tolist()
-        pooled = [_with_past(turn, options[index].evidence) for index in plausible]
-        probabilities = self.name(pooled, [options[index].label for index in plausible], weights[plausible], gallery)
-        scores = {voice.label: cosine for voice, cosine in zip(self.voices, cosines, strict=True) if voice.label}
-        best = int(weights[plausible].argmax())
-        if gallery.names:
-            scores |= zip(gallery.names, gallery.match([turn]).cosines[0].tolist(), strict=True)
-        probabilities = dict.fromkeys(scores, 0.0) | probabilities
-        return Assignment(probabilities, scores, plausible[best], weights.max(), pooled[best])
+    @property
+    def latest(self) -> Voice | None:
+        return self.voice_of(self._blocks[-1].cluster) if self._blocks else None
 
-    def name(
-        self, voices: Sequence[Evidence], labels: Sequence[str | None], weights: Floats, gallery: Gallery
-    ) -> dict[str, float]:
-        """Deals out each voice's weight among the enrolled names and its own label."""
-        weights = weights / weights.sum()
-        named = gallery.match(voices).probabilities
-        shares = defaultdict(float, zip(gallery.names, (weights @ named).tolist(), strict=True))
-        for label, share in zip(labels, (weights * (1 - named.sum(axis=1))).tolist(), strict=True):
-            shares[label or self.next_label] += max(share, 0)
-        return shares
+    def voice_of(self, cluster: Cluster | None) -> Voice | None:
+        return next((voice for voice in self.voices if cluster in voice.clusters), None)
 
-    def name_of(self, voice: Cluster, gallery: Gallery) -> str:
-        shares = self.name([voice.evidence], [voice.label], np.ones(1), gallery.shortlist([voice.evidence]))
-        return max(shares, key=shares.__getitem__)
+    def labels(self) -> set[str | None]:
+        """Those in use, or retired with their voices."""
+        return self._retired_labels | {cluster.label for cluster in self._clusters}
 
-    def after(self, assignment: Assignment, *, keeps_label: bool) -> "Clusters":
-        """With a finished turn. A voice that has a name takes no label, unless it is to keep one."""
-        others = list(self.voices)
-        label = others.pop(assignment.voice).label if assignment.voice < len(others) else None
-        is_new_label = label is None and (keeps_label or assignment.label == self.next_label)
-        latest = Cluster(assignment.evidence, self.next_label if is_new_label else label)
-        return replace(self, voices=[*others, latest][-_MOST_VOICES:], labels_given=self.labels_given + is_new_label)
+    def add(self, evidence: Evidence) -> bool:
+        """Take in a hop, which has no evidence unless it is speech. Returns whether a block has been clustered."""
+        block = self._open
+        if not evidence:
+            has_closed = self.flush()
+            self._open.pause += 1
+            return has_closed
+        block.evidence, block.hops = _sum(block.evidence, evidence), block.hops + 1
+        if not self._blocks:
+            return block.hops == _FIRST_BLOCK_HOPS and self.flush()
+        length = 1 if block.pause else _BLOCK_HOPS if self.posterior.max() >= _SURE else _DOUBTFUL_BLOCK_HOPS
+        return block.hops >= length and self.flush()
 
-    def _which_voice(self, turn: Evidence) -> tuple[Floats, list[float]]:
-        """The probability of each voice and then of a new one, and the cosines."""
-        if not self.voices:
-            return np.ones(1), []
-        prior = np.full(len(self.voices) + 1, 1 / max(1, len(self.voices) - 1))
-        prior[-2:] = _SAME_VOICE_AGAIN_ODDS, _NEW_VOICE_ODDS
-        ratios = np.append(self.similarity.same_voice(self._stacked, turn), 0)
-        return softmax(ratios + np.log(prior)), self.similarity.cosine(self._stacked, turn).tolist()
+    def flush(self) -> bool:
+        """Cluster the block under way, if there is one."""
+        if not (block := self._open).hops:
+            return False
+        traits = block.evidence.get(SHIPPED_TRAITS, block.evidence[TRAITS])
+        block.features = self._model.features(model_outputs(block.evidence[self._shipped], traits))
+        self._open = Block(self.position, 0)
+        self._step(block)
+        self._group()
+        return True
 
-    @cached_property
-    def _stacked(self) -> Evidence:
-        return {
-            key: np.array([voice.evidence[key] for voice in self.voices]) for key in (self.similarity.model.id, TRAITS)
-        }
+    def change_at(self, position: int) -> None:
+        """Another voice is known to have begun then."""
+        self.flush()
+        again: list[Block] = []
+        while len(self._beam.path) > 1 and (block := self._blocks[-1]).start + block.hops // 2 >= position:
+            self._beam.undo(block.features, block.hops)
+            self._assign(self._blocks.pop(), None)
+            again.insert(0, block)
+        for block in again:
+            self._step(block, is_change=block is again[0])
+        self._group()
+
+    def began(self, voice: Voice) -> int:
+        """Where the latest blocks became that voice's, if that is within the beam's reach."""
+        recent = islice(reversed(self._blocks), REVISED_BLOCKS)
+        return min((b.start for b in takewhile(lambda b: b.cluster in voice.clusters, recent)), default=self.position)
+
+    def finish(self) -> list[Run]:
+        """Make the second pass. Nothing may be added afterwards."""
+        self.flush()
+        if blocks := [block for block in self._blocks if block.cluster in self._clusters]:
+            self._resegment(blocks, splits=False)
+            while len(self.voices) < (self._speakers or MOST_VOICES):
+                before, count = [block.cluster for block in blocks], len(self.voices)
+                self._resegment(blocks, splits=True)
+                self._group(self._model.card.parameters.split_margin)
+                if len(self.voices) <= count:  # The halves are one voice, or one of them has vanished.
+                    self._reassign(blocks, before)
+                    break
+            self._group()
+        runs = [*self._old_runs, *((block.start, block.cluster) for block in self._blocks if block.cluster)]
+        self._blocks.clear()
+        return [next(run) for _, run in groupby(runs, lambda run: run[1])]
+
+    def _resegment(self, blocks: Sequence[Block], *, splits: bool) -> None:
+        features = np.array([block.features for block in blocks])
+        hops, pauses = np.array([(block.hops, block.pause) for block in blocks], np.float32).T
+        clusters = [*dict.fromkeys(block.cluster for block in blocks)]
+        states = np.array([clusters.index(block.cluster) for block in blocks])
+        if splits:
+            self._clusters.append(new := Cluster())
+            states, clusters = split(features, hops, states), [*clusters, new]
+        self._reassign(blocks, [clusters[state] for state in resegment(self._model, features, hops, pauses, states)])
+
+    def _reassign(self, blocks: Sequence[Block], clusters: Sequence[Cluster | None]) -> None:
+        for block, cluster in zip(blocks, clusters, strict=True):
+            self._assign(block, cluster)
+        self._group()
+
+    def _step(self, block: Block, *, is_change: bool = False) -> None:
+        self._beam.step(block.features, block.hops, block.pause, is_change=is_change)
+        self._blocks.append(block)
+        self._clusters += [Cluster() for _ in self._beam.posterior[len(self._clusters) :]]
+        path = self._beam.path
+        for recent, state in zip(reversed(self._blocks), reversed(path), strict=False):
+            self._assign(recent, self._clusters[state])
+        if not self._speakers and sum(cluster.hops > 0 for cluster in self._clusters) == MOST_VOICES:
+            state = min(range(MOST_VOICES), key=lambda state: self._clusters[state].end)
+            if state not in path:  # The voice that spoke longest ago makes room.
+                self._beam.free(state)
+                self._retired_labels.add(self._clusters[state].label)
+                self._clusters[state] = Cluster()
+        if len(self._blocks) > _KEPT_BLOCKS:
+            old = self._blocks.popleft()
+            if old.cluster and not (self._old_runs and self._old_runs[-1][1] is old.cluster):
+                self._old_runs.append((old.start, old.cluster))
+
+    def _assign(self, block: Block, cluster: Cluster | None) -> None:
+        if cluster is block.cluster:
+            return
+        if old := block.cluster:
+            old.hops -= block.hops
+            old.evidence, old.label = (_sum(old.evidence, block.evidence, -1), old.label) if old.hops else ({}, None)
+        if cluster:
+            cluster.evidence, cluster.hops = _sum(cluster.evidence, block.evidence), cluster.hops + block.hops
+            cluster.end = max(cluster.end, block.start + block.hops)
+        block.cluster = cluster
+
+    def _group(self, margin: float = 0) -> None:
+        """Agglomerative clustering of the clusters. Voices stay apart if they differ by more than the margin."""
+        voices, (key, calibration) = [Voice((c,), c.evidence) for c in self._clusters if c.hops], self._merging
+        while len(voices) > (self._speakers or 1):
+            embeddings = Embedding.of(np.array([voice.evidence[key] for voice in voices]))
+            ratios = calibration.same_voice(embeddings.rows(np.s_[:, None]), embeddings)
+            prior = self._model.card.parameters.crowd_margin if len(voices) > 2 and not self._speakers else 0
+            ratios = np.triu(ratios + (margin + prior) * calibration.slope, 1)
+            if ratios.max() <= 0:
+                break
+            first, second = divmod(int(ratios.argmax()), len(voices))
+            one, other = voices[first], voices.pop(second)
+            voices[first] = Voice(one.clusters + other.clusters, _sum(one.evidence, other.evidence))
+        by_cluster = dict(zip(self._clusters, self._beam.posterior.tolist(), strict=False))
+        shares = [sum(by_cluster.pop(cluster, 0) for cluster in voice.clusters) for voice in voices]
+        self.voices, self.posterior = voices, np.array([*shares, sum(by_cluster.values())])
+
+
+def _sum(one: Evidence, other: Evidence, sign: int = 1) -> Evidence:
+    """A model that joined the stream late knows nothing of its earlier speech."""
+    return {**one, **{key: one.get(key, 0) + sign * part for key, part in other.items()}}

@@ -10,7 +10,6 @@ from earmark.common.units import Floats
 from earmark.features.mel import KaldiWindow
 from earmark.models.card import Card
 from earmark.models.network import Network
-from earmark.speakers.embedding.accumulator import Accumulator
 from earmark.speakers.scoring import ScoreCalibration
 
 REST_HOPS = 4
@@ -48,14 +47,14 @@ class Phrase:
 
 
 class SpeakerModel(ABC):
+    size: int
+    """Of its evidence."""
+
     def __init__(self, files: ModelFiles) -> None:
         self.id, self.files = files.id, files
         self.card = SpeakerCard.model_validate_json(files.card)
         self._network = Network(files.graph, files.name)
 
     @abstractmethod
-    def new_accumulator(self) -> Accumulator: ...
-
-    @abstractmethod
     def embed(self, phrases: Mapping[Phrase, Sequence[Floats]]) -> Mapping[Phrase, Sequence[Floats]]:
-        """From each phrase's next hops to what an accumulator adds for each."""
+        """From each phrase's next hops to the evidence in each."""

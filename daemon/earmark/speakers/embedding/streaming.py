@@ -5,17 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from earmark.common.units import Floats
-from earmark.speakers.embedding.accumulator import RunningSum
 from earmark.speakers.embedding.model import ModelFiles, Phrase, SpeakerModel
 
 
 class StreamingModel(SpeakerModel):
     def __init__(self, files: ModelFiles) -> None:
         super().__init__(files)
-        self._size, self._fresh = self._network.outputs["evidence"][1], self._network.first_state()
-
-    def new_accumulator(self) -> RunningSum:
-        return RunningSum(self._size)
+        self.size, self._fresh = self._network.outputs["evidence"][1], self._network.first_state()
 
     def embed(self, phrases: Mapping[Phrase, Sequence[Floats]]) -> Mapping[Phrase, Sequence[Floats]]:
         """The phrases advance side by side, so that the weights are read once for all of them."""

@@ -1,0 +1,1 @@
+"""Fits the diarization model on spliced conversations."""
