@@ -1,10 +1,16 @@
 """The sample calls, with their right values."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import product
 
+import numpy as np
 import pytest
 
+from earmark.audio.resample import resample
+from earmark.errors import SpeakerError
+from earmark.speakers.registry import SpeakerRegistry
+from earmark.speakers.settings import SpeakerSettings
+from tests.speakers.support import add, diarize, order, wav
 from tests.support.calls import CASES, RATE, case, decisions
 
 TEN = "en,ur,ar,de,it,ko,es,fr,hi,zh"
@@ -95,3 +101,23 @@ def test_a_boy_is_a_child_of_no_confident_gender(classifier):
     assert end.results["age"].top == "child"
     assert max(end.results["gender"].probs.values()) < 0.6
     assert {segment.gender for segment in end.segments} == {None}
+
+
+def alone(name):
+    """Each party's turns, as a WAV file."""
+    samples, turns = case(name), defaultdict(list)
+    for *_, start, length, _, _, speaker, _, _ in map(str.split, (CASES / f"{name}.rttm").read_text().splitlines()):
+        turns[speaker].append(samples[round(float(start) * RATE) :][: round(float(length) * RATE)])
+    return [wav(resample(np.concatenate(own), RATE, 16_000)) for own in turns.values()]
+
+
+@pytest.mark.parametrize("name", ["man-and-woman", "two-women", "two-men"])
+def test_two_parties_never_become_one_voiceprint_or_share_a_name(name, tmp_path):
+    registry, (one, other) = SpeakerRegistry(SpeakerSettings(), tmp_path), alone(name)
+    for files in ([(CASES / f"{name}.wav").read_bytes()], [one, other]):
+        with pytest.raises(SpeakerError, match=r"several voices|another person"):
+            add(registry, "both", *files)
+    add(registry, "first", one)
+    with pytest.raises(SpeakerError, match="someone else"):
+        add(registry, "first", other)
+    assert set(order(diarize(registry, case(name), RATE)[1])) == {"first", "unknown-1"}

@@ -27,4 +27,4 @@ def test_a_model_whose_cosines_are_all_high_stops_naming_strangers(tmp_path, cor
 
 def test_too_few_speakers_are_explained_and_leave_no_folder(tmp_path, corpus):
     status, _, errors = run("speakers", "calibrate", manifest(tmp_path, corpus[:2]), cwd=tmp_path)
-    assert (status, "each in two recordings" in errors, (tmp_path / "calibrated").exists()) == (1, True, False)
+    assert (status, "with two recordings each" in errors, (tmp_path / "calibrated").exists()) == (1, True, False)

@@ -1,6 +1,7 @@
 """`earmark speakers`"""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from json import dumps
 from pathlib import Path
@@ -14,6 +15,9 @@ from earmark.errors import DaemonError, StoreError, naming_file
 if TYPE_CHECKING:
     from earmark.audio.files import Recording
     from earmark.speakers.store import Store
+
+_FEWEST_TO_CALIBRATE = 8
+"""A fit to fewer speakers is worse than none."""
 
 app = App(name="speakers", help="Enrol voices, so that they are named. A running daemon follows at once.")
 
@@ -129,8 +133,14 @@ def calibrate(manifest: Path, /, *, out: Path = Path("calibrated"), config: Conf
 
     if out.exists():
         raise StoreError(f"{out} exists already; choose another folder with --out, or remove it")
+    clips = read_manifest(manifest)
+    recordings = Counter(clip.speaker for clip in clips if clip.speaker)
+    if (count := sum(own > 1 for own in recordings.values())) < _FEWEST_TO_CALIBRATE:
+        raise StoreError(
+            f"{manifest}: calibration needs {_FEWEST_TO_CALIBRATE} `speaker`s with two recordings each, and has {count}"
+        )
     models = Models.for_voices(Settings.load(config))
-    card = calibrated(models, read_manifest(manifest))
+    card = calibrated(models, clips)
     with naming_file(out):
         out.parent.mkdir(parents=True, exist_ok=True)
         with staged(out) as folder:

@@ -17,17 +17,23 @@ FEWEST_SECONDS = 3
 
 _NOTABLE_SECONDS, _NOTABLE_SHARE = 1.5, 0.1
 """Less than either is a cough or an aside, and not another speaker."""
-_SURELY_ANOTHER = -3.0
-"""A log-likelihood ratio: 20 to 1. Each of several short recordings is tested, so even odds would often refuse one."""
+_LONG_SECONDS = 5
+"""With this much on each side, a doubt is enough to refuse: a voiceprint of two people cannot be mended."""
+_PARTY_SHARE = 0.3
+"""When one person is heard as two voices, the second seldom has so much."""
+_LEAST_RATIO, _LEAST_RATIO_IF_LONG = -3.0, 1.0
+"""Log-likelihood ratios. Each of several short recordings is tested, so even odds would often refuse one."""
 
 
 def one_voice(samples: Sequence[tuple[str, Sequence[Floats]]], registry: SpeakerRegistry) -> Floats:
     """Adds up the voices that were heard in some named recordings, unless they are several people's."""
     for name, voices in samples:
-        if _outsider(voices, registry.model.card.within_stream, 0) is not None:
+        seconds = np.array([voice[SECONDS] for voice in voices])
+        is_shared = np.sum(seconds >= max(_LONG_SECONDS, _PARTY_SHARE * seconds.sum())) > 1
+        if is_shared or _outsider(voices, registry.model.card.within_stream, 0) is not None:
             raise SpeakerError(f"{name}: holds several voices; use a recording of one person alone", "unfit")
     evidence = [sum(voices, np.zeros(registry.model.size, np.float32)) for _, voices in samples]
-    if (odd := _outsider(evidence, registry.model.card.comparison, _SURELY_ANOTHER)) is not None:
+    if (odd := _outsider(evidence, registry.model.card.comparison, _LEAST_RATIO)) is not None:
         raise SpeakerError(f"{samples[odd][0]}: sounds like another person than the other recordings", "unfit")
     return np.sum(evidence, axis=0)
 
@@ -44,7 +50,7 @@ def enrol(registry: SpeakerRegistry, name: str, evidence: Floats, *, replace: bo
     with registry.store.writing() as contents:
         old = contents.find(name)
         if old and not replace and old.model == registry.model.id:
-            if _ratio(old.evidence, evidence, registry.model.card.comparison) < 0:
+            if _are_two(old.evidence, evidence, registry.model.card.comparison, 0):
                 advice = "choose another name, or replace that voice"
                 raise SpeakerError(f"{old.name!r} is enrolled already and sounds like someone else; {advice}", "taken")
             evidence = evidence + old.evidence
@@ -53,18 +59,22 @@ def enrol(registry: SpeakerRegistry, name: str, evidence: Floats, *, replace: bo
 
 
 def _outsider(parts: Sequence[Floats], comparison: ScoreCalibration, below: float) -> int | None:
-    """The shortest notable part whose ratio for being the voice of the rest is below that."""
+    """The shortest notable part that is not the voice of the rest."""
     total = np.sum(parts, axis=0)
     for index in sorted(range(len(parts)), key=lambda index: parts[index][SECONDS]):
         part, rest = parts[index], total - parts[index]
         is_notable = min(part[SECONDS], rest[SECONDS]) >= max(_NOTABLE_SECONDS, _NOTABLE_SHARE * total[SECONDS])
-        if is_notable and _ratio(part, rest, comparison) < below:
+        if is_notable and _are_two(part, rest, comparison, below):
             return index
     return None
 
 
-def _ratio(one: Floats, other: Floats, comparison: ScoreCalibration) -> float:
-    return float(comparison.same_voice(Embedding.of(one), Embedding.of(other)))
+def _are_two(one: Floats, other: Floats, comparison: ScoreCalibration, below: float) -> bool:
+    """`below` is the least ratio for one voice, unless both are long."""
+    is_long = min(one[SECONDS], other[SECONDS]) >= _LONG_SECONDS
+    return bool(
+        comparison.same_voice(Embedding.of(one), Embedding.of(other)) < (_LEAST_RATIO_IF_LONG if is_long else below)
+    )
 
 
 class Speaker(BaseModel, use_attribute_docstrings=True):

@@ -15,6 +15,8 @@ Evidence: TypeAlias = Mapping[str, Floats]
 
 _SHORTLIST = 8
 """The odds fall so fast with the cosine that further voiceprints add nothing."""
+_ONE_PERSON_TWICE = 0.1
+"""About how often one person is heard as two voices. Otherwise a name belongs to one voice at most."""
 
 
 class _ModelGroup(NamedTuple):
@@ -63,7 +65,7 @@ class Gallery:
         return Gallery(groups, self._odds_each)
 
     def match(self, voices: Sequence[Evidence]) -> Matches:
-        """Each voiceprint meets only the evidence that its own model gave."""
+        """Of one stream's voices. Each voiceprint meets only the evidence that its own model gave."""
         nobody: Floats = np.zeros((len(voices), 0))
         ratios, cosines = [nobody], [nobody]
         for model, _, embeddings in self._groups:
@@ -71,6 +73,7 @@ class Gallery:
             ratios.append(model.card.comparison.same_voice(asked, embeddings))
             cosines.append(asked.cosine(embeddings))
         odds = self._odds_each * np.exp(np.hstack(ratios))
+        odds *= np.where(odds == odds.max(axis=0), 1, _ONE_PERSON_TWICE)
         return Matches(odds / (1 + odds.sum(axis=1, keepdims=True)), np.hstack(cosines))
 
 

@@ -176,6 +176,8 @@ class Clustering:
         path = self._beam.path
         for recent, state in zip(reversed(self._blocks), reversed(path), strict=False):
             self._assign(recent, self._clusters[state])
+        # An emptied state may become another voice, which must not get what was learnt of this one.
+        self._clusters = [Cluster() if cluster.end and not cluster.hops else cluster for cluster in self._clusters]
         if not self._speakers and sum(cluster.hops > 0 for cluster in self._clusters) == MOST_VOICES:
             state = min(range(MOST_VOICES), key=lambda state: self._clusters[state].end)
             if state not in path:  # The voice that spoke longest ago makes room.

@@ -145,13 +145,19 @@ class Diarizer:
         label = min(filter(None, (cluster.label for cluster in voice.clusters)), key=_number, default=None)
         for cluster in others:
             cluster.label = None
-        named = self._nearest.match([voice.evidence]).probabilities[0] if self._nearest.names else np.zeros(1)
+        named = self._named([voice])[0] if self._nearest.names else np.zeros(1)
         if named.max() > 1 - named.sum():
             first.label = label if voice.hops >= _KEEPS_LABEL_HOPS else None
             label = self._nearest.names[named.argmax()]
         else:
             first.label = label = label or self._free_label()
         return Speaker(label, voice.clusters, self._card.traits(voice.evidence[TRAITS]))
+
+    def _named(self, voices: Sequence[Voice]) -> Floats:
+        """Each one's probability of each name, for which the stream's other voices compete."""
+        own = {voice.clusters for voice in voices}
+        rivals = [voice for voice in self._clustering.voices if voice.clusters not in own]
+        return self._nearest.match([voice.evidence for voice in (*voices, *rivals)]).probabilities[: len(voices)]
 
     def _free_label(self) -> str:
         taken = self._clustering.labels()
@@ -177,7 +183,7 @@ class Diarizer:
         voices, weights = [voices[index] for index in plausible], weights[plausible]
         shares, nameless = defaultdict(float, dict.fromkeys(scores, 0.0)), weights
         if self._nearest.names:
-            named = self._nearest.match([voice.evidence for voice in voices]).probabilities
+            named = self._named(voices)
             shares.update(zip(self._nearest.names, (weights @ named).tolist(), strict=True))
             nameless = weights * np.maximum(1 - named.sum(axis=1), 0)
         for voice, share in zip(voices, nameless.tolist(), strict=True):
