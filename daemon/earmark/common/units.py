@@ -20,3 +20,7 @@ HOP_FRAMES = 10
 """A hop is 100 ms: the audio behind one `update` event."""
 HOP_SAMPLES = HOP_FRAMES * FRAME_SAMPLES
 HOPS_PER_SECOND = RATE // HOP_SAMPLES
+
+
+KEYS = tuple("0123456789*#ABCD")
+"""Of a telephone, in the order of their events in RFC 4733."""

@@ -36,10 +36,10 @@ def triangles(bins: Floats, edges: Floats, least_width: float = 0) -> Floats:
     return np.maximum(0, 1 - np.maximum(-offsets / widths[:-1], offsets / widths[1:]))
 
 
-def _slaney_filters() -> Floats:
+def _slaney_filters(bands: int) -> Floats:
     """Of unit area, evenly spaced below 1 kHz (15 mel) and logarithmically above."""
     log_step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(RATE / 2 / 1000) / log_step, BANDS + 2)
+    mels = np.linspace(0, 15 + np.log(RATE / 2 / 1000) / log_step, bands + 2)
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(log_step * (mels - 15)))
     filters = triangles(np.fft.rfftfreq(WINDOW_SAMPLES, 1 / RATE), edges) * 2 / (edges[2:] - edges[:-2])
     return filters.astype(np.float32)
@@ -60,19 +60,19 @@ def htk_filters(rate: int, size: int, bands: int, lowest_hz: float) -> Floats:
 
 
 @cache
-def _fourier_basis() -> tuple[Floats, Floats]:
+def _fourier_basis(bands: int) -> tuple[Floats, Floats]:
     """With the window taken in; and the filters, for its real and its imaginary half."""
     basis = np.fft.rfft(np.diag(np.hanning(WINDOW_SAMPLES + 1)[:-1]))
-    return np.hstack([basis.real, basis.imag]).astype(np.float32), np.vstack([_slaney_filters()] * 2)
+    return np.hstack([basis.real, basis.imag]).astype(np.float32), np.vstack([_slaney_filters(bands)] * 2)
 
 
-def log_mel(samples: Floats) -> Floats:
-    """Whisper's, which the shipped models share: `[streams, samples]` to `[streams, frames, BANDS]` of log10 power."""
+def log_mel(samples: Floats, bands: int = BANDS) -> Floats:
+    """Whisper's, which the shipped models share: `[streams, samples]` to `[streams, frames, bands]` of log10 power."""
     # For a batch of calls, one matrix product is faster than `power_spectra`.
-    basis, filters = _fourier_basis()
+    basis, filters = _fourier_basis(bands)
     spectra = np.ascontiguousarray(frames(samples)).reshape(-1, WINDOW_SAMPLES) @ basis
     power = np.square(spectra, out=spectra) @ filters
-    return np.log10(np.maximum(power, SILENT_POWER)).reshape(len(samples), -1, BANDS)
+    return np.log10(np.maximum(power, SILENT_POWER)).reshape(len(samples), -1, bands)
 
 
 def kaldi_fbank(samples: Floats, window: KaldiWindow) -> Floats:

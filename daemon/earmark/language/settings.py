@@ -9,6 +9,8 @@ from pydantic_settings import NoDecode
 from earmark.common.settings import Folder, Section
 from earmark.language import codes
 
+DEFAULT_MODEL = "openai/whisper-base"
+
 
 def _language_codes(value: object) -> object:
     return codes.parse(value) if isinstance(value, str | list | tuple) else value
@@ -18,12 +20,13 @@ def _model_name(name: str) -> str:
     return {"best": "openai/whisper-small", "light": "light"}.get(name.lower(), name)
 
 
+ModelName = Annotated[str, Field(min_length=1), AfterValidator(_model_name)]
 Languages = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_language_codes)]
 
 
 class LanguageSettings(Section, frozen=True):
-    model: Annotated[str, AfterValidator(_model_name)] = Field("openai/whisper-base", min_length=1)
-    second_opinion: Annotated[str, AfterValidator(_model_name), Field(min_length=1)] | None = None
+    model: ModelName = DEFAULT_MODEL
+    second_opinion: ModelName | None = None
     revision: str | None = None
     adapter: Folder | None = None
     workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)

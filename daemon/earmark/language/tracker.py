@@ -67,7 +67,7 @@ class LanguageTracker:
         self.result: Result | None = None
         self.guess: Guess | None = None
         """For the caller."""
-        self.mixed = False
+        self.mixed = self.has_borrowed = False
 
     @property
     def language(self) -> str | None:
@@ -128,6 +128,10 @@ class LanguageTracker:
         self.guess = self._changed_at = None
         self.mixed = False
         return change
+
+    def note_borrowing(self, position: int) -> None:
+        """Words of another language were found, too short for any window to show."""
+        self._changed_at, self.mixed, self.has_borrowed = position, True, True
 
     def result_for(self, voice: Sequence[Hashable]) -> Result | None:
         """From its last turn."""

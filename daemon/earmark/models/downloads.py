@@ -54,19 +54,21 @@ def without_leftovers(repository: str) -> Iterator[None]:
         yield
 
 
-def download_weights(repository: str, revision: str, how_to_name: str, progress: Any = None) -> Path:
+def download_weights(
+    repository: str, revision: str, how_to_name: str, progress: Any = None, file: str = WEIGHTS_FILE
+) -> Path:
     """`how_to_name` ends the advice on a failure: how the user names a folder instead."""
     from huggingface_hub import hf_hub_download  # Most starts download nothing.
     from huggingface_hub.constants import HF_HUB_CACHE
 
     try:
         with without_leftovers(repository):
-            return Path(hf_hub_download(repository, WEIGHTS_FILE, revision=revision, tqdm_class=progress))
+            return Path(hf_hub_download(repository, file, revision=revision, tqdm_class=progress))
     except Exception as error:  # The hub's client passes on its HTTP library's errors.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         is_full = re.search("No space left|quota exceeded|not enough space", cause)  # Xet's errors have no number.
         advice = f"Make room in {HF_HUB_CACHE}" if is_full else "Check the connection"
         raise ModelError(
             f"cannot download {repository} from huggingface.co ({cause}). {advice}, "
-            f"or put its {WEIGHTS_FILE} in a folder and name that folder {how_to_name}"
+            f"or put its {file} in a folder and name that folder {how_to_name}"
         ) from error

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 Value: TypeAlias = str
 """The name of a tensor in the graph."""
-Shape: TypeAlias = Sequence[int | str]
+Shape: TypeAlias = Sequence[int | str | None]
 
 RUNTIME_DOMAIN = "com.microsoft"
 

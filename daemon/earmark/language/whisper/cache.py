@@ -1,12 +1,10 @@
-"""Keeps the graph made from Whisper's weights, so that only the first start has to make it."""
+"""Loads Whisper as a language model, converting its weights the first time."""
 
 import hashlib
-import shutil
 import zlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-
-from filelock import FileLock
 
 from earmark.common.assets import ADAPTERS
 from earmark.errors import ModelError
@@ -15,6 +13,7 @@ from earmark.language.settings import LanguageSettings
 from earmark.language.whisper.adapter import Adapter, fingerprint
 from earmark.language.whisper.model import Whisper
 from earmark.language.whisper.weights import load_weights, origin
+from earmark.models.cache import cached, check_file
 from earmark.models.card import GRAPH_FILE, Card
 from earmark.models.network import check_provider
 
@@ -31,22 +30,14 @@ class WhisperCard(Card, frozen=True):
 def load_whisper(language: LanguageSettings, cache: Path, report: Callable[[str], None]) -> Whisper:
     """From the cache, or downloaded and converted first. `report` is told what is taking the time."""
     check_provider(language.provider)
-    adapters = [Adapter.read(folder) for folder in ([language.adapter] if language.adapter else ADAPTERS)]
-    try:
-        folder = cache / f"{Path(language.model).name}-{_key(language, adapters)}"
-        try:
-            return _open(folder, adapters, language.provider)
-        except ModelError:
-            cache.mkdir(parents=True, exist_ok=True)
-        report(f"preparing {language.model}" + f" again, because {folder} is damaged" * folder.exists())
-        with FileLock(f"{folder}.lock"):
-            try:
-                return _open(folder, adapters, language.provider)  # Another process may have made it meanwhile.
-            except ModelError:
-                _convert(language, adapters, folder, report)
-                return _open(folder, adapters, language.provider)
-    except OSError as error:
-        raise ModelError(f"cannot prepare {language.model} in {cache}: {error}") from error
+    adapters = adapters_for(language)
+    folder = cache / f"{Path(language.model).name}-{_key(language, adapters)}"
+    load, write = partial(_open, adapters, language.provider), partial(_convert, language, adapters, report)
+    return cached(language.model, folder, load, write, report)
+
+
+def adapters_for(language: LanguageSettings) -> list[Adapter]:
+    return [Adapter.read(folder) for folder in ([language.adapter] if language.adapter else ADAPTERS)]
 
 
 def _key(language: LanguageSettings, adapters: Sequence[Adapter]) -> str:
@@ -58,26 +49,23 @@ def _key(language: LanguageSettings, adapters: Sequence[Adapter]) -> str:
     return key.hexdigest()[:12]
 
 
-def _fitting(adapters: Sequence[Adapter], fingerprint: int) -> Adapter:
+def fitting_adapter(adapters: Sequence[Adapter], fingerprint: int) -> Adapter:
     return next((a for a in adapters if a.card.fingerprint == fingerprint), Adapter.plain(fingerprint))
 
 
-def _open(folder: Path, adapters: Sequence[Adapter], provider: str) -> Whisper:
-    """A damaged graph can load and then answer wrongly, hence the checksum."""
-    card, graph = WhisperCard.read(folder), folder / GRAPH_FILE
-    if not graph.exists() or zlib.crc32(graph.read_bytes()) != card.graph_crc32:
-        raise ModelError(f"{folder} is damaged")
-    return Whisper(graph, _fitting(adapters, card.fingerprint), provider)
+def _open(adapters: Sequence[Adapter], provider: str, folder: Path) -> Whisper:
+    card = WhisperCard.read(folder)
+    check_file(folder / GRAPH_FILE, card.graph_crc32)
+    return Whisper(folder / GRAPH_FILE, fitting_adapter(adapters, card.fingerprint), provider)
 
 
 def _convert(
-    language: LanguageSettings, adapters: Sequence[Adapter], folder: Path, report: Callable[[str], None]
+    language: LanguageSettings, adapters: Sequence[Adapter], report: Callable[[str], None], folder: Path
 ) -> None:
-    """The folder appears whole or not at all."""
     from earmark.language.whisper.graph import build
 
     weights = load_weights(language, report)
-    adapter = _fitting(adapters, fingerprint(weights))
+    adapter = fitting_adapter(adapters, fingerprint(weights))
     if language.adapter and adapter is not adapters[0]:
         raise ModelError(f"language.adapter: {language.adapter} was trained for another model than {language.model}")
     report(f"converting {language.model}")
@@ -90,12 +78,5 @@ def _convert(
         fingerprint=adapter.card.fingerprint,
         graph_crc32=zlib.crc32(graph),
     )
-    partial = folder.with_name(f"{folder.name}.partial")  # One name, so that what a killed process left is used again.
-    try:
-        partial.mkdir(exist_ok=True)
-        (partial / GRAPH_FILE).write_bytes(graph)
-        card.write(partial)
-        shutil.rmtree(folder, ignore_errors=True)
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    (folder / GRAPH_FILE).write_bytes(graph)
+    card.write(folder)

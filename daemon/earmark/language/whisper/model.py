@@ -43,12 +43,12 @@ class Whisper:
         return logits[0], voice
 
 
-def spectrogram(samples: Floats) -> Floats:
+def spectrogram(samples: Floats, bands: int = mel.BANDS) -> Floats:
     """Whisper's input for the speech, at a standard level, then 0.2 s of silence and three frames more."""
     levelled = samples * (_RMS / (samples.std() + 1e-9))
     centring = mel.WINDOW_SAMPLES // 2
-    spectra = mel.log_mel(np.pad(levelled, (centring, centring - FRAME_SAMPLES))[None])[0]
+    spectra = mel.log_mel(np.pad(levelled, (centring, centring - FRAME_SAMPLES))[None], bands)[0]
     floor = spectra.max() - _DYNAMIC_RANGE
-    padded = np.full((len(spectra) // 2 * 2 + _TRAILING_SILENT_FRAMES + 3, mel.BANDS), floor, np.float32)
+    padded = np.full((len(spectra) // 2 * 2 + _TRAILING_SILENT_FRAMES + 3, bands), floor, np.float32)
     padded[: len(spectra)] = np.maximum(spectra, floor)
     return (padded + 4) / 4

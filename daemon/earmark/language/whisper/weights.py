@@ -22,6 +22,7 @@ PINNED_REVISIONS = {
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
+    "openai/whisper-large-v3-turbo": "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
 }
 
 _ENGLISH_ONLY_VOCABULARY = 51864
@@ -35,26 +36,37 @@ def origin(settings: LanguageSettings) -> str:
     return f"{settings.model} {_revision(settings)}"
 
 
-def load_weights(settings: LanguageSettings, report: Callable[[str], None] = log.info) -> dict[str, Floats]:
+def load_weights(
+    settings: LanguageSettings, report: Callable[[str], None] = log.info, *, any_bands: bool = False
+) -> dict[str, Floats]:
     path = _local_file(settings.model) or _download(settings, report)
     try:
         weights = {name.removeprefix("model."): a.astype(np.float32, copy=False) for name, a in load_file(path).items()}
         vocabulary, bands = len(weights["decoder.embed_tokens.weight"]), weights["encoder.conv1.weight"].shape[1]
     except (SafetensorError, KeyError, TypeError) as error:
         raise ModelError(f"{path} is damaged, or is not a Whisper model ({error})") from error
-    if vocabulary <= _ENGLISH_ONLY_VOCABULARY or bands != BANDS:
+    if vocabulary <= _ENGLISH_ONLY_VOCABULARY:
+        raise ModelError(f"{settings.model} knows only English, and must be a multilingual Whisper")
+    if bands != BANDS and not any_bands:
         raise ModelError(f"{settings.model} must be a multilingual Whisper with {BANDS} mel bands: tiny to large-v2")
     return weights
 
 
-def _local_file(model: str) -> Path | None:
+def other_file(settings: LanguageSettings, name: str) -> Path:
+    """One that comes with the weights."""
+    return _local_file(settings.model, name) or download_weights(
+        settings.model, _revision(settings), "as language.model", file=name
+    )
+
+
+def _local_file(model: str, name: str = WEIGHTS_FILE) -> Path | None:
     """None for a name on huggingface.co."""
     folder = Path(model).expanduser()
     if not folder.is_dir() and model.count("/") == 1 and model[0] not in "./~":
         return None
-    if not (folder / WEIGHTS_FILE).is_file():
-        raise ModelError(f"language.model: {folder / WEIGHTS_FILE} does not exist")
-    return folder / WEIGHTS_FILE
+    if not (folder / name).is_file():
+        raise ModelError(f"language.model: {folder / name} does not exist")
+    return folder / name
 
 
 def _revision(settings: LanguageSettings) -> str:

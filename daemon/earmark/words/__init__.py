@@ -1,0 +1,1 @@
+"""What was said: transcripts, and requests for a language."""

@@ -1,0 +1,28 @@
+"""Text as a sequence of words that can be compared, in any script."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins its particles on."""
+_ACCENTS = re.compile("[\u0300-\u036f\u064b-\u065f\u0670]")
+_SAME_LETTERS = str.maketrans("يىكهةۃ", "ییکہہہ", "'’")  # noqa: RUF001
+"""Arabic and Urdu write these differently, and Whisper mixes them."""
+
+
+def words(text: str) -> list[str]:
+    """Without case, accents or punctuation. Where a script has no spaces, each character is a word."""
+    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).casefold()
+    kept = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in plain.translate(_SAME_LETTERS))
+    return re.sub(f"[{_UNSPACED}]", r" \g<0> ", "".join(kept)).split()
+
+
+def edit_distance(one: Sequence[str], other: Sequence[str]) -> int:
+    """Levenshtein's."""
+    row = [*range(len(other) + 1)]
+    for item in one:
+        above, row = row, [row[0] + 1]
+        for index, theirs in enumerate(other):
+            row.append(min(above[index] + (item != theirs), above[index + 1] + 1, row[-1] + 1))
+    return row[-1]

@@ -1,0 +1,33 @@
+"""Whisper's tokens, and the bytes that they spell."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from earmark.errors import ModelError
+from earmark.language.codes import CODES
+
+TOKENIZER_FILE = "tokenizer.json"
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_TO_BYTES = dict(enumerate(sorted({*range(256)} - {*_PRINTABLE}), 256))
+"""The file has GPT-2's alphabet, in which the other bytes are moved up to 256 and beyond."""
+
+
+class Vocabulary:
+    def __init__(self, path: Path) -> None:
+        try:
+            content = json.loads(path.read_bytes())
+            named = content["model"]["vocab"].items()
+            self.tokens: dict[bytes, int] = {text.translate(_TO_BYTES).encode("latin-1"): n for text, n in named}
+            self.special: dict[str, int] = {one["content"].strip("<|>"): one["id"] for one in content["added_tokens"]}
+            self.end = self.special["endoftext"]
+            """The last token before the special ones."""
+            tokens = {"yue": self.special["zh"], "jv": self.special["jw"]} | self.special
+            self.languages = {code: tokens[code] for code in CODES}
+            """Before large-v3, Cantonese has no token of its own."""
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise ModelError(f"{path} is damaged, or is not Whisper's tokenizer ({error})") from error
+        self._spellings = sorted(self.tokens, key=self.tokens.__getitem__)
+
+    def text(self, tokens: Iterable[int]) -> str:
+        return b"".join(self._spellings[token] for token in tokens).decode(errors="ignore")
