@@ -34,6 +34,10 @@ class FasterWhisper:
             odds = {one: sum(p for code, p in odds.items() if are_close(code, one)) for one in candidates}
         return max(odds, key=odds.__getitem__)
 
+    def transcribe(self, samples: Floats, language: str, beam: int) -> str:
+        segments, _ = self._model.transcribe(samples, language, beam_size=beam, without_timestamps=True)
+        return "".join(segment.text for segment in segments)
+
 
 class Resemblyzer:
     def __init__(self) -> None:

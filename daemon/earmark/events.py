@@ -10,7 +10,9 @@ AGES = ("child", "teens", "twenties", "thirties", "forties", "fifties", "sixties
 OTHER = "other"
 BUILT_IN_RESULTS = ("language", "gender", "age", "speaker")
 
-Reason: TypeAlias = Literal["confident", "pause", "deadline", "ended", "no-speech", "no-audio", "changed"]
+Reason: TypeAlias = Literal[
+    "confident", "pause", "deadline", "ended", "no-speech", "no-audio", "changed", "asked", "said", "digits"
+]
 REASONS: tuple[str, ...] = get_args(Reason)
 
 
@@ -41,6 +43,9 @@ class Segment(BaseModel):
     speaker: str
     gender: str | None = None
     """How that voice sounds; null unless that is clear."""
+    text: str | None = Field(None, exclude_if=lambda text: text is None)
+    """In the `end` of a stream that is transcribed."""
+    english: str | None = Field(None, exclude_if=lambda text: text is None)
 
 
 class Guess(BaseModel):
@@ -105,6 +110,19 @@ class Turn(Segment, BaseEvent):
     type: Literal["turn"] = "turn"
 
 
+class Transcript(BaseEvent):
+    """What was said in one phrase."""
+
+    type: Literal["transcript"] = "transcript"
+    start: float
+    end: float
+    speaker: str
+    language: str
+    text: str
+    english: str | None = Field(None, exclude_if=lambda text: text is None)
+    """With `transcript.translate`."""
+
+
 class Status(BaseEvent):
     """A fault or a recovery."""
 
@@ -125,7 +143,7 @@ class End(BaseEvent):
     mixed: bool
 
 
-Event: TypeAlias = Start | Update | Decision | Turn | Status | End
-EVENT_TYPES = ("start", "update", "decision", "turn", "status", "end")
+Event: TypeAlias = Start | Update | Decision | Turn | Transcript | Status | End
+EVENT_TYPES = ("start", "update", "decision", "turn", "transcript", "status", "end")
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 """Parses any event's JSON, and gives their schema."""

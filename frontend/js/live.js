@@ -1,5 +1,6 @@
 // One stream, as it happens.
 
+import { showCaptions } from "./captions.js";
 import { fill, find, setText, syncChildren } from "./dom.js";
 import { nameOf } from "./labels.js";
 import { showReadout } from "./readout.js";
@@ -53,6 +54,7 @@ export class LiveView {
     // A notice already says why the language model is missing.
     fill(this.root, { warning: stream.status?.code === "language-unavailable" ? "" : stream.warning });
     showReadout(find(this.root, ".readout"), stream, this.#connection.status.parts.language?.state === "ok");
+    showCaptions(find(this.root, ".captions"), stream.captions);
     this.#feed.follow(stream);
     // The axis grows to a minute, and then scrolls.
     const to = Math.max(stream.time, stream.isOpen ? SHORTEST_SECONDS : 1);

@@ -11,6 +11,14 @@ import { AGES, showVerdict, verdictOn } from "./verdict.js";
 const LIVE_ROWS = new Map([["language", 5]]);
 const USUAL_LIVE_ROWS = 3;
 const MOST_CUSTOM_ROWS = 7;
+const VERBS = new Map([
+  ["changed", "Changed to"],
+  ["asked", "Asked for"],
+]);
+const TRIGGERS = new Map([
+  ["said", "Said a rule's phrase"],
+  ["digits", "Pressed a key"],
+]);
 
 /**
  * @param {HTMLElement} root
@@ -89,9 +97,10 @@ function decisionNote({ decision, update, isOpen }) {
   if (!decision) return isOpen ? "No decision yet" : "";
   const { language, reason, guess, route, time } = decision;
   const when = time < 60 ? brief(time) : clock(time);
-  const outcome = language
-    ? `${reason === "changed" ? "Changed to" : "Decided on"} ${nameOf("language", language)} at ${when}`
+  const spoken = language
+    ? `${VERBS.get(reason) ?? "Decided on"} ${nameOf("language", language)} at ${when}`
     : `Undecided at ${when}${reason.startsWith("no-") ? `: ${reason.replace("-", " ")}` : ""}`;
+  const outcome = TRIGGERS.has(reason) ? `${TRIGGERS.get(reason)} at ${when}` : spoken;
   const isUnnamed = !language || language === "other";
   const perhaps = isUnnamed && guess && `perhaps ${nameOf("language", guess.language)} (${percent(guess.probability)})`;
   return [outcome, perhaps, route && `route ${route}`, isOpen && update?.mixed && "mixing languages"]

@@ -1,6 +1,7 @@
 // A dropped-in file: its analysis, its playback and its reports.
 
 import { explain, jsonLines, Refusal, request } from "./api.js";
+import { showWords } from "./captions.js";
 import { clone, fill, find, setText, syncChildren } from "./dom.js";
 import { clock } from "./labels.js";
 import { showReadout } from "./readout.js";
@@ -28,6 +29,7 @@ export class RecordingView {
   frameMs = 100;
   #audio = find(this.root, "audio", HTMLAudioElement);
   #picker = find(this.root, "select", HTMLSelectElement);
+  #transcribe = find(this.root, "[name=transcribe]", HTMLInputElement);
   #timeline = new Timeline(find(this.root, ".timeline"), (seconds) => (this.#audio.currentTime = seconds));
   /** @type {Analysis | undefined} */
   #analysis;
@@ -53,7 +55,7 @@ export class RecordingView {
       input.value = "";
     };
     this.#acceptDrops();
-    this.#picker.onchange = () => this.analyseAgain();
+    this.#picker.onchange = this.#transcribe.onchange = () => this.analyseAgain();
     for (const button of find(this.root, ".downloads").querySelectorAll("button")) {
       button.onclick = () => this.#download(button);
     }
@@ -61,7 +63,7 @@ export class RecordingView {
     this.#audio.onerror = this.#audio.onloadedmetadata = () => changed();
   }
 
-  /** With the present candidates and channel. */
+  /** With the present candidates, channel and options. */
   analyseAgain() {
     const { file, channels = 1 } = this.#analysis ?? {};
     if (file) this.#analyse(file, Math.max(0, this.#picker.selectedIndex), channels);
@@ -144,7 +146,8 @@ export class RecordingView {
   async #analyse(file, channel = 0, channels = 1) {
     this.#analysis?.work.abort();
     this.#notices.clear();
-    const query = { name: file.name, split_channels: String(channel > 0), ...this.#candidates.query };
+    const words = this.#transcribe.checked && { transcribe: "true" };
+    const query = { name: file.name, split_channels: String(channel > 0), ...words, ...this.#candidates.query };
     /** @type {Analysis} */
     const analysis = { file, channel, channels, query, work: new AbortController() };
     this.#analysis = analysis;
@@ -196,7 +199,9 @@ export class RecordingView {
       find(this.root, ".segments"),
       segments.map((segment, index) => [String(index), segment]),
       () => clone("segment"),
-      (button, { start, end, language, speaker }) => {
+      (button, segment) => {
+        const { start, end, language, speaker } = segment;
+        showWords(button, segment);
         showVerdict(button, labelVerdict("language", language));
         fill(button, { span: `${clock(start)} – ${clock(end)}`, speaker });
         button.onclick = () => {

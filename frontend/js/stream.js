@@ -9,6 +9,7 @@ import { capitalised, customLabels, QUESTIONS } from "./labels.js";
 
 export const HOP_SECONDS = 0.1;
 const SPEECH = 0.5;
+const MOST_CAPTIONS = 3;
 const NO_FAULTS = ["language-ready", "source-restored", "forgotten"];
 
 /** @param {Status} status */
@@ -29,6 +30,8 @@ export class Stream {
   moments = [];
   /** @type {Segment[]} */
   turns = [];
+  /** @type {Transcript[]} The latest. */
+  captions = [];
   /** @type {Decision[]} The latest stays, however old. */
   decisions = [];
   /** @type {Update | undefined} */
@@ -126,6 +129,8 @@ export class Stream {
       if (event.language && event.reason !== "changed") this.secondsToDecide ??= event.time;
     } else if (event.type === "turn") {
       this.turns.push(event);
+    } else if (event.type === "transcript") {
+      this.captions = [...this.captions, event].slice(-MOST_CAPTIONS);
     } else if (event.type === "status") {
       this.status = event;
       if (event.code === "forgotten") this.#forgottenSeq = event.seq;

@@ -2,7 +2,9 @@
 
 type Result = { top: string; probs: Record<string, number> };
 type Results = Record<string, Result | null>;
-type Segment = { start: number; end: number; language: string | null; speaker: string; gender?: string | null };
+type Segment = { start: number; end: number; language: string | null; speaker: string; gender?: string | null } & Partial<Words>;
+type Words = { text: string; english?: string };
+type Choice = "asked" | "said" | "digits";
 
 type Envelope<Type> = { type: Type; stream: string; seq: number; time: number; at: string };
 type Start = Envelope<"start"> & { source: string; metadata: Record<string, string>; candidates: string[] };
@@ -10,14 +12,15 @@ type Update = Envelope<"update"> & { speech: number; level: number; results: Res
 type Decision = Envelope<"decision"> & {
   language: string | null;
   confidence: number;
-  reason: "confident" | "pause" | "deadline" | "ended" | "no-speech" | "no-audio" | "changed";
+  reason: "confident" | "pause" | "deadline" | "ended" | "no-speech" | "no-audio" | "changed" | Choice;
   guess: { language: string; probability: number } | null;
   route: string | null;
 };
+type Transcript = Envelope<"transcript"> & Segment & Words;
 type Turn = Envelope<"turn"> & Segment;
 type Status = Envelope<"status"> & { code: string; message: string };
 type End = Envelope<"end"> & { speech_seconds: number; results: Results; segments: Segment[]; mixed: boolean };
-type StreamEvent = Start | Update | Decision | Turn | Status | End;
+type StreamEvent = Start | Update | Decision | Turn | Transcript | Status | End;
 
 type StreamState = { start: Start; update?: Update; decision?: Decision; status?: Status; end?: End };
 type Speaker = { name: string; seconds: number };

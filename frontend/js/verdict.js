@@ -105,6 +105,7 @@ export function routingVerdict(stream) {
   const { decision } = stream;
   if (!decision) return absence(stream);
   if (decision.reason === "no-speech") return { kind: "none", text: "No speech" };
+  if (decision.reason === "digits" && !decision.language) return { kind: "none", text: "Key pressed" };
   if (decision.reason === "no-audio") return { kind: "none", text: "No audio" };
   return {
     ...labelVerdict("language", decision.language),

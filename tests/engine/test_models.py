@@ -13,8 +13,8 @@ from tests.support.sounds import synthetic_english
 def test_the_light_model_may_give_the_second_opinion(engine):
     _, engine.models.second_opinion = load_language_models(Settings(language={"second_opinion": "light"}))
     engine.models.language = SimpleNamespace(score=lambda *_: "the first")
-    assert engine.models.score(Excerpt(speech := synthetic_english(3))) == "the first"
-    assert engine.models.score(Excerpt(speech, is_second_opinion=True)).languages.shape == (len(CODES),)
+    assert engine.models.judge(Excerpt(speech := synthetic_english(3))) == "the first"
+    assert engine.models.judge(Excerpt(speech, is_second_opinion=True)).languages.shape == (len(CODES),)
 
 
 def test_a_second_opinion_that_cannot_be_loaded_is_blamed_on_its_own_setting(tmp_path):

@@ -5,7 +5,8 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from earmark.engine.slow_path import Cause, Checkpoint, SlowPath
+from earmark.engine.checkpoint import Cause, Checkpoint
+from earmark.engine.slow_path import SlowPath
 from earmark.engine.timeline import Ending
 from earmark.events import Decision, Result, Turn
 from earmark.language.candidates import Candidates
@@ -25,7 +26,8 @@ class Call:
 
     def __init__(self, languages=("en", "hi", "es"), strength=14, **language):
         self.events, self.tops, self.scored_hops, self.male = [], [], 0, 0.5
-        self.slow_path = SlowPath(Candidates(languages), Settings(language=language), self.events.append)
+        settings = Settings(language=language)
+        self.slow_path = SlowPath(Candidates(languages), lambda: settings, self.events.append, is_caller=False)
         self._speech, self._strength = SpeechBuffer(), strength
         self.speakers, self._runs = {}, []
         self._begin_turn(1, 0)

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 from earmark.engine.offline import Party
-from earmark.events import End, Result, Segment, Start, Status, Update
+from earmark.events import End, Result, Segment, Start, Status, Transcript, Update
 from earmark.reports import REPORTS
 from earmark.reports.html import Envelope
 from earmark.reports.text import TableReport
@@ -58,10 +58,10 @@ class Page(HTMLParser):
 def test_csv_has_a_row_for_each_segment_and_for_each_silent_file():
     rows = [",".join(row.values()) for row in csv_rows({Party("a.wav", 2): CALL, Party("b.wav"): SILENCE})]
     assert rows == [
-        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,,",
-        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,,",
-        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,,",
-        "b.wav,,,,,,,,,,,,",
+        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,,,,",
+        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,,,,",
+        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,,,,",
+        "b.wav,,,,,,,,,,,,,,",
     ]
 
 
@@ -134,3 +134,34 @@ def test_the_envelope_of_three_hours_is_small_and_keeps_a_peak_in_its_place():
 @pytest.mark.parametrize(("seconds", "text"), [(0, "0:00.0"), (59.96, "1:00.0"), (3723.44, "1:02:03.4")])
 def test_clock(seconds, text):
     assert clock(seconds) == text
+
+
+HOSTILE = "=1 <b>&</b> --> {\\an8}"
+
+
+def phrase(start, end, text, **more):
+    return Transcript(start=start, end=end, speaker="A <i>", language="es", text=text, **more)
+
+
+def test_subtitles_are_in_order_short_and_free_of_markup():
+    phrases = phrase(3601.5, 3603, HOSTILE), phrase(0, 8, "palabra " * 20, english="word")
+    srt, vtt = (written(REPORTS[name](), {Party("a.wav"): CALL}, *phrases) for name in ("srt", "vtt"))
+    assert re.findall(r"(?m)^(\d)\n(\S+) --> (\S+)$", srt) == [
+        ("1", "00:00:00,000", "00:00:04,000"),
+        ("2", "00:00:00,000", "00:00:08,000"),
+        ("3", "00:00:04,000", "00:00:08,000"),
+        ("4", "01:00:01,500", "01:00:03,000"),
+    ]
+    assert (srt.count("-->"), "<" in srt, "{" in srt, max(map(len, srt.splitlines())) <= 42) == (4, False, False, True)
+    assert vtt.startswith("WEBVTT\n\n00:00:00.000 --> 00:00:04.000\n<v A &lt;i&gt;>palabra")
+    assert "=1 &lt;b&gt;&amp;&lt;/b&gt; --&gt;" in vtt
+
+
+def test_what_was_said_stays_text_in_every_report():
+    segment = Segment(start=0, end=1, language="ar", speaker="A", text=HOSTILE, english="\x1b[2Jhello")
+    ends = {Party("a.wav"): CALL.model_copy(update={"segments": [segment]})}
+    assert csv_rows(ends)[0]["text"] == f"'{HOSTILE}"
+    page = Page(written(REPORTS["html"](), ends))
+    assert (HOSTILE in page.text, "b" in page.tags, ("dir", "auto") in page.attributes) == (True, False, True)
+    table = written(TableReport(), ends)
+    assert (f"A: {HOSTILE}" in table, "\x1b" in table) == (True, False)

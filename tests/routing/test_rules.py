@@ -3,6 +3,7 @@ import pytest
 from earmark import Settings
 from earmark.errors import SettingsError
 from earmark.events import Decision, Result
+from earmark.routing.checks import dead_routes
 from earmark.routing.rules import choose_route
 
 
@@ -89,3 +90,24 @@ def test_with_no_rules_each_language_is_its_own_route():
 def test_a_wrong_setting_is_named(tmp_path, text, cause):
     with pytest.raises(SettingsError, match=cause):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [("digits = 0", ("0",)), ('digits = "1, #"', ("1", "#")), ('digits = [1, "a"]', ("1", "A"))],
+)
+def test_keys_are_read_as_people_type_them(tmp_path, condition, expected):
+    assert load(tmp_path, f'[[routes]]\nname = "a"\n{condition}').routes[0].digits == expected
+
+
+@pytest.mark.parametrize("condition", ["digits = 12", "digits = true", "digits = []", 'said = "?!"', 'said = ""'])
+def test_an_unusable_key_or_phrase_is_named(tmp_path, condition):
+    with pytest.raises(SettingsError, match=condition.split()[0]):
+        load(tmp_path, f'[[routes]]\nname = "a"\n{condition}')
+
+
+def test_a_rule_with_a_key_or_a_phrase_takes_no_other_decision_and_hides_no_rule(tmp_path):
+    rules = '{name = "a", digits = 0}, {name = "b", said = "hi"}, {name = "c"}, {name = "d", digits = 1}, '
+    settings = load(tmp_path, f'routes = [{rules}{{name = "e", said = "hi"}}, {{name = "f", reason = "said"}}]')
+    assert choose_route(decided(), settings) == "c"
+    assert [message.split()[2] for message in dead_routes(settings, {})] == ["'e'", "'f'"]

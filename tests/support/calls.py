@@ -1,12 +1,14 @@
 """Whole calls, built from Debian's telephone prompts and the corpus."""
 
+import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from earmark.audio.files import read
 from earmark.audio.pcm import decode, encode_mulaw
-from tests.support.needs import CORPUS, need
+from tests.support.needs import CORPUS, need, need_program
 
 RATE = 8000
 CASES = CORPUS.parent / "cases"
@@ -44,3 +46,10 @@ def line(seconds, *parts):
 
 def decisions(events):
     return [event for event in events if event.type == "decision"]
+
+
+def said(text, voice="rms"):
+    """By a synthetic voice, at the usual level."""
+    with tempfile.NamedTemporaryFile(suffix=".wav") as file:
+        subprocess.run([need_program("flite", "flite"), "-voice", voice, "-t", text, "-o", file.name], check=True)
+        return at_level(read(Path(file.name), RATE), -26)

@@ -7,7 +7,7 @@ POSITIONS = 1500
 _WIDTH = 128
 
 
-def random_weights(seed=0, vocabulary=51865):
+def random_weights(seed=0, vocabulary=51865, bands=80):
     rng, weights = np.random.default_rng(seed), {}
 
     def add(name, *shape, bias=True):
@@ -16,7 +16,7 @@ def random_weights(seed=0, vocabulary=51865):
         if bias:
             weights[f"{name}.bias"] = rng.standard_normal(shape[0], np.float32) / 10
 
-    add("encoder.conv1", _WIDTH, 80, 3)
+    add("encoder.conv1", _WIDTH, bands, 3)
     add("encoder.conv2", _WIDTH, _WIDTH, 3)
     add("decoder.embed_tokens", vocabulary, _WIDTH, bias=False)
     for part, count, attentions in (("encoder", 3, ["self_attn"]), ("decoder", 1, ["self_attn", "encoder_attn"])):

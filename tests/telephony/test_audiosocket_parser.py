@@ -6,7 +6,7 @@ import pytest
 from earmark.audio.pcm import decode
 from earmark.errors import CallError
 from earmark.telephony.audiosocket import AudioSocket
-from earmark.telephony.parser import Audio, Hangup, Open
+from earmark.telephony.parser import Audio, Hangup, Key, Open
 from tests.telephony.wire import audiosocket, codes, frame, noise, parse, pcm, samples
 
 CALL = "40325ec2-5efd-4bd3-805f-53576e581d13"
@@ -18,10 +18,10 @@ def test_the_hangup_is_asterisks_own_frame():
 
 
 def test_asterisks_bytes():
-    opened, audio, hangup = parse(AudioSocket(), [UUID + bytes.fromhex("10 0004 0040 00c0  03 0001 35  00 0000")])
+    opened, audio, key, hangup = parse(AudioSocket(), [UUID + bytes.fromhex("10 0004 0040 00c0  03 0001 35  00 0000")])
     assert opened == Open(CALL)
     assert (list(audio.samples), audio.rate) == ([0.5, -0.5], 8000)
-    assert hangup == Hangup()
+    assert (key, hangup) == (Key("5"), Hangup())
 
 
 def test_each_audio_type_has_its_rate():

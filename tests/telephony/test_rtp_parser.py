@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from earmark.audio.pcm import decode
-from earmark.telephony.parser import Audio
+from earmark.telephony.parser import Audio, Key
 from earmark.telephony.rtp import Rtp, parse_codec
 from tests.support.needs import need
 from tests.telephony.wire import codes, noise, packet, parse, pcm, rtp, samples
@@ -156,7 +156,7 @@ def test_captures_of_real_telephones():
     signals = parse(Rtp(), speech)
     assert np.array_equal(samples(signals), decode(b"".join(datagram[12:] for datagram in speech), "alaw"))
     assert codes(signals) == []
-    assert parse(Rtp(), captured("dtmf_2833_5.pcap")) == []
+    assert parse(Rtp(), captured("dtmf_2833_5.pcap")) == [Key("5")]
 
 
 @pytest.mark.parametrize("name", ["PCMU", "pcmu/8000"])

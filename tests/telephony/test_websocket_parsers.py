@@ -10,7 +10,7 @@ from earmark.errors import CallError
 from earmark.events import Decision
 from earmark.telephony.asterisk import Asterisk
 from earmark.telephony.freeswitch import FreeSwitch, Jambonz
-from earmark.telephony.parser import Hangup, Open
+from earmark.telephony.parser import Hangup, Key, Open
 from earmark.telephony.twilio import Twilio, is_signed
 from tests.telephony import wire
 from tests.telephony.callers import websocket_call
@@ -25,8 +25,10 @@ HEARD, OTHER_HEARD = decode(MULAW, "mulaw"), decode(OTHER_MULAW, "mulaw")
     [("ulaw", 8000, 320), ("alaw", 8000, 320), ("g722", 16000, 640), ("slin16", 16000, 160), ("slin44", 44100, 160)],
 )
 def test_asterisk_formats(codec, rate, count):
-    opened, audio = parse(Asterisk({}), [wire.media_start("17.4", codec), "DTMF_END digit:5", "MEDIA_XON", MULAW[:320]])
-    assert (opened.id, audio.rate, len(audio.samples)) == ("17.4", rate, count)
+    opened, key, audio = parse(
+        Asterisk({}), [wire.media_start("17.4", codec), "DTMF_END digit:5", "MEDIA_XON", MULAW[:320]]
+    )
+    assert (opened.id, audio.rate, len(audio.samples), key) == ("17.4", rate, count, Key("5"))
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def test_twilios_tracks_are_two_legs():
     assert signals[0] == Open("CA1", {"streamSid": "MZ1", "accountSid": "AC1", "caller": "Ana"}, ("", ".outbound"))
     assert np.array_equal(samples(signals), HEARD)
     assert np.array_equal(samples(signals, ".outbound"), OTHER_HEARD)
-    assert (codes(signals), signals[-1]) == ([], Hangup())
+    assert (codes(signals), signals[1], signals[-1]) == ([], Key("1"), Hangup())
 
 
 def test_a_twilio_track_that_starts_late_keeps_the_calls_time():
@@ -136,6 +138,7 @@ def test_stereo_is_two_legs(parser, first):
     frames = wire.pieces(wire.stereo(pcm(MULAW), pcm(OTHER_MULAW)), 1280)
     signals = parse(parser, [*first, frames[0], '{"event": "dtmf", "dtmf": "1"}', *frames[1:]])
     assert (signals[0].id, signals[0].legs, signals[1].rate) == ("a", ("", ".outbound"), 16000)
+    assert Key("1") in signals
     assert np.array_equal(samples(signals), HEARD)
     assert np.array_equal(samples(signals, ".outbound"), OTHER_HEARD)
 

@@ -1,9 +1,10 @@
 """`python -m earmark_training.debian --out DIR`: manifests of the words, prompts and music in Debian's packages."""
 
 import csv
+import gzip
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 
@@ -34,13 +35,14 @@ _WORDS = {
 _DIGITS = {"asterisk-core-sounds-*-wav": ("asterisk/sounds/*_*_*_*/digits/[0-9]*.wav", r"/sounds/(\w\w)_(?!.*Menardi)")}
 _HOLD_MUSIC = {"asterisk-moh-opsound-wav": "asterisk/moh/*.wav"}
 _MOST_A_VOICE = 80
+_SHORTEST_PROMPT, _LONGEST_PROMPT = 2, 5
 
 
 def write(*, out: Path, share: Path = Path("/usr/share")) -> None:
-    """Write train.csv, of music and single words, and dev.csv, of Asterisk's digits and hold music.
+    """Write train.csv, of music and words, dev.csv, of digits and hold music, and texts.csv, of prompts.
 
     Args:
-        out: The folder for the two manifests.
+        out: The folder for the manifests.
         share: Where the packages' files are. docs/training.md lists the packages.
     """
     out.mkdir(parents=True, exist_ok=True)
@@ -50,11 +52,32 @@ def write(*, out: Path, share: Path = Path("/usr/share")) -> None:
         except EarmarkError as error:
             log.warning("no %s.csv: %s", split, error)
             continue
-        with (out / f"{split}.csv").open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, Clip.model_fields)
-            writer.writeheader()
-            writer.writerows(clip.model_dump() | {"split": split} for clip in clips)
-        log.info("wrote %d rows to %s", len(clips), file.name)
+        write_manifest(out / f"{split}.csv", split, clips)
+    if prompts := [*_prompts(share)]:
+        write_manifest(out / "texts.csv", "dev", prompts)
+
+
+def write_manifest(path: Path, split: str, clips: Sequence[Clip]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, Clip.model_fields)
+        writer.writeheader()
+        writer.writerows(clip.model_dump() | {"split": split} for clip in clips)
+    log.info("wrote %d rows to %s", len(clips), path)
+
+
+def _prompts(share: Path) -> Iterator[Clip]:
+    """Asterisk's sentences with their texts. A digit or a bracket would not be written as it is spoken."""
+    for listing in sorted(share.resolve().glob("doc/asterisk-core-sounds-??/core-sounds-??.txt.gz")):
+        language, lines = listing.parent.name[-2:], gzip.decompress(listing.read_bytes()).decode(errors="replace")
+        texts = dict(re.findall(r"(?m)^([\w-]+): *([^\d\[(<\n]+)$", lines))
+        found = (path for path in share.resolve().glob(f"asterisk/sounds/{language}_*_*_*/*.wav") if path.stem in texts)
+        shuffled = _readable(sorted(found, key=lambda path: zlib.crc32(path.name.encode())))
+        fitting = ((path, seconds) for path, seconds in shuffled if _SHORTEST_PROMPT <= seconds <= _LONGEST_PROMPT)
+        for path, seconds in islice(fitting, _MOST_A_VOICE):
+            text = texts[path.stem].strip()
+            yield Clip(
+                path=path, set="prompts", language=language, speaker=path.parent.name, seconds=seconds, text=text
+            )
 
 
 def _files(share: Path, package: str, pattern: str) -> list[Path]:

@@ -2,8 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from typing import TypeGuard
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,19 +16,21 @@ from earmark.audio.tracks import MOST_CHANNELS
 from earmark.common.text import printable
 from earmark.common.units import Floats
 from earmark.engine.engine import Engine
-from earmark.engine.models import Models, load_language_models
+from earmark.engine.models import Models, can_listen, load_language_models, load_listener, load_transcriber
 from earmark.engine.offline import Party, recording_events
 from earmark.engine.stream import StreamSpec
-from earmark.errors import AudioError, SettingsError
+from earmark.errors import AudioError, ModelError, SettingsError
 from earmark.events import End, Event, Status
 from earmark.language import codes
 from earmark.routing.checks import dead_routes
 from earmark.settings import Settings
 from earmark.speakers.settings import speaker_count
+from earmark.words.recogniser import Recogniser
 
 log = logging.getLogger(__name__)
 
 Samples = NDArray[np.number]
+T = TypeVar("T")
 Audio = Source | Samples
 Languages = str | Iterable[str] | None
 
@@ -45,41 +49,73 @@ class Classifier:
         for message in dead_routes(self._settings, models.custom.labels):
             log.warning("%s", message)
         models.language, models.second_opinion = load_language_models(self._settings)
+        listener = _once(partial(load_listener, self._settings))
+        has_own = self._settings.transcript.model
+        models.transcriber = _once(partial(load_transcriber, self._settings)) if has_own else listener
+        if can_listen(self._settings):
+            models.listener = _once(partial(_unless_missing, listener))
 
     def classify(
-        self, file: Audio, *, rate: float | None = None, languages: Languages = None, speakers: int | None = None
+        self,
+        file: Audio,
+        *,
+        rate: float | None = None,
+        languages: Languages = None,
+        speakers: int | None = None,
+        transcribe: bool | None = None,
     ) -> End:
         """The results over a whole recording: a path, a binary file, a file's bytes, or an array with its `rate`."""
-        (end,) = _ends(self.file_events(file, rate=rate, languages=languages, speakers=speakers))
+        (end,) = _ends(self.file_events(file, rate=rate, languages=languages, speakers=speakers, transcribe=transcribe))
         return end
 
     def classify_channels(
-        self, file: Audio, *, rate: float | None = None, languages: Languages = None, speakers: int | None = None
+        self,
+        file: Audio,
+        *,
+        rate: float | None = None,
+        languages: Languages = None,
+        speakers: int | None = None,
+        transcribe: bool | None = None,
     ) -> list[End]:
         """The results for each channel, such as the two parties of a stereo call."""
         if rate is None:
             with _open(file) as recording:
-                events = self.recording_events(recording, languages=languages, speakers=speakers, split_channels=True)
+                events = self.recording_events(
+                    recording, languages=languages, speakers=speakers, transcribe=transcribe, split_channels=True
+                )
                 return _ends(event for _, event in events)
         candidates, ends = _candidates(languages), []
         for number, samples in enumerate(_as_frames(_whole_array(file)).T, 1):
             stream = f"stream.channel-{number}"
             ends += _ends(
-                self.stream_events([samples], rate=rate, languages=candidates, speakers=speakers, stream=stream)
+                self.stream_events(
+                    [samples], rate=rate, languages=candidates, speakers=speakers, transcribe=transcribe, stream=stream
+                )
             )
         return ends
 
     def file_events(
-        self, file: Audio, *, rate: float | None = None, languages: Languages = None, speakers: int | None = None
+        self,
+        file: Audio,
+        *,
+        rate: float | None = None,
+        languages: Languages = None,
+        speakers: int | None = None,
+        transcribe: bool | None = None,
     ) -> Iterator[Event]:
         """Every event of a recording, from `start` to `end`."""
         if rate is None:
             with _open(file) as recording:
                 yield from (
-                    event for _, event in self.recording_events(recording, languages=languages, speakers=speakers)
+                    event
+                    for _, event in self.recording_events(
+                        recording, languages=languages, speakers=speakers, transcribe=transcribe
+                    )
                 )
         else:
-            yield from self.stream_events([_whole_array(file)], rate=rate, languages=languages, speakers=speakers)
+            yield from self.stream_events(
+                [_whole_array(file)], rate=rate, languages=languages, speakers=speakers, transcribe=transcribe
+            )
 
     def stream_events(
         self,
@@ -88,6 +124,7 @@ class Classifier:
         rate: float,
         languages: Languages = None,
         speakers: int | None = None,
+        transcribe: bool | None = None,
         stream: str = "stream",
         outbound: Samples | None = None,
     ) -> Iterator[Event]:
@@ -104,6 +141,7 @@ class Classifier:
             _candidates(languages),
             has_outbound=outbound is not None,
             speakers=_count(speakers),
+            transcribe=transcribe,
         )
         self._models.registry.refresh()
         engine, downmix = Engine(self._models, self._settings), Downmix()
@@ -127,13 +165,40 @@ class Classifier:
         *,
         languages: Languages = None,
         speakers: int | None = None,
+        transcribe: bool | None = None,
         split_channels: bool = False,
     ) -> Iterator[tuple[Party, Event]]:
         """An open recording's events, each with its file and channel."""
         candidates = _candidates(languages)
         return recording_events(
-            self._models, self._settings, recording, candidates, _count(speakers), split_channels=split_channels
+            self._models,
+            self._settings,
+            recording,
+            candidates,
+            _count(speakers),
+            split_channels=split_channels,
+            transcribe=transcribe,
         )
+
+
+def _once(load: Callable[[], T]) -> Callable[[], T]:
+    """For a model that many programs never need."""
+    lock, cached = threading.Lock(), cache(load)
+
+    def loaded() -> T:
+        with lock:
+            return cached()
+
+    return loaded
+
+
+def _unless_missing(load: Callable[[], Recogniser]) -> Recogniser | None:
+    """The language can be told without it."""
+    try:
+        return load()
+    except ModelError as error:
+        log.warning("requests and phrases are not heard: %s", error)
+        return None
 
 
 def _candidates(languages: Languages) -> tuple[str, ...] | None:

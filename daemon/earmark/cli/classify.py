@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter, validators
 
 from earmark.cli.options import Config, Languages
+from earmark.errors import EarmarkError
 
 _Format = Annotated[bool, Parameter(group=Group("Reports", validator=validators.MutuallyExclusive()))]
 
@@ -19,11 +20,14 @@ def classify(
     model: list[Path] | None = None,
     speakers: int | None = None,
     split_channels: bool = False,
+    transcribe: bool = False,
     json: _Format = False,
     events: _Format = False,
     csv: _Format = False,
     rttm: _Format = False,
     html: _Format = False,
+    srt: _Format = False,
+    vtt: _Format = False,
 ) -> int:
     """Classify recordings, with no daemon. Prints a table, or one of the reports.
 
@@ -32,11 +36,14 @@ def classify(
         model: The folder of a model that `earmark train` made. May be repeated.
         speakers: How many people talk in each recording, or in each split channel. By default, that is found out.
         split_channels: Treat each channel as a party of its own, as in a stereo call.
+        transcribe: Write down what is said.
         json: Each file's `end` event as one line of JSON.
         events: Every event as one line of JSON.
         csv: A row for each segment.
         rttm: Who spoke when, for diarisation tools.
         html: One self-contained page.
+        srt: One recording's subtitles, as SubRip.
+        vtt: The same as WebVTT, with the speakers.
     """
     from earmark.api.classifier import Classifier
     from earmark.cli.batch import Batch
@@ -44,8 +51,12 @@ def classify(
     from earmark.reports.text import TableReport
     from earmark.settings import Settings
 
-    flags = {"json": json, "events": events, "csv": csv, "rttm": rttm, "html": html}
+    flags = {"json": json, "events": events, "csv": csv, "rttm": rttm, "html": html, "srt": srt, "vtt": vtt}
     report = next((kind for name, kind in REPORTS.items() if flags[name]), TableReport)
+    if report.is_subtitles and (len(path) > 1 or path[0].is_dir()):
+        raise EarmarkError("subtitles are for one recording; name a single file")
     settings = Settings.load(config, languages=languages, models=model)
+    if transcribe or report.is_subtitles:
+        settings = settings.model_copy(update={"transcript": settings.transcript.model_copy(update={"enabled": True})})
     batch = Batch(Classifier(settings), report(), speakers, split_channels=split_channels)
     return 0 if batch.run(path) else 1

@@ -44,7 +44,7 @@ class StreamRecords:
         if event.type == "start":
             self._open[event.stream] = {}
             self._ended.pop(event.stream, None)
-        if event.type == "turn" or (record := self._open.get(event.stream)) is None:
+        if event.type in ("turn", "transcript") or (record := self._open.get(event.stream)) is None:
             return
         record[slot(event)] = data
         if event.type != "update":

@@ -22,10 +22,13 @@ class CustomLanguage:
         self._model = model
         self._places = [CODES.index(code) for code in model.card.labels]
 
+    @staticmethod
+    def folder_in(paths: Sequence[Path]) -> Path | None:
+        return next((folder for folder in paths if CustomCard.read(folder).name == "language"), None)
+
     @classmethod
     def chosen_in(cls, paths: Sequence[Path]) -> Self | None:
-        folders = (folder for folder in paths if CustomCard.read(folder).name == "language")
-        return next((cls(CustomModel.read(folder)) for folder in folders), None)
+        return cls(CustomModel.read(folder)) if (folder := cls.folder_in(paths)) else None
 
     def score(self, samples: Floats, is_coarse: bool = False) -> Scores:
         card, hops = self._model.card, samples.reshape(-1, HOP_SAMPLES)

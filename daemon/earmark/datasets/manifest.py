@@ -35,6 +35,10 @@ class Clip(BaseModel, frozen=True):
     age: Annotated[_Amount, Field(le=_OLDEST)] | None = None
     label: str = ""
     """Names a sound that is not speech, unless the row also has a language."""
+    text: str = ""
+    """What is said."""
+    request: str = ""
+    """The language that is asked for."""
     seconds: _Amount | None = None
     onset: _Amount = 0
 
@@ -43,7 +47,7 @@ class Clip(BaseModel, frozen=True):
     def _any_case(cls, word: str) -> str:
         return keyword(word)
 
-    @field_validator("language", mode="before")
+    @field_validator("language", "request", mode="before")
     @classmethod
     def _as_code(cls, word: str) -> str:
         return _language_code(keyword(word))

@@ -24,6 +24,10 @@ class Hypothesis(NamedTuple):
     """Of their speech in this turn."""
 
     @property
+    def language(self) -> str | None:
+        return self.result.top if self.result else None
+
+    @property
     def confidence(self) -> float:
         return self.result.probs[self.result.top] if self.result else 0
 
@@ -35,7 +39,7 @@ class Choice(NamedTuple):
 
 
 class SequentialTest:
-    """Gives exactly one first choice, and another only when there is a new language to report."""
+    """Gives exactly one first choice, and another only for a new language or at the caller's word."""
 
     def __init__(self, settings: DecisionSettings) -> None:
         self._settings = settings
@@ -49,8 +53,19 @@ class SequentialTest:
     def language(self) -> str | None:
         return self._last and self._last.language
 
+    @property
+    def reason(self) -> Reason | None:
+        return self._last and self._last.reason
+
+    @property
+    def is_callers_choice(self) -> bool:
+        """Then it stands, whatever language they go on in."""
+        return self.reason in ("asked", "said", "digits")
+
     def is_settled(self, hypothesis: Hypothesis) -> bool:
         """Whether more speech could not bring a choice that this hypothesis does not."""
+        if self.is_callers_choice:
+            return True
         if self.language is None:
             risk = (1 - self._settings.confidence) ** (1 if hypothesis.hops >= _USUAL_HOPS else 2)
             return hypothesis.confidence >= round(1 - risk, 4) and hypothesis.hops >= _EARLIEST_HOPS
@@ -60,7 +75,7 @@ class SequentialTest:
         self._last = None
 
     def consider(self, hypothesis: Hypothesis) -> Choice | None:
-        if hypothesis.result is None:
+        if hypothesis.result is None or self.is_callers_choice:
             return None
         if self.language is None:
             return self._give(hypothesis, "confident") if self.is_settled(hypothesis) else None
@@ -75,6 +90,16 @@ class SequentialTest:
             return self._give(hypothesis, reason)
         return None if reason == "pause" else self._give(Hypothesis(), reason)
 
+    def interrupted(self, hypothesis: Hypothesis, reason: Reason) -> Choice:
+        """What is known of the language when a key or a phrase cuts the test short."""
+        if self._last and self._last.language:
+            return self._last._replace(reason=reason)
+        known = hypothesis if hypothesis.confidence >= self._settings.deadline_confidence else Hypothesis()
+        return Choice(known.language, known.confidence, reason)
+
+    def impose(self, choice: Choice) -> Choice:
+        self._last = choice
+        return choice
+
     def _give(self, hypothesis: Hypothesis, reason: Reason) -> Choice:
-        self._last = Choice(hypothesis.result.top if hypothesis.result else None, hypothesis.confidence, reason)
-        return self._last
+        return self.impose(Choice(hypothesis.language, hypothesis.confidence, reason))

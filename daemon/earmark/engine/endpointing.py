@@ -72,11 +72,15 @@ class Endpointer:
     def may_decide_early(self) -> bool:
         return _seconds(self.now - self.caller.began) >= self._extra_wait * self.settings.undecided_seconds
 
+    @property
+    def is_past_deadline(self) -> bool:
+        return _seconds(self._age) >= self.settings.deadline_seconds
+
     def timeout(self, silent_hops: int = 0) -> Timeout | None:
         """What has newly run out, or would have after so much more silence."""
         if self._has_run_out:
             return None
-        if _seconds(self._age) >= self.settings.deadline_seconds or self._is_late(self.now + silent_hops):
+        if self.is_past_deadline or self._is_late(self.now + silent_hops):
             self._has_run_out = True
             return Timeout.DEADLINE
         silence, pause = self.now + silent_hops - self.caller.ended, self.settings.pause_seconds

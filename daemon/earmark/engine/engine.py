@@ -1,7 +1,7 @@
 """Drives many streams together: batches their hops for the fast path, and queues their windows for the slow one."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeAlias
 
@@ -10,16 +10,20 @@ from earmark.engine.inference import HopOutputs, infer
 from earmark.engine.models import Models
 from earmark.engine.settings import EngineSettings
 from earmark.engine.stream import Stream, StreamSpec
-from earmark.engine.workers import INLINE, Outcome, Workers
+from earmark.engine.workers import INLINE, Outcome, T, Workers
 from earmark.errors import StreamRefusedError
-from earmark.events import End, Event
+from earmark.events import End, Event, Transcript
 from earmark.language.model import Scores
 from earmark.vad.prompts import Prompts
+from earmark.words.requests import Wish
+from earmark.words.transcription import transcribe
 
 log = logging.getLogger(__name__)
 
 RECORDING_BATCH_HOPS = 400
 """Enough for several phrases to run side by side."""
+
+NO_TRANSCRIBER = "no model for transcripts is loaded; see /v1/status, or with the light model set transcript.model"
 
 Batch: TypeAlias = dict[Stream, list[HopOutputs]]
 
@@ -27,8 +31,8 @@ Batch: TypeAlias = dict[Stream, list[HopOutputs]]
 class Engine:
     """Feed its streams, and iterate over `run`.
 
-    An owner with threads takes `run` apart: it calls `start_batch`, `start_scoring`, `advance` and `take_events`
-    whenever audio has come or a job has finished.
+    An owner with threads takes `run` apart: it calls `start_batch`, `start_scoring`, `start_transcribing`, `advance`
+    and `take_events` whenever audio has come or a job has finished.
     """
 
     def __init__(self, models: Models, settings: EngineSettings) -> None:
@@ -38,6 +42,9 @@ class Engine:
         self._waiting: dict[Stream, int] = {}
         """Streams that want a window scored, the longest waiting first, and since which hop."""
         self._being_scored: set[Stream] = set()
+        self._to_transcribe: dict[Stream, None] = {}
+        """Streams that want a phrase transcribed, the longest waiting first."""
+        self._being_transcribed: set[Stream] = set()
         self._in_batch: set[Stream] = set()
         self._skipped = 0
 
@@ -62,7 +69,7 @@ class Engine:
         """All the events that the audio so far gives, with the models on this thread."""
         while True:
             yield from self.take_events()
-            if not self.start_scoring(INLINE):
+            if not (self.start_scoring(INLINE) or self.start_transcribing(INLINE)):
                 if starts_batches:
                     self.start_batch(INLINE, RECORDING_BATCH_HOPS, ahead=0)
                 if not self.advance():
@@ -88,11 +95,28 @@ class Engine:
         while workers.idle and (stream := self._next_to_score()):
             started[stream] = (stream.hops_done - self._waiting.pop(stream)) / HOPS_PER_SECOND
             self._being_scored.add(stream)
-            if self.models.language and (excerpt := stream.slow_path.wanted):
-                workers.start(partial(self.models.score, excerpt), partial(self._finish_scoring, stream))
+            if self.models.language and (wanted := stream.slow_path.wanted):
+                workers.start(partial(self.models.judge, wanted), partial(self._finish_scoring, stream))
             else:
                 self._finish_scoring(stream, lambda: None)
         return started
+
+    def start_transcribing(self, workers: Workers) -> bool:
+        """Give idle workers a phrase of each stream in turn. Returns whether there was any."""
+        has_started = False
+        while workers.idle and (stream := self._next_to_transcribe()):
+            assert stream.transcripts
+            assert stream.transcripts.wanted
+            del self._to_transcribe[stream]
+            self._being_transcribed.add(stream)
+            has_started = True
+            if recogniser := self.models.transcriber():
+                job = partial(transcribe, recogniser, stream.transcripts.wanted, stream.settings.transcript)
+                workers.start(job, partial(self._finish_transcribing, stream))
+            else:
+                stream.report("transcript-unavailable", NO_TRANSCRIBER, once=True)
+                self._finish_transcribing(stream, lambda: None)
+        return has_started
 
     def advance(self) -> int:
         """Advance every stream that has a hop ready by that hop. Returns how many did."""
@@ -111,6 +135,7 @@ class Engine:
             if isinstance(event, End):
                 stream = self.streams.pop(event.stream)
                 self._waiting.pop(stream, None)
+                self._to_transcribe.pop(stream, None)
                 stream.release()
         return events
 
@@ -151,19 +176,35 @@ class Engine:
                 self._waiting.setdefault(stream, stream.hops_done)
         return min(self._waiting, key=_priority, default=None)
 
-    def _finish_scoring(self, stream: Stream, outcome: Outcome[Scores | None]) -> None:
-        scores = None
-        try:
-            scores = outcome()
-        except Exception as error:
-            if not stream.contains_faults:
-                raise
-            log.exception("the language model failed")
-            stream.report("look-failed", f"the language model failed: {error}")
+    def _finish_scoring(self, stream: Stream, outcome: Outcome[Scores | Wish | None]) -> None:
         self._being_scored.remove(stream)
-        if not stream.has_ended:
-            with stream.contained():
-                stream.slow_path.resume(scores)
+        _hand_over(stream, outcome, stream.slow_path.resume, "look-failed", "the language model")
+
+    def _next_to_transcribe(self) -> Stream | None:
+        for stream in self.streams.values():
+            if stream.transcripts and stream.transcripts.wanted and stream not in self._being_transcribed:
+                self._to_transcribe.setdefault(stream)
+        return next(iter(self._to_transcribe), None)
+
+    def _finish_transcribing(self, stream: Stream, outcome: Outcome[Transcript | None]) -> None:
+        assert stream.transcripts
+        self._being_transcribed.remove(stream)
+        _hand_over(stream, outcome, stream.transcripts.resume, "transcript-failed", "the model for transcripts")
+
+
+def _hand_over(stream: Stream, outcome: Outcome[T], resume: Callable[[T | None], None], code: str, model: str) -> None:
+    """A failure costs one result, and the stream goes on."""
+    result = None
+    try:
+        result = outcome()
+    except Exception as error:
+        if not stream.contains_faults:
+            raise
+        log.exception("%s failed", model)
+        stream.report(code, f"{model} failed: {error}")
+    if not stream.has_ended:
+        with stream.contained():
+            resume(result)
 
 
 def _priority(stream: Stream) -> int:

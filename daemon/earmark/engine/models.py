@@ -22,6 +22,10 @@ from earmark.speakers.registry import SpeakerRegistry
 from earmark.traits.model import VoiceModel
 from earmark.vad.model import VadModel
 from earmark.vad.prompts import Prompts
+from earmark.words.listening import Answer, listen
+from earmark.words.loading import load_recogniser
+from earmark.words.recogniser import Recogniser
+from earmark.words.requests import Wish
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +43,9 @@ class Models:
     prompts: Prompts | None = None
     language: LanguageModel | None = None
     second_opinion: LanguageModel | None = None
+    listener: Callable[[], Recogniser | None] = field(default=lambda: None)
+    """For what callers ask for. This and the next are functions, so that they may load when first needed."""
+    transcriber: Callable[[], Recogniser | None] = field(default=lambda: None)
 
     @classmethod
     def for_voices(cls, settings: EngineSettings) -> Self:
@@ -57,10 +64,12 @@ class Models:
         models.prompts = Prompts.load(settings.decision.prompts)
         return models
 
-    def score(self, excerpt: Excerpt) -> Scores:
-        model = self.second_opinion if excerpt.is_second_opinion and self.second_opinion else self.language
+    def judge(self, speech: Excerpt | Answer) -> Scores | Wish | None:
+        if isinstance(speech, Answer):
+            return listen(recogniser, speech) if (recogniser := self.listener()) else None
+        model = self.second_opinion if speech.is_second_opinion and self.second_opinion else self.language
         assert model
-        return model.score(excerpt.samples, excerpt.is_coarse)
+        return model.score(speech.samples, speech.is_coarse)
 
 
 def load_language_models(
@@ -81,6 +90,34 @@ def load_second_opinion(settings: EngineSettings, report: Callable[[str], None])
         return _built_in(language, settings.cache_folder, report)
     except ModelError as error:
         raise ModelError(str(error).replace("language.model", "language.second_opinion")) from error
+
+
+def can_listen(settings: EngineSettings) -> bool:
+    """Whoever chose a language model that needs no download gets none, unless they have asked for words."""
+    has_whisper = settings.language.model != "light" and not CustomLanguage.folder_in(settings.models)
+    return has_whisper or bool(settings.phrases) or (settings.transcript.enabled and not settings.transcript.model)
+
+
+def load_recognisers(settings: EngineSettings, report: Callable[[str], None] = log.info) -> list[Recogniser]:
+    """All that a daemon would."""
+    wanted = {load_listener: can_listen(settings), load_transcriber: settings.transcript.model}
+    return [load(settings, report) for load, is_wanted in wanted.items() if is_wanted]
+
+
+def load_listener(settings: EngineSettings, report: Callable[[str], None] = log.info) -> Recogniser:
+    """It also transcribes, unless `transcript.model` names another."""
+    whisper = settings.language
+    if whisper.model == "light":
+        whisper = LanguageSettings(provider=whisper.provider)
+    return load_recogniser(whisper, settings.cache_folder, report)
+
+
+def load_transcriber(settings: EngineSettings, report: Callable[[str], None] = log.info) -> Recogniser:
+    whisper = LanguageSettings(model=settings.transcript.model, provider=settings.language.provider)
+    try:
+        return load_recogniser(whisper, settings.cache_folder, report)
+    except ModelError as error:
+        raise ModelError(str(error).replace("language.model", "transcript.model")) from error
 
 
 def _built_in(language: LanguageSettings, cache: Path, report: Callable[[str], None]) -> LanguageModel:

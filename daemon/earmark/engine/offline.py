@@ -47,10 +47,13 @@ def recording_events(
     speakers: int | None = None,
     *,
     split_channels: bool = False,
+    transcribe: bool | None = None,
 ) -> Generator[tuple[Party, Event], None, None]:
     """Split channels are streams of their own, which advance side by side."""
     models.registry.refresh()
-    spec = StreamSpec(PurePath(recording.name).name, recording.rate, "file", languages, speakers=speakers)
+    spec = StreamSpec(
+        PurePath(recording.name).name, recording.rate, "file", languages, speakers=speakers, transcribe=transcribe
+    )
     specs = {Party(recording.name): spec}
     pieces: Iterable[Floats] = (piece[:, None] for piece in recording)
     if split_channels:
@@ -91,13 +94,13 @@ def voice_evidence(recordings: Iterable[Recording], engine: Engine) -> Floats:
 
     originals, copies = [], np.zeros(engine.models.registry.model.size, np.float32)
     for recording in recordings:
-        stream = _open(engine, StreamSpec("sample", recording.rate, "file"), recording)
+        stream = _open(engine, StreamSpec("sample", recording.rate, "file", transcribe=False), recording)
         resampler, (pieces, kept) = Resampler(recording.rate, RATE), tee(_limited(recording))
         originals.append((recording.name, own := voices(stream, pieces)))
         recording.log_notices()
         if recording.rate > TELEPHONE_RATE:
             narrow = through_telephone(np.nan_to_num(np.concatenate([*map(resampler, kept)])).clip(-1, 1))
-            own = voices(engine.open(StreamSpec("copy", TELEPHONE_RATE, "file")), [narrow])
+            own = voices(engine.open(StreamSpec("copy", TELEPHONE_RATE, "file", transcribe=False)), [narrow])
         copies = sum(own, copies)
     return with_telephone_copy(one_voice(originals, engine.models.registry), copies)
 

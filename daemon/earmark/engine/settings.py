@@ -10,6 +10,7 @@ from earmark.common.settings import Folder, Paths
 from earmark.language.settings import LanguageSettings
 from earmark.routing.settings import RoutingSettings
 from earmark.speakers.settings import SpeakerSettings
+from earmark.words.settings import TranscriptSettings
 
 
 class EngineSettings(RoutingSettings, frozen=True):
@@ -21,6 +22,7 @@ class EngineSettings(RoutingSettings, frozen=True):
     data_dir: Folder | None = None
     language: LanguageSettings = LanguageSettings()
     speakers: SpeakerSettings = SpeakerSettings()
+    transcript: TranscriptSettings = TranscriptSettings()
 
     @property
     def cache_folder(self) -> Path:

@@ -1,127 +1,114 @@
-"""A stream's slow path: the language model's windows, and the decisions, turns and ending that depend on them.
+"""A stream's slow path: windows and requests, and the decisions, turns and ending that depend on them.
 
 The fast path leaves checkpoints, which are taken strictly in order, with a pause for each window that is to be
 scored. So the outcome depends on the audio alone, and not on how long the model takes.
 """
 
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import TypeAlias
+from collections.abc import Callable, Collection, Generator, Sequence
+from typing import Any, TypeAlias
 
 from earmark.common.units import HOPS_PER_SECOND
+from earmark.engine.checkpoint import Cause, Checkpoint
 from earmark.engine.decision import Choice, Hypothesis, SequentialTest
 from earmark.engine.endpointing import NOTABLE_SPEECH_HOPS
+from earmark.engine.listener import Listener
 from earmark.engine.settings import EngineSettings
 from earmark.engine.timeline import Ending, Timeline, is_mixed
-from earmark.events import Decision, End, Event, Reason, Result, Results, Status, Turn
+from earmark.engine.transcripts import Transcripts
+from earmark.events import Decision, End, Event, Reason, Results, Status, Turn
 from earmark.language.candidates import Candidates, supported_languages
 from earmark.language.model import Excerpt, Scores
 from earmark.language.schedule import LONGEST, Schedule, Window
-from earmark.language.tracker import LEAST_SPEECH_HOPS, LanguageChange, LanguageTracker
-from earmark.speakers.diarization.tracker import Speaker, SpeakerChange
+from earmark.language.tracker import LanguageChange, LanguageTracker
+from earmark.routing.rules import triggered_route
+from earmark.speakers.diarization.tracker import Speaker
 from earmark.traits.fusion import TraitFusion, mixture
-from earmark.vad.speech_buffer import RecentSpeech
+from earmark.words.listening import Answer
+from earmark.words.requests import Wish
+from earmark.words.transcription import Dictation
 
 _MOST_CHECKPOINTS = 12
 """The 6 s of the longest window. Older ones would score speech that the latest does not need."""
-_MANY_WORDS_HOPS = 25
-"""So much speech is more than a greeting, however broken up."""
 _BACKGROUND_HOPS = 15
 """A fainter voice that talks this long gets windows of its own, for the segments and not for decisions."""
 
-_Scoring: TypeAlias = Generator[Excerpt, Scores | None, None]
-
-
-class Cause(Enum):
-    SPEECH = auto()
-    BREAK = auto()
-    """The speech has just stopped."""
-    TURN = auto()
-    NEW_CALLER = auto()
-    """What was heard before was somebody else."""
-    FALSE_START = auto()
-    """The little that was heard was no speech, and positions begin again."""
-    FORGET = auto()
-    PAUSE = auto()
-    DEADLINE = auto()
-    END = auto()
+_Scoring: TypeAlias = Generator[Excerpt | Answer, Any, None]
+"""It is sent an excerpt's `Scores` and an answer's `Wish`, or None."""
 
 
 _STOPS: dict[Cause, Reason] = {Cause.PAUSE: "pause", Cause.DEADLINE: "deadline", Cause.END: "ended"}
 
 
-@dataclass(frozen=True, slots=True)
-class Checkpoint:
-    """What the fast path knew at one moment."""
-
-    cause: Cause
-    speech: RecentSpeech
-    caller: Sequence[int]
-    """The positions of the caller's latest speech."""
-    may_decide_early: bool
-    turn: Speaker
-    talking: Speaker
-    speaker: Result | None
-    has_audio: bool
-    change: SpeakerChange | None = None
-    ending: Ending | None = None
-    custom: Results = field(default_factory=dict)
-    """From the user's own models."""
-
-    @property
-    def caller_end(self) -> int:
-        return self.caller[-1] + 1 if self.caller else 0
-
-    @property
-    def has_said_enough(self) -> bool:
-        """More than one word, or one that is repeated, as in "Hello? Hello?"."""
-        return len(self.caller) >= _MANY_WORDS_HOPS or self.speech.longest_phrase(self.caller) >= LEAST_SPEECH_HOPS
-
-
 class SlowPath:
-    def __init__(self, candidates: Candidates, settings: EngineSettings, emit: Callable[[Event], None]) -> None:
-        self._candidates, self._settings = candidates, settings.language
-        self.sprt = SequentialTest(settings.decision)
+    def __init__(
+        self,
+        candidates: Candidates,
+        settings: Callable[[], EngineSettings],
+        emit: Callable[[Event], None],
+        transcripts: Transcripts | None = None,
+        *,
+        is_caller: bool = True,
+    ) -> None:
+        self._candidates, self._settings, self._transcripts = candidates, settings, transcripts
+        self._is_caller = is_caller
+        self.sprt = SequentialTest(settings().decision)
         self._begin()
         self._emit = emit
         self._has_scored = False
-        self._checkpoints: deque[Checkpoint] = deque()
+        self._checkpoints: deque[Checkpoint | Dictation] = deque()
         self._work = self._process()
-        self.wanted: Excerpt | None = next(self._work)
-        """The speech whose scores it is waiting for."""
+        self.wanted: Excerpt | Answer | None = next(self._work)
+        """The speech that it is waiting to hear about."""
 
-    def add(self, checkpoint: Checkpoint) -> None:
+    def add(self, checkpoint: Checkpoint | Dictation) -> None:
+        """A dictation only passes through, to pick up its speaker's language."""
         self._checkpoints.append(checkpoint)
         if self.wanted is None:
             self.resume(None)
 
-    def resume(self, scores: Scores | None) -> None:
-        """Go on with the wanted scores, or with None if there will be none."""
-        self.wanted = self._work.send(scores)
+    def resume(self, outcome: Scores | Wish | None) -> None:
+        """Go on with what was wanted, or with None if that will not come."""
+        self.wanted = self._work.send(outcome)
 
     def release(self) -> None:
         self._work.close()
 
     def complete(self, talking: Speaker) -> Results:
         """The language, gender and age of a voice, as far as the scored windows tell them."""
-        is_forgotten = any(checkpoint.cause is Cause.FORGET for checkpoint in self._checkpoints)
+        is_forgotten = self._is_set_aside
         known = None if talking.is_same(self._speaker) else self.tracker.result_for(talking.clusters)
         traits = self._refined(talking, has_turn=False if is_forgotten else None)
         return {"language": known or self.tracker.result} | traits
 
     def shed_backlog(self) -> int:
         """When the model cannot keep up, drop the routine checkpoints but the latest. Returns how many went."""
-        count = len(self._checkpoints)
-        if count > _MOST_CHECKPOINTS:
-            *older, latest = self._checkpoints
-            self._checkpoints = deque([*(c for c in older if c.cause not in (Cause.SPEECH, Cause.BREAK)), latest])
-        return count - len(self._checkpoints)
+        checkpoints = [one for one in self._checkpoints if isinstance(one, Checkpoint)]
+        if len(checkpoints) <= _MOST_CHECKPOINTS:
+            return 0
+        for dictation in self._checkpoints:
+            if isinstance(dictation, Dictation):
+                self._pass_on(dictation)
+        *older, latest = checkpoints
+        self._checkpoints = deque([*(c for c in older if c.cause not in (Cause.SPEECH, Cause.BREAK)), latest])
+        return len(checkpoints) - len(self._checkpoints)
+
+    def _pass_on(self, dictation: Dictation) -> None:
+        assert self._transcripts
+        self._transcripts.add(dictation._replace(expected=self.tracker.result))
+
+    @property
+    def _is_set_aside(self) -> bool:
+        return any(isinstance(later, Checkpoint) and later.cause is Cause.FORGET for later in self._checkpoints)
+
+    def _new_listener(self) -> Listener | None:
+        candidates = () if self._candidates.is_open else self._candidates.labels[:-1]
+        return Listener(candidates, self._settings()) if self._is_caller else None
 
     def _begin(self) -> None:
+        self._listener = self._new_listener()
         self.tracker = LanguageTracker(self._candidates)
-        self._schedule = Schedule(self._settings.refresh_seconds)
+        self._schedule = Schedule(self._settings().language.refresh_seconds)
         self._hypothesis = Hypothesis()
         self._callers_traits: Results = {}
         self._fusion = TraitFusion()
@@ -129,11 +116,17 @@ class SlowPath:
         self._speaker = Speaker()
         """Whose turn the windows are of."""
 
-    def _process(self) -> Generator[Excerpt | None, Scores | None, None]:
+    def _process(self) -> Generator[Excerpt | Answer | None, Any, None]:
         while True:
             while not self._checkpoints:
                 yield None
             checkpoint = self._checkpoints.popleft()
+            if isinstance(checkpoint, Dictation):
+                self._pass_on(checkpoint)
+                continue
+            if checkpoint.key:
+                self._obey(checkpoint, "digits", {checkpoint.key})
+                continue
             if checkpoint.cause is Cause.FALSE_START:
                 self._begin()
             self._timeline.notice(checkpoint.speech)
@@ -159,7 +152,7 @@ class SlowPath:
             self._turn(checkpoint, finished, before._replace(traits=self._refined(before, has_turn=True)))
         self._fusion.restart(finished.position, before.clusters if change else ())
         if is_afresh:
-            self._hypothesis, self._callers_traits = Hypothesis(), {}
+            self._hypothesis, self._callers_traits, self._listener = Hypothesis(), {}, self._new_listener()
         if cause is Cause.FORGET:
             self.sprt.forget()
 
@@ -170,8 +163,10 @@ class SlowPath:
             urgent = self._is_urgent(cause)
             if window := self._schedule.next_window(caller_end, urgent=urgent, is_decided=self.sprt.has_decided):
                 yield from self._score(checkpoint, window, [p for p in checkpoint.caller if p >= window.start])
-            if checkpoint.may_decide_early and checkpoint.has_said_enough:
-                self._announce(checkpoint, self.sprt.consider(self._hypothesis))
+            if checkpoint.may_decide_early:
+                yield from self._listen(checkpoint)
+                if checkpoint.has_said_enough:
+                    self._announce(checkpoint, self.sprt.consider(self._eligible(is_early=True)))
         elif (window := self._schedule.next_window(now, urgent=False)) and now - caller_end >= _BACKGROUND_HOPS:
             window = window._replace(start=max(window.start, caller_end))
             yield from self._score(checkpoint, window, range(window.start, now))
@@ -196,6 +191,37 @@ class SlowPath:
         is_awaited = is_callers and not self.sprt.is_settled(self._hypothesis)
         self._schedule.note(window, is_settled=self.tracker.is_sure and not is_awaited)
 
+    def _listen(self, checkpoint: Checkpoint) -> _Scoring:
+        listener, sprt, hypothesis = self._listener, self.sprt, self._hypothesis
+        if not listener or sprt.reason in ("said", "digits"):
+            return
+        is_sure, language = sprt.is_settled(hypothesis), sprt.language or hypothesis.language
+        if not (answer := listener.due(checkpoint, language, is_sure=is_sure, is_decided=bool(sprt.language))):
+            return
+        wish = listener.wish = (yield answer) or Wish()
+        if wish.is_mixed:
+            self.tracker.note_borrowing(checkpoint.caller_end)
+        if not self._obey(checkpoint, "said", wish.phrases, wish.language) and wish.language:
+            is_news, choice = wish.language != sprt.language, sprt.impose(Choice(wish.language, 1, "asked"))
+            self._announce(checkpoint, choice if is_news else None)
+
+    def _obey(
+        self, checkpoint: Checkpoint, reason: Reason, triggers: Collection[str], asked: str | None = None
+    ) -> bool:
+        """Decide at once, if a rule names one of these phrases or keys. Returns whether one does."""
+        if not triggers or self.sprt.reason == "digits":  # Further keys may be a PIN.
+            return False
+        known = self._eligible() if checkpoint.has_said_enough else Hypothesis()
+        choice = Choice(asked, 1, reason) if asked else self.sprt.interrupted(known, reason)
+        if route := triggered_route(self._decision(checkpoint, choice), self._settings().routes, triggers):
+            self._announce(checkpoint, self.sprt.impose(choice), route)
+        return route is not None
+
+    def _eligible(self, *, is_early: bool = False) -> Hypothesis:
+        listener = None if self.sprt.language else self._listener
+        is_held = listener and listener.holds_back(self._hypothesis.language, is_early=is_early)
+        return Hypothesis() if is_held else self._hypothesis
+
     def _is_urgent(self, cause: Cause) -> bool:
         """Whether even a little new speech is worth scoring."""
         if cause in (Cause.BREAK, Cause.PAUSE, Cause.DEADLINE):
@@ -207,32 +233,33 @@ class SlowPath:
             self._emit(Turn(**segment.model_dump()))
 
     def _stop(self, checkpoint: Checkpoint, reason: Reason) -> _Scoring:
+        yield from self._listen(checkpoint)
         if self.sprt.has_decided:
             return
         caller, end = checkpoint.caller, checkpoint.caller_end
         window = Window(max(self._schedule.start, end - LONGEST), end)
         hops = [position for position in caller if position >= window.start]
         is_enough = checkpoint.has_said_enough and checkpoint.speech.is_clear_at(caller)
-        if self._settings.second_opinion and is_enough and not self.sprt.is_settled(self._hypothesis):
+        if self._settings().language.second_opinion and is_enough and not self.sprt.is_settled(self._hypothesis):
             yield from self._score(checkpoint, window, hops, again=True)
         if len(caller) < NOTABLE_SPEECH_HOPS:
             reason = "no-speech" if checkpoint.has_audio else "no-audio"
-        self._announce(checkpoint, self.sprt.stop(self._hypothesis if is_enough else Hypothesis(), reason))
+        self._announce(checkpoint, self.sprt.stop(self._eligible() if is_enough else Hypothesis(), reason))
 
-    def _announce(self, checkpoint: Checkpoint, choice: Choice | None) -> None:
-        is_set_aside = any(later.cause is Cause.FORGET for later in self._checkpoints)
-        if not choice or is_set_aside:
-            return
+    def _announce(self, checkpoint: Checkpoint, choice: Choice | None, route: str | None = None) -> None:
+        if choice and not self._is_set_aside:
+            self._emit(self._decision(checkpoint, choice, route))
+
+    def _decision(self, checkpoint: Checkpoint, choice: Choice, route: str | None = None) -> Decision:
         is_talking = checkpoint.caller_end == checkpoint.speech.spoken
         traits = self._traits(checkpoint) | ({} if is_talking else self._callers_traits)
-        self._emit(
-            Decision(
-                **choice._asdict(),
-                guess=self._hypothesis.guess,
-                mixed=self.tracker.mixed,
-                speech_seconds=checkpoint.speech.spoken / HOPS_PER_SECOND,
-                results={"language": self._hypothesis.result} | traits,
-            )
+        return Decision(
+            **choice._asdict(),
+            guess=self._hypothesis.guess,
+            route=route,
+            mixed=self.tracker.mixed,
+            speech_seconds=checkpoint.speech.spoken / HOPS_PER_SECOND,
+            results={"language": self._hypothesis.result} | traits,
         )
 
     def _refined(self, speaker: Speaker, *, has_turn: bool | None = None) -> Results:
@@ -253,12 +280,12 @@ class SlowPath:
         speakers = {speaker.clusters: speaker for _, speaker in runs}
         refined = {key: speaker._replace(traits=self._refined(speaker)) for key, speaker in speakers.items()}
         segments, shares = self._timeline.conclude([(at, refined[one.clusters]) for at, one in runs], ending.stretches)
-        self._emit(
+        (self._transcripts.finish if self._transcripts else self._emit)(
             End(
                 speech_seconds=speech.spoken / HOPS_PER_SECOND,
                 results={"language": self.tracker.overall(speech.spoken)} | self._traits(checkpoint),
                 segments=segments,
                 languages=shares,
-                mixed=is_mixed(shares),
+                mixed=is_mixed(shares) or self.tracker.has_borrowed,
             )
         )

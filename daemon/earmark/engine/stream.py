@@ -12,20 +12,24 @@ from typing import Any
 from earmark.audio.level import mean_power
 from earmark.common.units import HOPS_PER_SECOND, Floats
 from earmark.custom.tracker import CustomTrackers
+from earmark.engine.checkpoint import Cause, Checkpoint
 from earmark.engine.endpointing import Endpointer, Timeout
 from earmark.engine.inference import HopOutputs, ModelState
 from earmark.engine.input_buffer import Hop, InputBuffer
 from earmark.engine.models import Models
 from earmark.engine.settings import EngineSettings
-from earmark.engine.slow_path import Cause, Checkpoint, SlowPath
+from earmark.engine.slow_path import SlowPath
 from earmark.engine.timeline import Ending
+from earmark.engine.transcripts import Transcripts
 from earmark.events import BUILT_IN_RESULTS, Decision, End, Event, Start, Status, Update
 from earmark.language.candidates import Candidates
 from earmark.routing.rules import choose_route
 from earmark.speakers.diarization.clustering import TRAITS
-from earmark.speakers.diarization.tracker import Diarizer, SpeakerChange
+from earmark.speakers.diarization.tracker import Diarizer, Speaker, SpeakerChange
 from earmark.speakers.embedding.model import Phrase
-from earmark.vad.speech_buffer import CLEAR_ABOVE, SpeechBuffer
+from earmark.vad.speech_buffer import CLEAR_ABOVE, WORTH_SCORING_ABOVE, SpeechBuffer
+from earmark.words.phrases import PhraseCutter, SpokenPhrase
+from earmark.words.transcription import Dictation
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +59,10 @@ class StreamSpec:
     """Its outbound leg starts with it, on the same clock."""
     speakers: int | None = None
     """How many people talk, if that is known."""
+    transcribe: bool | None = None
+    """None takes the settings' word."""
+    is_caller: bool = True
+    """What is played to a caller asks for nothing, whatever it says."""
 
 
 class Stream:
@@ -62,8 +70,12 @@ class Stream:
         self, spec: StreamSpec, models: Models, settings: EngineSettings, emit: Callable[[Event], None]
     ) -> None:
         languages = settings.languages if spec.languages is None else spec.languages
-        self.id, self._own_decision = spec.id, spec.decision
+        self.id, self._own_decision, self._candidates = spec.id, spec.decision, Candidates(languages, spec.priors)
         self.reconfigure(settings)
+        self.transcripts: Transcripts | None = None
+        if settings.transcript.enabled if spec.transcribe is None else spec.transcribe:
+            self.transcripts = Transcripts(self._emit, translates=settings.transcript.translate)
+        self._phrases = PhraseCutter()
         self.input = InputBuffer(spec.rate)
         self.input.pause(spec.is_paused)
         if spec.has_outbound:
@@ -76,7 +88,9 @@ class Stream:
         self.ready: deque[HopOutputs] = deque()
         """Hops that have been through the models, waiting for `advance`."""
         self.hops_done = 0
-        self.slow_path = SlowPath(Candidates(languages, spec.priors), self.settings, self._emit)
+        self.slow_path = SlowPath(
+            self._candidates, lambda: self.settings, self._emit, self.transcripts, is_caller=spec.is_caller
+        )
         self.endpointer = Endpointer(self.settings.decision)
         self.is_offline = True
         """A recording waits for the language model, so that every event repeats. Live audio does not."""
@@ -92,7 +106,7 @@ class Stream:
         self._seq, self._time = 0, 0.0
         self._reported: set[str] = set()
         self._latest: Update | Decision | None = None
-        self._is_decided = False
+        self._is_decided = self._is_keying_in = False
         self._emit(Start(source=spec.source, metadata=dict(spec.metadata), candidates=list(languages)))
 
     def reconfigure(self, settings: EngineSettings) -> None:
@@ -127,16 +141,28 @@ class Stream:
         if not self.is_closing and (timeout := self.endpointer.timeout(silent_hops)):
             self._checkpoint(_CAUSES[timeout])
 
+    def end_phrase(self) -> None:
+        """No more audio is coming for now, so the words so far need not wait for their pause."""
+        with self.contained():
+            self._dictate(self._phrases.flush(), self.diarizer.talking)
+
     def expire(self) -> None:
         """The deadline has passed by the clock, though not in audio: decide on what there is."""
         if not self.is_closing:
             self._checkpoint(Cause.DEADLINE)
 
+    def press(self, key: str) -> None:
+        """Once a routed caller presses a key that no rule names, their keys are for someone else, and may be a PIN."""
+        is_named = any(key in (route.digits or ()) for route in self.settings.routes)
+        self._is_keying_in |= not is_named and self._is_decided
+        if is_named and not (self.is_closing or self.input.is_paused or self._is_keying_in):
+            self._checkpoint(Cause.KEY, key=key)
+
     def forget(self) -> None:
         """Decide afresh, with new timeouts, on the audio that has not been heard yet."""
         if not self.is_closing:
             self.endpointer, self._is_forgotten = Endpointer(self.endpointer.settings), self._speech.spoken > 0
-            self._is_decided = False
+            self._is_decided = self._is_keying_in = False
             self._checkpoint(Cause.FORGET)
             with self.contained():
                 self.diarizer.end_turn()
@@ -145,7 +171,9 @@ class Stream:
 
     def release(self) -> None:
         """Drop the last seconds of speech now. A stream is in a cycle, which an idle daemon may never collect."""
-        self._speech, self.state.phrase = SpeechBuffer(), Phrase()
+        self._speech, self._phrases, self.state.phrase = SpeechBuffer(), PhraseCutter(), Phrase()
+        if self.transcripts:
+            self.transcripts.release()
         with self.contained():
             self.slow_path.release()
 
@@ -162,7 +190,8 @@ class Stream:
 
     @property
     def can_advance(self) -> bool:
-        return bool(self.ready) and not (self.has_ended or (self.is_offline and self.slow_path.wanted is not None))
+        is_waiting = self.slow_path.wanted is not None or (self.transcripts and self.transcripts.is_behind)
+        return bool(self.ready) and not (self.has_ended or (self.is_offline and is_waiting))
 
     def advance(self) -> None:
         """Take in the next of the `ready` hops."""
@@ -171,7 +200,7 @@ class Stream:
         self.hops_done, self._time = self.hops_done + 1, hop.time
         for tap in self.taps:
             tap(hop.time, hop.samples)
-        self._speech.add(outputs.clean.samples, outputs.speech, is_speech := outputs.is_speech)
+        kept = self._speech.add(outputs.clean.samples, outputs.speech, is_speech := outputs.is_speech)
         change = self.diarizer.update(outputs.evidence)
         is_new_caller, interruption = self._follow_caller(outputs)
         change = change or interruption
@@ -183,6 +212,10 @@ class Stream:
         if hop.is_whole:
             self._update(hop.samples, outputs.speech)
 
+        if self.transcripts:
+            if change:
+                self._dictate(self._phrases.cut_at(change.position), change.finished)
+            self._dictate(self._phrases.add(kept), self.diarizer.talking)
         if self._was_false_start():
             self._retract()
         elif is_new_caller or change:
@@ -207,6 +240,11 @@ class Stream:
         was_another = endpointer.is_faint and endpointer.caller.count >= _OWN_TURN_HOPS
         start = endpointer.caller.add(self._speech.spoken - 1, endpointer.now, mean_power(clean.samples))
         return start is not None, self.diarizer.interrupt(start) if start is not None and was_another else None
+
+    def _dictate(self, phrase: SpokenPhrase | None, speaker: Speaker) -> None:
+        """Whisper makes words of whatever it is given, so speech must be clearer during music."""
+        if phrase and phrase.speech > (CLEAR_ABOVE if self.endpointer.is_holding else WORTH_SCORING_ABOVE):
+            self.slow_path.add(Dictation(phrase, speaker.label, self._candidates))
 
     def _was_false_start(self) -> bool:
         """Music's first notes and an echo's first syllable pass for speech, until what follows shows what they are."""
@@ -249,6 +287,7 @@ class Stream:
 
     def _end_if_drained(self) -> None:
         if self.is_closing and self.input.is_empty and not self.backlog:
+            self.end_phrase()
             self._checkpoint(Cause.END)
 
     def _abort(self) -> None:
@@ -259,12 +298,12 @@ class Stream:
                 event.route = self.settings.decision.default_route
             self._emit(event)
 
-    def _checkpoint(self, cause: Cause, change: SpeakerChange | None = None) -> None:
+    def _checkpoint(self, cause: Cause, change: SpeakerChange | None = None, key: str | None = None) -> None:
         if not self.has_ended:
             with self.contained():
-                self.slow_path.add(self._snapshot(cause, change))
+                self.slow_path.add(self._snapshot(cause, change, key))
 
-    def _snapshot(self, cause: Cause, change: SpeakerChange | None) -> Checkpoint:
+    def _snapshot(self, cause: Cause, change: SpeakerChange | None, key: str | None) -> Checkpoint:
         is_end, diarizer = cause is Cause.END, self.diarizer
         return Checkpoint(
             cause,
@@ -278,6 +317,8 @@ class Stream:
             change=change,
             ending=Ending(diarizer.conclude(), self._speech.stretches) if is_end else None,
             custom=self._custom.conclude() if is_end else self._custom.results,
+            key=key,
+            is_past_deadline=self.endpointer.is_past_deadline,
         )
 
     def _emit(self, event: Event) -> None:

@@ -55,7 +55,7 @@ class Trials:
         self.is_standard = {clip.set for clip in clips} >= {*LANGUAGE_SETS, "accents"}
         self.least_seconds = _SHORTEST_SECONDS if self.is_standard else _LEAST_AUDIBLE_SECONDS
         """For the measurements that can hear a short clip whole."""
-        own = tuple(dict.fromkeys(clip.language for clip in clips if clip.language in CODES))
+        own = tuple(dict.fromkeys(code for clip in clips for code in (clip.language, clip.request) if code in CODES))
         self.candidates = settings.languages or (STANDARD_CANDIDATES if self.is_standard else own)
 
     @cached_property

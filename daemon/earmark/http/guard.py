@@ -45,6 +45,13 @@ def check_twilio(request: HTTPConnection, settings: HttpSettings, form: Iterable
         raise HTTPException(403, "X-Twilio-Signature is missing or wrong; check twilio.auth_token and public_hosts")
 
 
+def may_read_text(request: HTTPConnection, settings: HttpSettings, *, is_asking: bool = False) -> bool:
+    """A token for sending audio does not show what is said in it. Whoever `is_asking` for that is told so."""
+    if not (may_read := "events" in rights_held(request, settings)) and is_asking:
+        raise HTTPException(403, "transcripts need a token from tokens.events too")
+    return may_read
+
+
 def is_admitted(request: HTTPConnection, settings: HttpSettings) -> bool:
     """Whether the credentials of a request without a body hold."""
     if request.scope["path"] not in _TWILIO_PATHS:

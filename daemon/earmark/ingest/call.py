@@ -12,7 +12,19 @@ from earmark.events import Decision
 from earmark.ingest.admission import CallAdmission
 from earmark.live.feed import Feed
 from earmark.monitoring import metrics
-from earmark.telephony.parser import PAUSE_SECONDS, Audio, Fault, Message, MessageT, Open, Parser, Reply, Signal
+from earmark.telephony.parser import (
+    INBOUND,
+    PAUSE_SECONDS,
+    Audio,
+    Fault,
+    Key,
+    Message,
+    MessageT,
+    Open,
+    Parser,
+    Reply,
+    Signal,
+)
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +130,9 @@ class Call(Generic[MessageT]):
                 await self._legs[signal.leg].write(signal.samples, signal.rate)
             elif isinstance(signal, Open):
                 await self.open(signal)
+            elif isinstance(signal, Key):
+                if feed := self._legs.get(INBOUND):
+                    feed.press(signal.name)
             elif isinstance(signal, Fault):
                 if not self._legs:
                     raise CallError(signal.code, signal.message)

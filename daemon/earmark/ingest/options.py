@@ -30,13 +30,14 @@ class CallOptions:
     """None unless the call says."""
     paused: bool = False
     speakers: int | None = None
+    transcribe: bool | None = None
     priors: dict[str, float] = field(default_factory=dict)
     decision: dict[str, object] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
 
     def spec(self, stream: str, rate: int, source: str) -> StreamSpec:
         own = self.languages, self.priors, self.metadata, self.decision, self.paused
-        return StreamSpec(stream, rate, source, *own, speakers=self.speakers)
+        return StreamSpec(stream, rate, source, *own, speakers=self.speakers, transcribe=self.transcribe)
 
     def update(self, parameters: Parameters) -> list[str]:
         """Take in the parameters that can be used. Returns what is wrong with the others."""
@@ -60,6 +61,8 @@ class CallOptions:
             self.end_on_decision = _boolean(value)
         elif key == "paused":
             self.paused = _boolean(value)
+        elif key == "transcribe":
+            self.transcribe = _boolean(value)
         elif key == "speakers":
             self.speakers = speaker_count(value)
         elif key == "decision" and isinstance(value, dict):
@@ -85,7 +88,7 @@ def _boolean(value: object) -> bool:
 def _decision_setting(key: str, value: object) -> object:
     if key == "prompts":
         raise ValueError("names files, so only the daemon's settings may give it")
-    if isinstance(value, bool):
+    if isinstance(value, bool) and key != "requests":
         raise ValueError("cannot be true or false")
     try:
         return getattr(DecisionSettings.model_validate({key: value}), key)

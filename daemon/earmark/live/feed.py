@@ -29,6 +29,7 @@ class Feed:
         """A call can be ended from outside: it notices, and hangs up."""
         self.asked_at: float | None = time.monotonic()
         """Since when a decision is owed."""
+        self._began_at = self.asked_at
         self.idle_checks = 0
         """How often the runner has looked since anything last came."""
         self._rate, self._inbound = rate, inbound
@@ -77,6 +78,17 @@ class Feed:
             self.stream.input.pause(is_paused)
             self.idle_checks = 0
             self.report(*(_PAUSED if is_paused else _RESUMED))
+
+    def press(self, key: str) -> None:
+        """It counts until the deadline, by the clock, as a line may be silent meanwhile."""
+        if time.monotonic() - self._began_at < self.stream.endpointer.settings.deadline_seconds:
+            self.stream.press(key)
+            self._wake()
+
+    def forget(self) -> None:
+        self.stream.forget()
+        self.asked_at = self._began_at = time.monotonic()
+        self.idle_checks = 0
 
     def report(self, code: str, message: str, *, once: bool = False) -> None:
         self.stream.report(code, message, once=once)

@@ -5,33 +5,58 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
+from typing import TypeAlias, TypeVar
 
 from earmark.custom.language import CustomLanguage
-from earmark.engine.models import load_first_model, load_second_opinion
+from earmark.engine.models import can_listen, load_first_model, load_listener, load_second_opinion, load_transcriber
 from earmark.errors import ModelError
-from earmark.language.model import LanguageModel
 from earmark.live.runner import Runner
 from earmark.monitoring.health import Condition, Health
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 15, 600
 
-_Load = Callable[[Callable[[str], None]], LanguageModel]
+T = TypeVar("T")
+_Load: TypeAlias = Callable[[Callable[[str], None]], T]
 
 
 async def load_language_model(runner: Runner, health: Health) -> None:
-    """Calls need not wait for the second opinion."""
-    settings = runner.engine.settings
+    """Calls wait for none but the first. The daemon is ready once it hears requests, or has failed to."""
+    settings, models = runner.engine.settings, runner.models
     model = await _keep_trying(partial(load_first_model, settings), health, "language", "no language results")
     runner.use_language_model(model)
     name = "your own" if isinstance(model, CustomLanguage) else settings.language.model
-    health.set("language", Condition(state="ok", message=f"language model: {name}"))
-    if second := settings.language.second_opinion:
+    ready = partial(health.set, "language", Condition(state="ok", message=f"language model: {name}"))
+
+    async def listener() -> None:
+        load = partial(load_listener, settings)
+        loaded = await _keep_trying(load, health, "words", "requests and phrases are not heard", ready)
+        models.listener = lambda: loaded
+        health.set("words", Condition(state="ok", message="requests and phrases can be heard"))
+        if not settings.transcript.model:
+            models.transcriber = models.listener
+        ready()
+
+    async def transcriber() -> None:
+        load = partial(load_transcriber, settings)
+        loaded = await _keep_trying(load, health, "transcripts", "no transcripts")
+        models.transcriber = lambda: loaded
+        health.set("transcripts", Condition(state="ok", message=f"transcripts: {settings.transcript.model}"))
+
+    async def second_opinion() -> None:
         load = partial(load_second_opinion, settings)
-        runner.models.second_opinion = await _keep_trying(load, health, "second-opinion", "no second opinion")
+        models.second_opinion = await _keep_trying(load, health, "second-opinion", "no second opinion")
         health.set("second-opinion", Condition(state="ok", message=f"second opinion: {second}"))
 
+    if not (listens := can_listen(settings)):
+        ready()
+    second = settings.language.second_opinion
+    wanted = {listener: listens, transcriber: settings.transcript.model, second_opinion: second}
+    await asyncio.gather(*(load() for load, is_wanted in wanted.items() if is_wanted))
 
-async def _keep_trying(load: _Load, health: Health, part: str, loss: str) -> LanguageModel:
+
+async def _keep_trying(
+    load: _Load[T], health: Health, part: str, loss: str, on_failure: Callable[[], None] = lambda: None
+) -> T:
     """So a daemon that started offline mends itself."""
     wait = _FIRST_RETRY_SECONDS
     while True:
@@ -39,13 +64,14 @@ async def _keep_trying(load: _Load, health: Health, part: str, loss: str) -> Lan
             return await _load_in_background(load, health, part, quietly=wait > _FIRST_RETRY_SECONDS)
         except ModelError as error:
             health.set(part, Condition(state="failed", message=f"{loss}: {error}"))
+            on_failure()
             await asyncio.sleep(wait)
             wait = min(2 * wait, _LAST_RETRY_SECONDS)
 
 
-def _load_in_background(load: _Load, health: Health, part: str, quietly: bool) -> "asyncio.Future[LanguageModel]":
+def _load_in_background(load: _Load[T], health: Health, part: str, quietly: bool) -> "asyncio.Future[T]":
     loop = asyncio.get_running_loop()
-    loaded: Future[LanguageModel] = Future()
+    loaded: Future[T] = Future()
     loaded.set_running_or_notify_cancel()
 
     def report(message: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from dataclasses import replace
 from functools import partial
 
 from earmark.common.units import HOPS_PER_SECOND
@@ -12,7 +13,7 @@ from earmark.errors import StreamRefusedError
 from earmark.events import Decision, End, Event, Update
 from earmark.language.model import LanguageModel
 from earmark.live.feed import Feed
-from earmark.live.thread_pool import FAST, SLOW, ThreadPool
+from earmark.live.thread_pool import FAST, SLOW, TRANSCRIPT, ThreadPool
 from earmark.live.timing import Lag
 from earmark.monitoring import metrics
 from earmark.publish.hub import Hub
@@ -25,6 +26,8 @@ _LATE_UPDATE_SECONDS, _LATE_SCORING_SECONDS = 0.5, 3.0
 """Beyond these, open calls suffer, so new ones are refused."""
 _GRACE_SECONDS, _CHECK_SECONDS = 1.0, 0.25
 """A gap shorter than the grace is the network's jitter, and not the caller's silence."""
+_PHRASE_CHECKS = 3
+"""So many without audio are as long as the pause that ends a phrase."""
 _LONGEST_ID = 128
 
 
@@ -34,6 +37,7 @@ class Runner:
         self._tasks, threads = asyncio.TaskGroup(), engine.settings.language.workers
         self._fast = ThreadPool(FAST, max(1, threads // 2), self._tasks, self._after_job)
         self._slow = ThreadPool(SLOW, threads, self._tasks, self._after_job)
+        self._transcribing = ThreadPool(TRANSCRIPT, max(1, threads // 2), self._tasks, self._after_job)
         self._update_lag, self._scoring_lag = Lag(_LATE_UPDATE_SECONDS), Lag(_LATE_SCORING_SECONDS)
         self._feeds: dict[str, Feed] = {}
         self._deadlines: dict[str, asyncio.TimerHandle] = {}
@@ -50,6 +54,7 @@ class Runner:
         """Raises `StreamRefusedError`, or `AudioError` for an impossible rate."""
         check_id(spec.id)
         self.check_room(0)
+        spec = replace(spec, is_caller=not spec.id.endswith(OUTBOUND))
         inbound = partial(self.feed, spec.id.removesuffix(OUTBOUND) if spec.id.endswith(OUTBOUND) else "")
         feed = self._feeds[spec.id] = Feed(self.engine.open(spec), spec.rate, self._work.set, inbound)
         if self.models.language is None:
@@ -75,8 +80,7 @@ class Runner:
         self._publish()
         self.hub.open[feed.stream.id].decision = None
         feed.report("forgotten", "what was heard so far is set aside; a new decision will follow")
-        feed.stream.forget()
-        feed.asked_at, feed.idle_checks = time.monotonic(), 0
+        feed.forget()
         self._deadlines[feed.stream.id].cancel()
         self._watch_timeouts(feed)
         self._publish()  # Other replicas must know before the router asks them.
@@ -91,7 +95,7 @@ class Runner:
             feed.report("language-ready", "the language model is loaded")
 
     async def run(self) -> None:
-        with self._fast.executor, self._slow.executor:
+        with self._fast.executor, self._slow.executor, self._transcribing.executor:
             async with self._tasks:
                 while True:
                     await self._work.wait()
@@ -131,6 +135,7 @@ class Runner:
             for stream, waited in self.engine.start_scoring(self._slow).items():
                 if not (stream.is_offline or stream.slow_path.sprt.has_decided):
                     self._scoring_lag.note(waited)
+            self.engine.start_transcribing(self._transcribing)
             if not (hops := self.engine.advance()):
                 break
             metrics.AUDIO_SECONDS.inc(hops / HOPS_PER_SECOND)
@@ -177,12 +182,17 @@ class Runner:
         """
 
         def check() -> None:
-            if feed.asked_at is None:
+            if feed.asked_at is None and not stream.transcripts:
                 return
             self._watch_timeouts(feed)
             if stream.backlog > stream.input.awaiting_outbound or stream.slow_path.wanted:
                 return
             stalled, feed.idle_checks = feed.idle_checks * _CHECK_SECONDS - _GRACE_SECONDS, feed.idle_checks + 1
+            if feed.idle_checks == _PHRASE_CHECKS:
+                stream.end_phrase()
+                self._work.set()
+            if feed.asked_at is None:
+                return
             if time.monotonic() - feed.asked_at >= stream.endpointer.settings.deadline_seconds + _GRACE_SECONDS:
                 stream.expire()
             elif stalled > 0:

@@ -13,14 +13,15 @@ from earmark.engine.workers import Outcome, Workers
 from earmark.monitoring import metrics
 
 T = TypeVar("T")
-FAST, SLOW = "fast", "look"
-"""As the metrics call the two paths."""
+FAST, SLOW, TRANSCRIPT = "fast", "look", "transcript"
+"""As the metrics call the paths."""
+_NICENESS = {SLOW: 5, TRANSCRIPT: 15}
 
 
 class ThreadPool(Workers):
     def __init__(self, path: str, count: int, tasks: asyncio.TaskGroup, after: Callable[[], None]) -> None:
         """`path` labels its metrics. `after` is called each time that the engine has been given a result."""
-        self._is_slow = path == SLOW
+        self._is_slow, self._niceness = path == SLOW, _NICENESS.get(path, 0)
         self.executor = ThreadPoolExecutor(count, path, self._set_priority)
         self._cpu, self._tasks, self._after = metrics.MODEL_CPU.labels(path), tasks, after
         self._free = count
@@ -49,6 +50,6 @@ class ThreadPool(Workers):
             self._cpu.inc(time.thread_time() - began)
 
     def _set_priority(self) -> None:
-        """On a busy machine, updates come before the language."""
-        if self._is_slow and sys.platform == "linux":  # Elsewhere it would apply to the whole process.
-            os.nice(5)
+        """On a busy machine, updates come before the language, and that before transcripts."""
+        if self._niceness and sys.platform == "linux":  # Elsewhere it would apply to the whole process.
+            os.nice(self._niceness)

@@ -35,8 +35,11 @@ class TooSlowError(Exception):
 class Subscriber:
     """One listener's bounded queue. Iterate for each event's type and JSON. No publisher waits for it."""
 
-    def __init__(self, stream: str | None = None, types: Collection[str] = ()) -> None:
-        self.stream = stream
+    def __init__(
+        self, stream: str | None = None, types: Collection[str] = (), may_read: Callable[[], bool] = lambda: True
+    ) -> None:
+        """`may_read` says whether it is given the text of speech."""
+        self.stream, self._may_read = stream, may_read
         self.preface: Iterable[Event] = ()
         """Comes first, and takes no room in the queue."""
         self._types = types
@@ -55,6 +58,10 @@ class Subscriber:
     def offer(self, event: Event, text: str) -> None:
         if self._too_slow or self._closed or (self._types and event.type not in self._types):
             return
+        if event.type in ("transcript", "end") and not self._may_read():
+            if event.type == "transcript":
+                return
+            text = event.model_dump_json(exclude={"segments": {"__all__": {"text", "english"}}})
         if len(self._queue) >= QUEUE_LIMIT:
             self._queue = deque(item for item in self._queue if item[0] != "update")
             metrics.UPDATES_DROPPED.inc(QUEUE_LIMIT - len(self._queue))

@@ -4,11 +4,12 @@ from typing import Literal, TypeAlias
 
 from earmark.reports.html import HtmlReport
 from earmark.reports.report import Report
+from earmark.reports.subtitles import SubRipReport, WebVttReport
 from earmark.reports.text import CsvReport, EventsReport, JsonReport, RttmReport
 
 __all__ = ["REPORTS", "Format", "Report"]
 
-Format: TypeAlias = Literal["json", "events", "csv", "rttm", "html"]
+Format: TypeAlias = Literal["json", "events", "csv", "rttm", "html", "srt", "vtt"]
 
 REPORTS: dict[Format, type[Report]] = {
     "json": JsonReport,
@@ -16,4 +17,6 @@ REPORTS: dict[Format, type[Report]] = {
     "csv": CsvReport,
     "rttm": RttmReport,
     "html": HtmlReport,
+    "srt": SubRipReport,
+    "vtt": WebVttReport,
 }

@@ -11,6 +11,8 @@ class Report:
 
     media_type: ClassVar[str] = "text/plain"
     suffix: ClassVar[str] = ".txt"
+    is_subtitles: ClassVar[bool] = False
+    """Those need a transcript, and hold one recording."""
 
     def add(self, party: Party, event: Event) -> str:
         return self.conclude(party, event) if isinstance(event, End) else ""

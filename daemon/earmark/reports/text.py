@@ -9,11 +9,13 @@ from pathlib import PurePath
 
 from earmark.common.text import printable
 from earmark.engine.offline import Party
-from earmark.events import End, Event, Status, custom_names
+from earmark.events import End, Event, Segment, Status, custom_names
 from earmark.reports.report import Report
 from earmark.reports.wording import best_answer, clock
 
 _OVERALL = ("language", "gender", "age")
+_FIRST_COLUMNS, _LAST_COLUMNS = ("start", "end", "speaker", "language"), ("gender", "text", "english")
+"""A segment's, around the overall results. New ones come last, so that none changes its place."""
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 # The file comes last, so that rows line up without waiting for the longest name.
 _ROW = "{}{:18}  {:11}  {:13}  {:>6}  {:>9}  {}\n"
@@ -56,8 +58,10 @@ class CsvReport(Report):
         names = [*_OVERALL, *custom_names(end.results)]
         answers = [(r.top, r.probs[r.top]) if (r := end.results[name]) else ("", "") for name in names]
         overall = [cell for answer in answers for cell in answer]
-        segments: list[tuple[object, ...]] = [(s.start, s.end, s.speaker, s.language, s.gender) for s in end.segments]
-        rows = (csv_line(*party, *cells, *overall, gender) for *cells, gender in segments or [("",) * 5])
+        rows = (
+            csv_line(*party, *map(own.get, _FIRST_COLUMNS), *overall, *map(own.get, _LAST_COLUMNS))
+            for own in [segment.model_dump() for segment in end.segments] or [{}]
+        )
         return self._header(names) + "".join(rows)
 
     def finish(self) -> str:
@@ -67,7 +71,7 @@ class CsvReport(Report):
         """Once. It waits for the first results, which name the user's models."""
         overall = (f"overall_{name}{tail}" for name in names for tail in ("", "_probability"))
         had_one, self._has_header = self._has_header, True
-        return "" if had_one else csv_line("file", "channel", "start", "end", "speaker", "language", *overall, "gender")
+        return "" if had_one else csv_line("file", "channel", *_FIRST_COLUMNS, *overall, *_LAST_COLUMNS)
 
 
 class RttmReport(Report):
@@ -113,12 +117,20 @@ class TableReport(Report):
         )
         voices = len({segment.speaker for segment in end.segments})
         name = printable(str(party))
-        if end.mixed:
+        if end.mixed and len(end.languages) < 2:
+            name += "  (with English words)"
+        elif end.mixed:
             name += f"  ({', '.join(f'{code} {share:.0%}' for code, share in end.languages.items())})"
         row = _row(answers, language if voices else "no speech", gender, age, voices, clock(end.time), name)
+        row += "".join(map(_transcript_lines, end.segments))
         heading = _row([one.upper() for one in custom], "LANGUAGE", "GENDER", "AGE", "VOICES", "LENGTH", "FILE")
         had_heading, self._has_heading = self._has_heading, True
         return row if had_heading else heading + row
+
+
+def _transcript_lines(segment: Segment) -> str:
+    texts = dict.fromkeys(filter(None, (segment.text, segment.english)))
+    return "".join(f"  {clock(segment.start):>9}  {printable(f'{segment.speaker}: {text}')}\n" for text in texts)
 
 
 def _row(custom: list[str], *cells: object) -> str:

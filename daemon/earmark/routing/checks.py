@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from earmark.errors import SettingsError
-from earmark.events import BUILT_IN_RESULTS, OTHER
+from earmark.events import BUILT_IN_RESULTS, OTHER, REASONS
 from earmark.language.candidates import Candidates, are_close
 from earmark.routing.settings import Route, RoutingSettings
 
@@ -33,6 +33,8 @@ def dead_routes(settings: RoutingSettings, labels: Mapping[str, Collection[str]]
 def _obstacles(route: Route, candidates: Collection[str], labels: Mapping[str, Collection[str]]) -> Iterator[str]:
     if route.reason and set(route.reason) <= _WITHOUT_SPEECH and (route.language or route.min_confidence):
         yield "a call without speech has no language"
+    if route.reason and not {*route.reason} & (route.triggers.keys() or {*REASONS} - {"said", "digits"}):
+        yield "only a rule with `said` or `digits` gets the reason of that name, and it gets no other"
     if route.language:
         if not set(route.language) & ({*candidates, OTHER} if candidates else set(route.language) - {OTHER}):
             yield f"{route.language[0]} needs a call that brings other candidates than those in `languages`"
@@ -62,6 +64,8 @@ def _covers(first: Route, second: Route) -> bool:
 
     return (
         includes(first.language, second.language)
+        and bool(first.triggers) == bool(second.triggers)
+        and all(includes(first.triggers.get(reason, ()), own) for reason, own in second.triggers.items())
         and includes(first.reason, second.reason)
         and first.mixed in (None, second.mixed)
         and first.min_confidence <= second.min_confidence

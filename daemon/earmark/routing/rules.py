@@ -1,6 +1,6 @@
 """Turns a decision into the name of a route."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from earmark.events import OTHER, Decision, Result
 from earmark.routing.settings import Route, RoutingSettings
@@ -10,7 +10,14 @@ def choose_route(decision: Decision, settings: RoutingSettings) -> str:
     """The first rule that fits, or the default route. With no rules, each language is its own route."""
     if not settings.routes and decision.language not in (None, OTHER):
         return decision.language
-    return next((route.name for route in settings.routes if _fits(route, decision)), settings.decision.default_route)
+    fitting = (route.name for route in settings.routes if not route.triggers and _fits(route, decision))
+    return next(fitting, settings.decision.default_route)
+
+
+def triggered_route(decision: Decision, routes: Iterable[Route], triggers: Collection[str]) -> str | None:
+    """The first rule that fits, of those that name one of the phrases that were `said` or of the `digits`."""
+    naming = (route for route in routes if {*(getattr(route, decision.reason) or ())} & {*triggers})
+    return next((route.name for route in naming if _fits(route, decision)), None)
 
 
 def _fits(route: Route, decision: Decision) -> bool:

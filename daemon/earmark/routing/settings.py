@@ -7,9 +7,13 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from earmark.common.settings import Labels, Paths, Seconds, Section, one_of
-from earmark.events import AGES, GENDERS, REASONS
+from earmark.common.units import KEYS
+from earmark.events import AGES, GENDERS, REASONS, Reason
 from earmark.language.codes import parse_labels
 from earmark.language.settings import Languages
+from earmark.words.text import words
+
+_LONGEST_PHRASE = 100
 
 
 def _names(value: object) -> object:
@@ -24,6 +28,20 @@ def _route_name(name: str) -> str:
     if not name or re.search(r"[\x00-\x1f\x7f-\x9f]", name) or name != name.strip():
         raise ValueError(f"must be one line of text with no space around it, not {name!r}")
     return name
+
+
+def _phrases(phrases: tuple[str, ...]) -> tuple[str, ...]:
+    if unusable := [phrase for phrase in phrases if not words(phrase) or len(phrase) > _LONGEST_PHRASE]:
+        raise ValueError(f"a phrase is words of up to {_LONGEST_PHRASE} characters, not {unusable[0][:40]!r}")
+    return phrases
+
+
+def _keys(value: object) -> object:
+    items = value if isinstance(value, list | tuple) else [value]
+    keys = [key.strip().upper() for item in items for key in str(item).split(",")]
+    if unknown := [key for key in keys if key not in KEYS]:
+        raise ValueError(f'each is one key, from 0 to 9, *, # or A to D, as in ["0", "#"]; not {unknown[0][:40]!r}')
+    return keys
 
 
 def _tables(value: object) -> object:
@@ -43,6 +61,7 @@ class DecisionSettings(Section, frozen=True):
     no_speech_seconds: Seconds = 10
     deadline_seconds: Seconds = 30
     deadline_confidence: float = Field(0.85, ge=0, le=1)
+    requests: bool = True
     default_route: RouteName = "default"
     prompts: Paths = ()
 
@@ -51,7 +70,7 @@ class Route(Section, frozen=True):
     """A rule. It fits a decision if all the conditions that it gives hold."""
 
     name: RouteName
-    language: Annotated[Labels, AfterValidator(lambda words: parse_labels(",".join(words)))] | None = None
+    language: Annotated[Labels, AfterValidator(lambda names: parse_labels(",".join(names)))] | None = None
     min_confidence: float = Field(0, ge=0, le=1)
     mixed: bool | None = None
     reason: Annotated[Labels, one_of(REASONS)] | None = None
@@ -60,6 +79,14 @@ class Route(Section, frozen=True):
     age: Annotated[Labels, one_of(AGES)] | None = None
     models: dict[str, Names] = {}
     min_probability: float = Field(0.5, ge=0, lt=1)
+    said: Annotated[Labels, AfterValidator(_phrases)] | None = None
+    digits: Annotated[tuple[str, ...], BeforeValidator(_keys), Field(min_length=1)] | None = None
+
+    @property
+    def triggers(self) -> dict[Reason, tuple[str, ...]]:
+        """By the reason of the decision that any of them brings. A rule that has some fits no other decision."""
+        both: dict[Reason, tuple[str, ...] | None] = {"said": self.said, "digits": self.digits}
+        return {reason: own for reason, own in both.items() if own}
 
     @property
     def wanted_labels(self) -> dict[str, tuple[str, ...]]:
@@ -72,3 +99,8 @@ class RoutingSettings(Section, frozen=True):
     languages: Languages = ()
     decision: DecisionSettings = DecisionSettings()
     routes: Annotated[tuple[Route, ...], BeforeValidator(_tables)] = ()
+
+    @property
+    def phrases(self) -> list[str]:
+        """All that the rules listen for."""
+        return [phrase for route in self.routes for phrase in route.said or ()]

@@ -19,7 +19,7 @@ from earmark.common.assets import DEMO_RECORDING
 from earmark.common.settings import is_loopback
 from earmark.common.units import HOPS_PER_SECOND, RATE
 from earmark.custom.model import CustomModels
-from earmark.engine.models import Models, load_language_models
+from earmark.engine.models import Models, load_language_models, load_recognisers
 from earmark.errors import DaemonError, EarmarkError
 from earmark.events import End
 from earmark.ingest.microphone.capture import Microphone
@@ -133,6 +133,7 @@ def _language(settings: Settings) -> str:
         )
 
     load_language_models(settings, refuse_to_prepare)
+    load_recognisers(settings, refuse_to_prepare)
     if settings.language.model == "light":
         return "the light model loads"
     speech = read(DEMO_RECORDING)[: _ENGLISH_SECONDS * RATE]

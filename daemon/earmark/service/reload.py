@@ -96,7 +96,10 @@ async def follow_store(services: Services) -> None:
 def check_routes(services: Services) -> None:
     """After any change to the rules, or to the voices that they can name."""
     labels = services.runner.models.custom.labels | {"speaker": services.registry.gallery.names}
-    if faults := "; ".join(dead_routes(services.runner.engine.settings, labels)):
+    settings, parts = services.runner.engine.settings, services.health.parts
+    is_deaf = settings.phrases and parts["language"].state == "ok" and "words" not in parts
+    deaf = ["rules with `said` need a restart, which loads Whisper"] if is_deaf else []
+    if faults := "; ".join([*dead_routes(settings, labels), *deaf]):
         services.health.set("routes", Condition(state="failed", message=faults))
     else:
         services.health.parts.pop("routes", None)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from earmark.errors import CallError
 from earmark.telephony.codecs import ALAW, G722, MULAW, Codec, Decoder
-from earmark.telephony.parser import Fault, Message, Open, Parameters, Parser, Signal, json_object, require
+from earmark.telephony.parser import Fault, Message, Open, Parameters, Parser, Signal, json_object, pressed, require
 
 _FORMATS = {"ulaw": MULAW, "alaw": ALAW, "g722": G722, "slin": Codec("s16le", 8000), "slin44": Codec("s16le", 44_100)}
 _FORMATS |= {f"slin{kilohertz}": Codec("s16le", kilohertz * 1000) for kilohertz in (12, 16, 24, 32, 48, 96, 192)}
@@ -51,6 +51,8 @@ class Asterisk(Parser[Message]):
             fields = json_object(text)
         if fields is None:
             yield Fault("bad-message", "a control message that is not valid JSON was skipped")
+        elif fields.get("event") == "DTMF_END":
+            yield from pressed(fields.get("digit"))
         elif fields.get("event") == "MEDIA_START" and self._decoder:
             yield Fault("out-of-order", "a second MEDIA_START was skipped")
         elif fields.get("event") == "MEDIA_START":

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from earmark.errors import CallError
 from earmark.telephony.codecs import Codec, Decoder
-from earmark.telephony.parser import PAUSE_SECONDS, Fault, Hangup, Open, Parser, Reply, Signal
+from earmark.telephony.parser import PAUSE_SECONDS, Fault, Hangup, Open, Parser, Reply, Signal, pressed
 
 _HEADER = struct.Struct(">BH")
 _HANGUP, _UUID, _DTMF, _AUDIO, _ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
@@ -68,5 +68,7 @@ class AudioSocket(Parser[bytes]):
             raise CallError("switch-error", f"Asterisk reported an error, with code {payload[:8].hex() or 'none'}")
         elif kind == _UUID:
             yield Fault("out-of-order", "a second UUID frame was skipped")
-        elif kind != _DTMF:
+        elif kind == _DTMF:
+            yield from pressed(payload.decode("latin-1"))
+        else:
             yield Fault("bad-message", f"a frame of the unknown type {kind:#04x} was skipped")

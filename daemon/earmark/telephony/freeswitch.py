@@ -13,7 +13,18 @@ from earmark.common.units import HIGHEST_RATE, LOWEST_RATE
 from earmark.errors import CallError
 from earmark.events import Decision
 from earmark.telephony.codecs import Codec, Decoder
-from earmark.telephony.parser import INBOUND, OUTBOUND, Message, Open, Parameters, Parser, Signal, json_object, require
+from earmark.telephony.parser import (
+    INBOUND,
+    OUTBOUND,
+    Message,
+    Open,
+    Parameters,
+    Parser,
+    Signal,
+    json_object,
+    pressed,
+    require,
+)
 
 _FORK_SUBPROTOCOLS = ("audio.drachtio.org", "audiostream.drachtio.org")
 _ID_NAMES = ("stream", "uuid", "callSid")
@@ -47,9 +58,13 @@ class FreeSwitch(Parser[Message]):
     def receive(self, message: Message) -> Iterator[Signal]:
         if self._decoder is None:
             yield from self._start(self._read_metadata(message))
-        if isinstance(message, bytes):  # Later text is key presses, or whatever the dialplan sends.
+        if isinstance(message, bytes):
             assert self._decoder
             yield from self._decoder(message)
+        elif (fields := json_object(message)) and fields.get(
+            "event"
+        ) == "dtmf":  # The dialplan may send any other text.
+            yield from pressed(fields.get("dtmf"))
 
     def pause(self) -> Iterator[Signal]:
         self._pauses += 1

@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, TypeAlias, TypeVar
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from earmark.common.units import Floats
+from earmark.common.units import KEYS, Floats
 from earmark.errors import CallError, explain
 from earmark.events import Decision
 
@@ -41,6 +41,13 @@ class Audio:
 
 
 @dataclass(frozen=True, slots=True)
+class Key:
+    """The caller has pressed it."""
+
+    name: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Fault:
     """A fault that the call survives. One that it does not is a `CallError`."""
 
@@ -59,7 +66,7 @@ class Hangup:
     """The switch has said that no more will come."""
 
 
-Signal: TypeAlias = Open | Audio | Fault | Reply | Hangup
+Signal: TypeAlias = Open | Audio | Key | Fault | Reply | Hangup
 
 MessageT = TypeVar("MessageT", bytes, Message)
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
@@ -98,6 +105,12 @@ def silence(samples: int, rate: int, leg: str = INBOUND) -> Iterator[Audio]:
     """A second at a time, so that a long gap waits its turn like any audio."""
     for start in range(0, samples, rate):
         yield Audio(np.zeros(min(rate, samples - start), np.float32), rate, leg)
+
+
+def pressed(key: object) -> Iterator[Key]:
+    """Nothing, if that is no key."""
+    if (name := str(key).upper()) in KEYS:
+        yield Key(name)
 
 
 def json_object(text: Message) -> Parameters | None:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from earmark.common.units import HIGHEST_RATE, LOWEST_RATE
+from earmark.common.units import HIGHEST_RATE, KEYS, LOWEST_RATE
 from earmark.telephony.codecs import ALAW, G722, MULAW, Codec, Decoder
 from earmark.telephony.packets import Packet, ReorderBuffer, Restart, distance
-from earmark.telephony.parser import LONGEST_GAP_SECONDS, PAUSE_SECONDS, Audio, Fault, Parser, Signal, silence
+from earmark.telephony.parser import LONGEST_GAP_SECONDS, PAUSE_SECONDS, Audio, Fault, Key, Parser, Signal, silence
 
 LARGEST_DATAGRAM_BYTES = 8192
 
@@ -41,6 +41,8 @@ class Rtp(Parser[bytes]):
         self._audio_kind: int | None = None
         self._position: int | None = None
         """The timestamp that the audio so far reaches."""
+        self._pressed_at: int | None = None
+        """All packets of one key press have the timestamp of its start."""
         self._is_suppressing = False
         """The sender has said that it is silent, and will send nothing until it is not."""
 
@@ -74,7 +76,11 @@ class Rtp(Parser[bytes]):
             elif item.kind == _COMFORT_NOISE:
                 self._is_suppressing = True
                 yield from self._fill_until(item.timestamp)
-            elif item.payload and not self._is_key_press(item):
+            elif item.payload and self._is_key_press(item):
+                if item.timestamp != self._pressed_at and item.payload[0] < len(KEYS):
+                    yield Key(KEYS[item.payload[0]])
+                self._pressed_at = item.timestamp
+            elif item.payload:
                 yield from self._decode(item)
 
     def _is_key_press(self, packet: Packet) -> bool:

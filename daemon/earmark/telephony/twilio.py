@@ -22,6 +22,7 @@ from earmark.telephony.parser import (
     Parser,
     Signal,
     json_object,
+    pressed,
     require,
     silence,
 )
@@ -93,6 +94,8 @@ class Twilio(Parser[Message]):
             yield Fault("out-of-order", "a second `start` message was skipped")
         elif event == "start":
             yield from self._start(require(_Start, fields.get("start"), "the `start` message"))
+        elif event == "dtmf" and isinstance(press := fields.get("dtmf"), dict):
+            yield from pressed(press.get("digit"))
         elif event == "stop":
             yield Hangup()
 

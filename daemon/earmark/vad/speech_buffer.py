@@ -10,7 +10,7 @@ import numpy as np
 
 from earmark.common.units import HOPS_PER_SECOND, Floats
 
-CLEAR_ABOVE, _WORTH_SCORING_ABOVE = 0.87, 0.8
+CLEAR_ABOVE, WORTH_SCORING_ABOVE = 0.87, 0.8
 """Mean probabilities. Real speech is near 1, and what is mistaken for it lies just above the onset."""
 _HOPS_BEFORE, _HOPS_AFTER = 2, 2
 """Kept around speech, where soft consonants hide."""
@@ -45,7 +45,7 @@ class RecentSpeech:
         kept = zip(self.hops, chosen, near, strict=False)
         return np.concatenate([hop.samples for hop, own, margin in kept if own or (margin and not hop.is_speech)])
 
-    def is_clear_at(self, positions: Collection[int], above: float = _WORTH_SCORING_ABOVE) -> bool:
+    def is_clear_at(self, positions: Collection[int], above: float = WORTH_SCORING_ABOVE) -> bool:
         """Birds and crying can pass for speech, but narrowly. Whisper would name a language for them too."""
         probabilities = [hop.probability for hop in self.hops if hop.is_speech and hop.spoken in positions]
         return sum(probabilities) > above * len(probabilities)
@@ -80,7 +80,7 @@ class SpeechBuffer:
         self.pause = _HOPS_AFTER
         """Hops since the last one of speech."""
 
-    def add(self, samples: Floats, probability: float, is_speech: bool) -> None:
+    def add(self, samples: Floats, probability: float, is_speech: bool) -> KeptHop:
         hop = KeptHop(self._hops, self.spoken, is_speech, probability, samples)
         if is_speech and (self.pause or not self.stretches):
             self.stretches.append((self.spoken, self._hops))
@@ -92,6 +92,7 @@ class SpeechBuffer:
             self._lead_in.clear()
         self._hops += 1
         self.spoken += is_speech
+        return hop
 
     def retract(self) -> None:
         """None of it was speech after all."""

@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from earmark.common.units import Floats
 from earmark.language.whisper.adapter import LOW_RANK, STAND_IN_LOG_WEIGHTS, STAND_INS
-from earmark.language.whisper.graph import HEAD_SIZE, LANGUAGE_TOKENS, START_TOKEN, layers
+from earmark.language.whisper.graph import LANGUAGE_TOKENS, START_TOKEN
+from earmark.language.whisper.layers import HEAD_SIZE, layers
 
 
 class TrainableWhisper(tf.Module):  # type: ignore[misc]

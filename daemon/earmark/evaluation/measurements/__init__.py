@@ -13,6 +13,7 @@ from earmark.evaluation.measurements import (
     speech,
     turns,
     voice,
+    words,
 )
 from earmark.evaluation.trials import Trials
 
@@ -45,6 +46,9 @@ MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
     "steadiness": changes.imagined,
     "segments": changes.guessed,
     "mixed": changes.code_switching,
+    "requests": words.requests,
+    "transcripts": words.word_error,
+    "made-up-text": words.of_music_and_noise,
     "speech": speech.detection,
     "gender": voice.gender,
     "age": voice.age,

@@ -19,10 +19,12 @@ from earmark.evaluation.statistics import estimate, median, share
 from earmark.evaluation.trials import LANGUAGE_SETS, Trials, need
 from earmark.events import Decision, End, Update
 from earmark.language.candidates import are_close
+from earmark.language.codes import CLOSE_GROUPS
 
 _GREETING_SECONDS, _TALK_SECONDS, _LONGEST_TALK_SECONDS = 3, 7, 10
 _FOLLOW_SECONDS = 4
 _STEADY_SECONDS, _LONGEST_STEADY_SECONDS = 20, 60
+_MOST_PLAIN = 30
 
 
 def followed(trials: Trials) -> Finding:
@@ -105,14 +107,24 @@ def code_switching(trials: Trials) -> Finding:
     clips = need(trials.choose(lambda clip: "+" in clip.language), "a `language` such as `ur+en`")
     ends = trials.ends(clips, lines.telephone, _LONGEST_STEADY_SECONDS)
     said = [result.top if (result := end.results["language"]) else None for end in ends]
+    codes = {code for clip in clips for code in clip.language.split("+")}
+    codes |= {code for group in CLOSE_GROUPS if codes & {*group} for code in group}
+    plain = trials.choose(lambda clip: clip.language in codes and (clip.language, clip.set), most=_MOST_PLAIN)
+    marked = dict(zip(plain, trials.ends(plain, lines.telephone, _LONGEST_STEADY_SECONDS), strict=True))
+    controls = {
+        f"{code} alone: ends as mixed": share([marked[clip].mixed for clip in own], speakers(own))
+        for code in sorted(codes)
+        if (own := [clip for clip in plain if clip.language == code])
+    }
     return Finding(
         title="Code-switching",
-        method="Whole clips that are labelled with two languages, by telephone.",
+        method="Whole clips that are labelled with two languages, and some with only one of those, by telephone.",
         figures={
             "ends as mixed": share([end.mixed for end in ends], speakers(clips)),
             "ends as one of the two": share(
                 [top in clip.language.split("+") for clip, top in zip(clips, said, strict=True)], speakers(clips)
             ),
+            **controls,
         },
     )
 

@@ -26,6 +26,7 @@ class CallParameters(BaseModel, extra="allow", use_attribute_docstrings=True):
     """Hear nothing until `resume`."""
     speakers: int | str | None = None
     """How many people talk, if that is known."""
+    transcribe: bool | str | None = None
     confidence: float | str | None = None
     """This and the following take the place of the `decision` settings of the same names."""
     pause_seconds: float | str | None = None
@@ -33,6 +34,7 @@ class CallParameters(BaseModel, extra="allow", use_attribute_docstrings=True):
     no_speech_seconds: float | str | None = None
     deadline_seconds: float | str | None = None
     deadline_confidence: float | str | None = None
+    requests: bool | str | None = None
     default_route: str | None = None
 
 

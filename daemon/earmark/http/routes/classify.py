@@ -11,9 +11,10 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from earmark.audio.files import Recording
-from earmark.engine.engine import Engine
+from earmark.engine.engine import NO_TRANSCRIBER, Engine
 from earmark.engine.offline import recording_events
 from earmark.errors import AudioError
+from earmark.http.guard import may_read_text
 from earmark.http.parameters import named, validated
 from earmark.http.services import Injected
 from earmark.http.uploads import Admitted, check_length, receive
@@ -32,14 +33,20 @@ class _Query(BaseModel, extra="forbid"):
     languages: Languages | None = None
     split_channels: bool = False
     speakers: SpeakerCount | None = None
+    transcribe: bool | None = None
     token: str = ""
 
 
 @router.post("/v1/classify", openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
 async def classify(request: Request, uploads: Admitted, services: Injected) -> Response:
-    """Analyse the recording in the body. Takes `name`, `format`, `languages`, `speakers`, `split_channels`."""
+    """Analyse the recording in the body. Takes `name`, `format` and the other options of `earmark classify`."""
     query = validated(_Query, named(request.query_params))
     report = REPORTS[query.format]()
+    is_asking = bool(report.is_subtitles or query.transcribe)
+    is_usual = services.runner.engine.settings.transcript.enabled and query.transcribe is None
+    query.transcribe = may_read_text(request, services.settings, is_asking=is_asking) and (is_asking or is_usual)
+    if is_asking and not services.runner.models.transcriber():
+        raise HTTPException(503, NO_TRANSCRIBER)
     work = _write(report, await receive(request), query, services.runner.engine)
     texts = ("".join(steps) async for steps in uploads.run(work, request))
     headers = {
@@ -57,7 +64,13 @@ def _write(report: Report, upload: io.BytesIO, query: _Query, live: Engine) -> G
     with upload, Recording(upload, query.name) as recording:
         parties = recording.channels if query.split_channels else 1
         for party, event in recording_events(
-            live.models, live.settings, recording, query.languages, query.speakers, split_channels=query.split_channels
+            live.models,
+            live.settings,
+            recording,
+            query.languages,
+            query.speakers,
+            split_channels=query.split_channels,
+            transcribe=query.transcribe,
         ):
             check_length(parties * max(recording.seconds, event.time))
             yield report.add(party, event)

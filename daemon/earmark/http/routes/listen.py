@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, WebSocket
 from pydantic import BaseModel, Field, ValidationError
 
 from earmark.audio.pcm import Encoding, PcmDecoder
+from earmark.http.guard import may_read_text
 from earmark.http.parameters import named, validated
 from earmark.http.services import Injected
 from earmark.http.websockets import converse, until_disconnected
@@ -17,7 +18,7 @@ from earmark.publish.hub import Hub, Subscriber
 
 router = APIRouter()
 
-_CALL_PARAMETERS = ("languages", "priors", "paused", "speakers", "end_on_decision", *DECISION_PARAMETERS)
+_CALL_PARAMETERS = ("languages", "priors", "paused", "speakers", "transcribe", "end_on_decision", *DECISION_PARAMETERS)
 
 
 class _Query(BaseModel, extra="forbid"):
@@ -46,8 +47,10 @@ async def listen(socket: WebSocket, services: Injected) -> None:
     if faults := options.update(own):
         raise HTTPException(400, faults[0])
 
+    may_read_text(socket, services.settings, is_asking=bool(own.get("transcribe") and options.transcribe))
+    subscriber = Subscriber(stream, may_read=lambda: may_read_text(socket, services.settings))
     spec = options.spec(stream, query.rate, "listen")
-    with services.runner.open(spec) as feed, services.hub.subscribed(Subscriber(stream)) as subscriber:
+    with services.runner.open(spec) as feed, services.hub.subscribed(subscriber):
         services.admission.arrived(stream)
         ending = asyncio.create_task(_end_on_decision(feed, services.hub)) if options.end_on_decision else None
         try:

@@ -7,7 +7,8 @@ from earmark.common.assets import ADAPTERS
 from earmark.features.mel import BANDS
 from earmark.language.settings import LanguageSettings
 from earmark.language.whisper.adapter import Adapter, fingerprint
-from earmark.language.whisper.graph import build, layers
+from earmark.language.whisper.graph import build
+from earmark.language.whisper.layers import layers
 from earmark.language.whisper.weights import load_weights
 from earmark.models.graph_builder import Graph
 from earmark_training.custom.graphs import joined
