@@ -134,7 +134,7 @@ def test_each_phrase_is_written_in_its_own_language_and_translated(engine):
     assert [(one.language, round(one.start)) for one in (first, second, third)] == [("en", 1), ("fr", 5), ("en", 9)]
     assert first.text == first.english == "You are currently the only person in this conference."
     assert ("Votre message" in second.text, "Your message" in second.english) == (True, True)
-    assert [segment.text for segment in events[-1].segments] == [first.text, second.text, third.text]
+    assert [one.text for one in events[-1].segments if one.text] == [first.text, second.text, third.text]
 
 
 @pytest.mark.parametrize("languages", [(), ("en", "es")])

@@ -11,6 +11,7 @@ from earmark.words.mixing import HOST_LANGUAGES
 from earmark.words.requests import Wish
 
 _ENDINGS = (Cause.BREAK, Cause.PAUSE, Cause.END)
+_SENTENCE_HOPS = 25
 _STEP_HOPS = LONGEST // 2
 """Unbroken speech is heard in windows that overlap by half."""
 
@@ -42,13 +43,14 @@ class Listener:
             (is_last and goes_on) if is_decided else (is_finished or is_sure or checkpoint.cause is Cause.DEADLINE)
         ):
             return None
-        self._is_done = is_decided or (is_sure and is_last)
-        # Whoever surely speaks another language than English is not asking for a third.
-        is_foreign = (is_sure or is_decided) and language != "en" and not self.wish.language
-        candidates = () if is_foreign else self._candidates
-        may_mix = language in HOST_LANGUAGES and is_last and checkpoint.has_said_enough
+        # Whoever says more than a few words in another language than English is not asking for a third.
+        is_foreign = language != "en" and (is_sure or is_decided or len(caller) >= _SENTENCE_HOPS)
+        candidates = () if is_foreign and not self.wish.language else self._candidates
+        is_host = language in HOST_LANGUAGES and is_last and checkpoint.has_said_enough
+        may_mix = is_host and (is_decided or self._routes_on_mixing or checkpoint.cause is Cause.END)
+        self._is_done = is_decided or (is_sure and is_last and may_mix == is_host)
         is_speech = len(caller) >= NOTABLE_SPEECH_HOPS and checkpoint.speech.is_clear_at(caller)
-        if not ((candidates or self._phrases or may_mix) and is_speech and (end, is_finished) > self._heard):
+        if not (is_speech and (may_mix or ((candidates or self._phrases) and (end, is_finished) > self._heard))):
             return None
         self._heard = end, is_finished
         return Answer(checkpoint.speech.samples_at(caller), candidates, self._phrases, is_finished, may_mix)

@@ -195,7 +195,7 @@ class SlowPath:
         listener, sprt, hypothesis = self._listener, self.sprt, self._hypothesis
         if not listener or sprt.reason in ("said", "digits"):
             return
-        is_sure, language = sprt.is_settled(hypothesis), sprt.language or hypothesis.language
+        is_sure, language = sprt.is_settled(hypothesis), hypothesis.language or sprt.language
         if not (answer := listener.due(checkpoint, language, is_sure=is_sure, is_decided=bool(sprt.language))):
             return
         wish = listener.wish = (yield answer) or Wish()
