@@ -15,6 +15,7 @@ from earmark.language.light import LightModel
 from earmark.language.model import Excerpt, LanguageModel, Scores
 from earmark.language.settings import LanguageSettings
 from earmark.language.whisper.cache import load_whisper
+from earmark.language.whisper.weights import lacks_file
 from earmark.routing.checks import check_model_labels
 from earmark.speakers.diarization.clustering import SHIPPED_TRAITS, TRAITS
 from earmark.speakers.diarization.model import DiarizationModel
@@ -26,6 +27,7 @@ from earmark.words.listening import Answer, listen
 from earmark.words.loading import load_recogniser
 from earmark.words.recogniser import Recogniser
 from earmark.words.requests import Wish
+from earmark.words.vocabulary import TOKENIZER_FILE
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +102,11 @@ def can_listen(settings: EngineSettings) -> bool:
 
 def load_recognisers(settings: EngineSettings, report: Callable[[str], None] = log.info) -> list[Recogniser]:
     """All that a daemon would."""
-    wanted = {load_listener: can_listen(settings), load_transcriber: settings.transcript.model}
+    listens = can_listen(settings)
+    if listens and settings.language.model != "light" and lacks_file(settings.language, TOKENIZER_FILE):
+        log.warning("requests and phrases are not heard: %s has no %s", settings.language.model, TOKENIZER_FILE)
+        listens = False
+    wanted = {load_listener: listens, load_transcriber: settings.transcript.model}
     return [load(settings, report) for load, is_wanted in wanted.items() if is_wanted]
 
 

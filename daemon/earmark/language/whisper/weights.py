@@ -52,6 +52,12 @@ def load_weights(
     return weights
 
 
+def lacks_file(settings: LanguageSettings, name: str) -> bool:
+    """Whether the weights are in a folder without it."""
+    weights = _local_file(settings.model)
+    return weights is not None and not weights.with_name(name).is_file()
+
+
 def other_file(settings: LanguageSettings, name: str) -> Path:
     """One that comes with the weights."""
     return _local_file(settings.model, name) or download_weights(

@@ -22,7 +22,7 @@ from earmark.speakers.settings import MOST_VOICES
 TRAITS, SHIPPED_TRAITS = "traits", "shipped traits"
 """The keys of the voice model's evidence, beside the speaker models' ids. The second is there if a user's is first."""
 
-_FIRST_BLOCK_HOPS, _BLOCK_HOPS, _DOUBTFUL_BLOCK_HOPS, _SURE = 3, 4, 2, 0.95
+FIRST_BLOCK_HOPS, _BLOCK_HOPS, _DOUBTFUL_BLOCK_HOPS, _SURE = 3, 4, 2, 0.95
 """The first gives the first gender. After a pause and in doubt they are shorter, so that a change shows sooner."""
 _KEPT_BLOCKS = 2000
 """About ten minutes, for the second pass. It bounds that pass's time and a stream's memory."""
@@ -105,7 +105,7 @@ class Clustering:
             return has_closed
         block.evidence, block.hops = _sum(block.evidence, evidence), block.hops + 1
         if not self._blocks:
-            return block.hops == _FIRST_BLOCK_HOPS and self.flush()
+            return block.hops == FIRST_BLOCK_HOPS and self.flush()
         length = 1 if block.pause else _BLOCK_HOPS if self.posterior.max() >= _SURE else _DOUBTFUL_BLOCK_HOPS
         return block.hops >= length and self.flush()
 

@@ -13,7 +13,7 @@ import numpy as np
 from earmark.common.units import Floats
 from earmark.events import Result, Results
 from earmark.models.calibration import result
-from earmark.speakers.diarization.clustering import TRAITS, Cluster, Clustering, Voice
+from earmark.speakers.diarization.clustering import FIRST_BLOCK_HOPS, TRAITS, Cluster, Clustering, Voice
 from earmark.speakers.diarization.model import DiarizationModel
 from earmark.speakers.gallery import Evidence
 from earmark.speakers.registry import SpeakerRegistry
@@ -151,7 +151,10 @@ class Diarizer:
             label = self._nearest.names[named.argmax()]
         else:
             first.label = label = label or self._free_label()
-        return Speaker(label, voice.clusters, self._card.traits(voice.evidence[TRAITS]))
+        speaker = Speaker(label, voice.clusters)
+        if self._clustering.position < FIRST_BLOCK_HOPS:  # A click has no gender.
+            return speaker
+        return speaker._replace(traits=self._card.traits(voice.evidence[TRAITS]))
 
     def _named(self, voices: Sequence[Voice]) -> Floats:
         """Each one's probability of each name, for which the stream's other voices compete."""
