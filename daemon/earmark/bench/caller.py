@@ -1,6 +1,7 @@
 """One call: μ-law packets out at a telephone's pace, and the time that each update takes to come back."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,37 +44,35 @@ class Call:
     was_refused: bool = False
     delays: list[float] = field(default_factory=list)
     """From sending each hop's last packet to reading its update."""
-    decided_after: float | None = None
-    language: str | None = None
-    """At the end."""
-
-    @property
-    def lost_updates(self) -> int:
-        return 0 if self.was_refused else self.talk.seconds * HOPS_PER_SECOND - len(self.delays)
+    owed_updates: int = 0
+    decided_after: float = math.inf
+    route: str | None = None
+    """Of the first decision."""
 
 
-async def place(port: int, talk: Talk, *, after: float = 0, paced: bool = True) -> Call:
+async def place(port: int, talk: Talk, *, after: float = 0, end_on_decision: bool = False) -> Call:
     await asyncio.sleep(after)
     call, url = Call(talk), f"ws://127.0.0.1:{port}/v1/listen?rate={TELEPHONE_RATE}&encoding=mulaw"
+    url += "&end_on_decision=true" * end_on_decision
     try:
         connection = await connect(url, proxy=None, ping_interval=None, close_timeout=1)
     except (InvalidStatus, TimeoutError):
         call.was_refused = True
         return call
+    call.owed_updates = talk.seconds * HOPS_PER_SECOND
     sent_at: list[float] = []
-    speaking = asyncio.create_task(_speak(connection, talk, sent_at, paced))
+    speaking = asyncio.create_task(_speak(connection, talk, sent_at))
     with suppress(ConnectionClosed, TimeoutError):
-        async with connection, asyncio.timeout(talk.seconds + _TIMEOUT_SECONDS if paced else None):
-            await _listen(connection, call, sent_at)
+        async with connection, asyncio.timeout(talk.seconds + _TIMEOUT_SECONDS):
+            await _listen(connection, call, sent_at, end_on_decision)
     speaking.cancel()
     return call
 
 
-async def _speak(connection: ClientConnection, talk: Talk, sent_at: list[float], paced: bool) -> None:
+async def _speak(connection: ClientConnection, talk: Talk, sent_at: list[float]) -> None:
     began = time.monotonic()
     for count, frame in enumerate(talk.frames, 1):
-        if paced:
-            await asyncio.sleep(began + count * _PACKET_SECONDS - time.monotonic())
+        await asyncio.sleep(began + count * _PACKET_SECONDS - time.monotonic())
         if connection.transport.is_closing():
             return
         if count % _PACKETS_A_HOP == 0:
@@ -83,16 +82,16 @@ async def _speak(connection: ClientConnection, talk: Talk, sent_at: list[float],
         await connection.send('{"type":"end"}')
 
 
-async def _listen(connection: ClientConnection, call: Call, sent_at: list[float]) -> None:
+async def _listen(connection: ClientConnection, call: Call, sent_at: list[float], end_on_decision: bool) -> None:
     began = time.monotonic()
     async for message in connection:
         now, event = time.monotonic(), from_json(message)
         if event["type"] == "update":
             call.delays.append(now - sent_at[round(event["time"] * HOPS_PER_SECOND) - 1])
-        elif event["type"] == "decision" and call.decided_after is None:
-            call.decided_after = now - began
-        elif event["type"] == "end" and (result := event["results"]["language"]):
-            call.language = result["top"]
+        elif event["type"] == "decision" and call.route is None:
+            call.decided_after, call.route = now - began, event["route"]
+        elif event["type"] == "end" and end_on_decision:
+            call.owed_updates = math.floor(round(event["time"] * HOPS_PER_SECOND, 3))
 
 
 def read_talks(files: Sequence[Path], seconds: int) -> Sequence[Talk]:

@@ -13,14 +13,25 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from earmark.engine.models import load_language_models
+from earmark.engine.models import load_language_models, load_recognisers
 from earmark.errors import DaemonError
 from earmark.monitoring.settings import LogSettings
 from earmark.publish.settings import ZeroMQSettings
 from earmark.service.daemon import serve
 from earmark.settings import Settings
 
-_COSTLY_SETTINGS = ("languages", "models", "vad_model", "voice_model", "cache_dir", "language", "speakers", "decision")
+_COSTLY_SETTINGS = (
+    "languages",
+    "models",
+    "vad_model",
+    "voice_model",
+    "cache_dir",
+    "language",
+    "speakers",
+    "decision",
+    "routes",
+    "transcript",
+)
 """The others stay behind, so that no made-up call reaches a webhook or a cluster."""
 _NO_LIMIT = 100_000
 _START_SECONDS = 120
@@ -45,6 +56,7 @@ class DaemonProcess:
 @contextmanager
 def running(settings: Settings) -> Iterator[DaemonProcess]:
     load_language_models(settings)  # Any download happens here, where its progress and its errors show.
+    load_recognisers(settings)
     with tempfile.TemporaryDirectory() as folder:
         own = Settings(
             **{name: getattr(settings, name) for name in _COSTLY_SETTINGS},

@@ -1,93 +1,122 @@
 """Puts a number of calls on a daemon, and says how it went."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable, Mapping, Sequence
-from itertools import cycle
-from typing import Any
+import time
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from itertools import chain, cycle
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import uvicorn
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from earmark.bench.caller import Call, Talk, place
 from earmark.bench.daemon import DaemonProcess
+from earmark.common.units import HOPS_PER_SECOND
 
-LATE_MS = 150
-_COLUMNS = {
-    "calls": "{calls}",
-    "refused": "{refused}",
-    "lost": "{lost_updates}",
-    "delay p50": "{median_delay_ms:.0f} ms",
-    "delay p99": "{p99_delay_ms:.0f} ms",
-    "decision": "{median_decision_seconds:.1f} s",
-    "same language": "{same_language:.0%}",
-    "skipped": "{skipped_looks}",
-    "CPU/s": "{cpu_ms:.1f} ms",
-    "memory": "{memory_mb:.0f} MB",
-}
-_NARROWEST = 8
+T = TypeVar("T")
+Pattern: TypeAlias = Literal["talking", "switch"]
 
-HEADING = " ".join(title.rjust(_NARROWEST) for title in _COLUMNS)
+_LATE_MS, _LATE_DECISION_SECONDS = 150, 0.5
+_ON_TIME, _SAME_ROUTE = 0.95, 0.98
+STANDARD = (
+    f"none refused, no update lost, 99% of updates within {_LATE_MS} ms, {_ON_TIME:.0%} of first decisions within "
+    f"{_LATE_DECISION_SECONDS} s of their unloaded time, and {_SAME_ROUTE:.0%} of routes as they are unloaded"
+)
+_UNLOADED_GAP_SECONDS = 2
+"""Between the starts of the calls that are the yardstick. So two or three are open at a time."""
+_PRECISION = 0.1
 
 
 class Round(BaseModel):
+    pattern: Pattern
     calls: int
+    """At a time."""
+    placed: int
     refused: int
     lost_updates: int
     median_delay_ms: float
     p99_delay_ms: float
     median_decision_seconds: float
-    same_language: float
-    """The share of calls that end in the language that they get on an idle daemon."""
+    on_time: float
+    """The share of first decisions."""
+    same_route: float
     skipped_looks: int
     cpu_ms: float
     """The daemon's, for each second of a call. Linux only, as is `memory_mb`."""
     model_cpu_ms: float
+    generator_cpu_ms: float
     memory_mb: float
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def was_carried(self) -> bool:
-        return not self.refused and not self.lost_updates and self.p99_delay_ms <= LATE_MS
+    def carried(self) -> bool:
+        is_whole = not (self.refused or self.lost_updates) and self.same_route >= _SAME_ROUTE
+        return is_whole and self.p99_delay_ms <= _LATE_MS and self.on_time >= _ON_TIME
 
 
-def unloaded_languages(daemon: DaemonProcess, talks: Sequence[Talk]) -> dict[Talk, str | None]:
-    """Sent as recordings, of which no window is skipped."""
-    return {talk: _together([place(daemon.port, talk, paced=False)])[0].language for talk in talks}
+def unloaded(daemon: DaemonProcess, talks: Sequence[Talk]) -> dict[Talk, Call]:
+    """How each caller fares on a daemon that has next to nothing else to do."""
+    starts = enumerate(talks)
+    calls = _together(place(daemon.port, t, after=n * _UNLOADED_GAP_SECONDS, end_on_decision=True) for n, t in starts)
+    return {call.talk: call for call in calls}
 
 
-def play(daemon: DaemonProcess, talks: Mapping[Talk, str | None], count: int, ramp_seconds: float) -> Round:
-    """`talks` come with their unloaded languages."""
-    before = daemon.metrics()
+def play(daemon: DaemonProcess, usual: Mapping[Talk, Call], pattern: Pattern, count: int, ramp_seconds: float) -> Round:
+    """A line carries one call, or on a `switch`, one after another that each end at their decision."""
+    talks = cycle(usual)
+
+    async def line(start: float) -> list[Call]:
+        await asyncio.sleep(start)
+        calls, until = list[Call](), time.monotonic() + next(iter(usual)).seconds
+        while not calls or (pattern == "switch" and not calls[-1].was_refused and time.monotonic() < until):
+            calls.append(await place(daemon.port, next(talks), end_on_decision=pattern == "switch"))
+        return calls
+
     # At random, or every call's hops would end together.
     arrivals = np.random.default_rng(0).uniform(0, ramp_seconds, count)
-    arrivals -= arrivals.min()
-    calls = _together(place(daemon.port, talk, after=at) for talk, at in zip(cycle(talks), arrivals.tolist()))
-    after = daemon.metrics()
+    before, own_before = daemon.metrics(), time.process_time()
+    calls = [*chain(*_together(map(line, (arrivals - arrivals.min()).tolist())))]
+    own_seconds, after = time.process_time() - own_before, daemon.metrics()
 
     def spent(metric: str) -> float:
         return after[metric] - before[metric]
 
     taken = [call for call in calls if not call.was_refused]
-    seconds = sum(call.talk.seconds for call in taken) or 1
     delays = [1000 * delay for call in taken for delay in call.delays]
+    seconds, answered = len(delays) / HOPS_PER_SECOND or 1, len(taken) or 1
+    lateness = [call.decided_after - usual[call.talk].decided_after for call in taken]
     return Round(
+        pattern=pattern,
         calls=count,
-        refused=count - len(taken),
-        lost_updates=sum(call.lost_updates for call in calls),
+        placed=len(calls),
+        refused=len(calls) - len(taken),
+        lost_updates=sum(call.owed_updates - len(call.delays) for call in taken),
         median_delay_ms=_percentile(delays, 50),
         p99_delay_ms=_percentile(delays, 99),
-        median_decision_seconds=_percentile([call.decided_after for call in taken if call.decided_after], 50),
-        same_language=sum(call.language == talks[call.talk] for call in taken) / (len(taken) or 1),
+        median_decision_seconds=_percentile([call.decided_after for call in taken if call.route], 50),
+        on_time=sum(late <= _LATE_DECISION_SECONDS for late in lateness) / answered,
+        same_route=sum(call.route == usual[call.talk].route for call in taken) / answered,
         skipped_looks=round(spent("earmark_looks_skipped_total")),
         cpu_ms=1000 * spent("process_cpu_seconds_total") / seconds,
         model_cpu_ms=1000 * spent("earmark_model_cpu_seconds_total") / seconds,
+        generator_cpu_ms=1000 * own_seconds / seconds,
         memory_mb=after["process_resident_memory_bytes"] / 1e6,
     )
 
 
-def _together(calls: Iterable[Coroutine[Any, Any, Call]]) -> list[Call]:
-    async def gathered() -> list[Call]:
-        return await asyncio.gather(*calls)
+def most_carried(is_carried: Callable[[int], bool], first: int, most: int) -> int:
+    """Doubles the calls until they are not carried, and then halves the gap to a tenth."""
+    low, high, count = 0, most + 1, min(first, most)
+    while high - low > max(1, _PRECISION * low):
+        low, high = (count, high) if is_carried(count) else (low, count)
+        count = min(2 * low, most) if high > most else (low + high) // 2
+    return low
+
+
+def _together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    async def gathered() -> list[T]:
+        return await asyncio.gather(*jobs)
 
     with asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()) as runner:
         return runner.run(gathered())
@@ -95,15 +124,3 @@ def _together(calls: Iterable[Coroutine[Any, Any, Call]]) -> list[Call]:
 
 def _percentile(values: Sequence[float], percent: int) -> float:
     return float(np.percentile(values, percent)) if values else float("nan")
-
-
-def row(played: Round) -> str:
-    figures = played.model_dump()
-    return " ".join(cell.format(**figures).rjust(max(len(title), _NARROWEST)) for title, cell in _COLUMNS.items())
-
-
-def verdict(rounds: Sequence[Round]) -> str:
-    standard = f"with none refused, no update lost and 99% of updates within {LATE_MS} ms"
-    if carried := [played.calls for played in rounds if played.was_carried]:
-        return f"Most calls carried {standard}: {max(carried)}."
-    return f"No round was carried {standard}."

@@ -1,21 +1,23 @@
 """`earmark bench`"""
 
-import os
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 from cyclopts import Parameter, validators
 
 from earmark.cli.options import Config, Languages
+from earmark.common.cores import usable_cores
 from earmark.errors import EarmarkError
 
-_CALLS_A_CORE = (10, 25, 50, 75)
+_FIRST_CALLS_A_CORE = 8
 _MOST_CALLS = 1000
 
 
 def bench(
     *recordings: Path,
     calls: str | None = None,
+    pattern: Literal["talking", "switch"] | None = None,
     seconds: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=600))] = 30,
     ramp: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=600))] = 10,
     config: Config = None,
@@ -27,38 +29,45 @@ def bench(
     Args:
         recordings: Files or folders of speech, one caller to a file. By default the synthetic demo, which costs
             more than real calls do, since its voice and language keep changing.
-        calls: The calls in each round, such as 1,50,100. By default they rise until a round is not carried.
-        seconds: The length of each call.
+        calls: The calls in each round, such as 1,50,100. By default, the most that are carried are searched for.
+        pattern: Calls that talk throughout, or a switch's: each ends at its decision, and the next takes its place.
+            By default a search tries both, and `calls` the first.
+        seconds: The length of a talking call, and for how long a switch keeps calling.
         ramp: The seconds over which a round's calls arrive.
         json: Print one JSON object for each round.
     """
     from earmark.audio.folders import recordings_at
-    from earmark.bench import rounds
+    from earmark.bench import rounds, table
     from earmark.bench.caller import read_talks
     from earmark.bench.daemon import running
     from earmark.common.assets import DEMO_RECORDING
     from earmark.settings import Settings
 
-    counts, settings = _counts(calls), Settings.load(config, languages=languages)
+    counts, settings = [] if calls is None else _counts(calls), Settings.load(config, languages=languages)
     files = [file for path in recordings for file in recordings_at(path)]
-    talks = read_talks(files or [DEMO_RECORDING], seconds)[: max(counts)]
+    talks = read_talks(files or [DEMO_RECORDING], seconds)[: max(counts or [_MOST_CALLS])]
     played = []
+
+    def is_carried(pattern: rounds.Pattern, count: int) -> bool:
+        played.append(latest := rounds.play(daemon, usual, pattern, count, ramp))
+        print(latest.model_dump_json() if json else table.row(latest), flush=True)
+        return latest.carried
+
     with running(settings) as daemon:
         if not json:
-            print(f"Each round takes {seconds + ramp:g} s.\n{rounds.HEADING}", flush=True)
-        unloaded = rounds.unloaded_languages(daemon, talks)
-        for count in counts:
-            played.append(latest := rounds.play(daemon, unloaded, count, ramp))
-            print(latest.model_dump_json() if json else rounds.row(latest), flush=True)
-            if calls is None and not latest.was_carried:
-                break
+            print(f"Each round takes {seconds + ramp:g} s.\n{table.HEADING}", flush=True)
+        usual = rounds.unloaded(daemon, talks)
+        if counts:
+            for count in counts:
+                is_carried(pattern or "talking", count)
+        else:
+            for each in [pattern] if pattern else get_args(rounds.Pattern):
+                rounds.most_carried(partial(is_carried, each), _FIRST_CALLS_A_CORE * usable_cores(), _MOST_CALLS)
     if not json:
-        print(rounds.verdict(played))
+        print(table.verdict(played))
 
 
-def _counts(calls: str | None) -> list[int]:
-    if calls is None:
-        return sorted({1, *(min(each * (os.cpu_count() or 1), _MOST_CALLS) for each in _CALLS_A_CORE)})
+def _counts(calls: str) -> list[int]:
     words = calls.replace(",", " ").split()
     if not words or not all(word.isdecimal() and 1 <= int(word) <= _MOST_CALLS for word in words):
         raise EarmarkError(f"--calls takes numbers from 1 to {_MOST_CALLS}, such as 1,50,100, not {calls!r}")

@@ -1,6 +1,5 @@
 """`earmark train`, `explore` and `export`"""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Group, Parameter, validators
 
 from earmark.cli.options import Config
+from earmark.common.cores import usable_cores
 from earmark.errors import EarmarkError
 
 if TYPE_CHECKING:
@@ -174,7 +174,7 @@ def _training(after_interrupt: str) -> Iterator[None]:
 def _workspace(settings: "Settings", threads: int | None) -> "Workspace":
     from earmark_training.custom.workspace import Workspace
 
-    return Workspace(settings.cache_folder / "training", threads or os.cpu_count() or 1)
+    return Workspace(settings.cache_folder / "training", threads or usable_cores())
 
 
 def _words(text: str) -> list[str]:

@@ -1,11 +1,11 @@
 """The `[language]` table, and lists of languages."""
 
-import os
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import NoDecode
 
+from earmark.common.cores import usable_cores
 from earmark.common.settings import Folder, Section
 from earmark.language import codes
 
@@ -29,6 +29,6 @@ class LanguageSettings(Section, frozen=True):
     second_opinion: ModelName | None = None
     revision: str | None = None
     adapter: Folder | None = None
-    workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
+    workers: int = Field(default_factory=usable_cores, ge=1)
     refresh_seconds: float = Field(5, ge=0.5, allow_inf_nan=False)
     provider: str = "CPUExecutionProvider"

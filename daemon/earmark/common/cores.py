@@ -1,0 +1,18 @@
+"""How much of the machine this process may use."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """`os.cpu_count` knows of neither `taskset` nor a container's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # Only Linux has control groups.
+        own = Path((root / "proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # A group without a limit has no such file, or "max" in it.
+                quota, period = map(int, (root / "sys/fs/cgroup" / group / "cpu.max").read_text().split())
+                allowed = min(allowed, math.ceil(quota / period))
+    return allowed
