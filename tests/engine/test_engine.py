@@ -8,6 +8,7 @@ import pytest
 from earmark import Settings
 from earmark.audio.pcm import decode
 from earmark.common.units import RATE
+from earmark.engine.engine import Engine
 from earmark.engine.stream import StreamSpec
 from earmark.engine.workers import INLINE
 from earmark.errors import StreamRefusedError
@@ -135,3 +136,11 @@ def test_a_recording_raises_what_a_call_would_survive(engine, part):
     stream.feed(SPEECH)
     with pytest.raises(RuntimeError, match="sabotage"):
         finish(engine)
+
+
+def test_workers_can_be_kept_for_callers_who_wait_for_a_route(classifier):
+    engine = Engine(classifier._models, Settings())
+    caller, recording = (call(engine, name, synthetic_english(1.5)) for name in ("caller", "recording"))
+    recording.is_offline = True
+    run_fast_path(engine)
+    assert [[*engine.start_scoring(Deferred(), urgent=urgent)] for urgent in (False, True)] == [[recording], [caller]]

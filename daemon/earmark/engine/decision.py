@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 from earmark.events import Guess, Reason, Result
 from earmark.language.candidates import are_close
+from earmark.language.schedule import USUAL
 from earmark.language.tracker import SURE
 from earmark.routing.settings import DecisionSettings
 
-_EARLIEST_HOPS, _USUAL_HOPS = 15, 20
+_EARLIEST_HOPS = 15
 """The earliest stop has a stricter bound, as in O'Brien and Fleming's test: two accented words can mislead."""
+_MOST_GAIN = 50
+"""Half a second seldom multiplies the odds by more."""
 
 
 class Hypothesis(NamedTuple):
@@ -67,9 +70,14 @@ class SequentialTest:
         if self.is_callers_choice:
             return True
         if self.language is None:
-            risk = (1 - self._settings.confidence) ** (1 if hypothesis.hops >= _USUAL_HOPS else 2)
+            risk = (1 - self._settings.confidence) ** (1 if hypothesis.hops >= USUAL else 2)
             return hypothesis.confidence >= round(1 - risk, 4) and hypothesis.hops >= _EARLIEST_HOPS
         return bool(hypothesis.result and are_close(hypothesis.result.top, self.language))
+
+    def is_far(self, hypothesis: Hypothesis) -> bool:
+        """Whether another half second of speech is unlikely to settle it."""
+        risk = (1 - self._settings.confidence) ** (1 if hypothesis.hops >= _EARLIEST_HOPS else 2)
+        return 1 - hypothesis.confidence > _MOST_GAIN * risk
 
     def forget(self) -> None:
         self._last = None
@@ -79,7 +87,7 @@ class SequentialTest:
             return None
         if self.language is None:
             return self._give(hypothesis, "confident") if self.is_settled(hypothesis) else None
-        is_sure = hypothesis.confidence >= SURE and hypothesis.hops >= _USUAL_HOPS
+        is_sure = hypothesis.confidence >= SURE and hypothesis.hops >= USUAL
         return self._give(hypothesis, "changed") if is_sure and not self.is_settled(hypothesis) else None
 
     def stop(self, hypothesis: Hypothesis, reason: Reason) -> Choice | None:

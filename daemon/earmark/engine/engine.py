@@ -89,10 +89,13 @@ class Engine:
         for part in filter(None, (batch, *apart)):
             self._infer(workers, part)
 
-    def start_scoring(self, workers: Workers) -> dict[Stream, float]:
-        """Give idle workers the most pressing windows. Returns their streams, with the seconds of audio they waited."""
+    def start_scoring(self, workers: Workers, *, urgent: bool | None = None) -> dict[Stream, float]:
+        """Give idle workers the most pressing windows. Returns their streams, with the seconds of audio they waited.
+
+        `urgent` limits them to callers who wait for a route, or to all others.
+        """
         started = {}
-        while workers.idle and (stream := self._next_to_score()):
+        while workers.idle and (stream := self._next_to_score(urgent)):
             started[stream] = (stream.hops_done - self._waiting.pop(stream)) / HOPS_PER_SECOND
             self._being_scored.add(stream)
             if self.models.language and (wanted := stream.slow_path.wanted):
@@ -170,11 +173,12 @@ class Engine:
         for stream, hops in batch.items():
             stream.ready.extend(hops)
 
-    def _next_to_score(self) -> Stream | None:
+    def _next_to_score(self, urgent: bool | None) -> Stream | None:
         for stream in self.streams.values():
             if stream.slow_path.wanted is not None and stream not in self._being_scored:
                 self._waiting.setdefault(stream, stream.hops_done)
-        return min(self._waiting, key=_priority, default=None)
+        fitting = (stream for stream in self._waiting if urgent in (None, not _priority(stream)))
+        return min(fitting, key=_priority, default=None)
 
     def _finish_scoring(self, stream: Stream, outcome: Outcome[Scores | Wish | None]) -> None:
         self._being_scored.remove(stream)

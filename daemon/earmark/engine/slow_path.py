@@ -147,7 +147,7 @@ class SlowPath:
         before = change.finished if change else checkpoint.turn
         voices = ((), ()) if is_afresh else (before.clusters, checkpoint.turn.clusters)
         finished = self.tracker.restart(position, *voices, keep_expecting=not is_afresh)
-        self._schedule.restart(finished.position)
+        self._schedule.restart(finished.position, is_known=self.tracker.is_sure)
         if change or finished.finished or cause is Cause.FORGET:  # A soft first word needs no turn of its own.
             self._turn(checkpoint, finished, before._replace(traits=self._refined(before, has_turn=True)))
         self._fusion.restart(finished.position, before.clusters if change else ())
@@ -189,7 +189,8 @@ class SlowPath:
             self._hypothesis = Hypothesis(self.tracker.result, self.tracker.guess, turn_hops)
             self._callers_traits = self._refined(checkpoint.talking) | {"speaker": checkpoint.speaker}
         is_awaited = is_callers and not self.sprt.is_settled(self._hypothesis)
-        self._schedule.note(window, is_settled=self.tracker.is_sure and not is_awaited)
+        is_far = is_callers and not self.sprt.has_decided and self.sprt.is_far(self._hypothesis)
+        self._schedule.note(window, is_settled=self.tracker.is_sure and not is_awaited, is_far=is_far)
 
     def _listen(self, checkpoint: Checkpoint) -> _Scoring:
         listener, sprt, hypothesis = self._listener, self.sprt, self._hypothesis

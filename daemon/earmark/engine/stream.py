@@ -237,7 +237,7 @@ class Stream:
             endpointer.caller.disown(self._speech.positions(clean.missed))
         if not outputs.is_speech:
             return endpointer.drop_aside(), None
-        was_another = endpointer.is_faint and endpointer.caller.count >= _OWN_TURN_HOPS
+        was_another = endpointer.caller.count >= _OWN_TURN_HOPS and endpointer.is_faint
         start = endpointer.caller.add(self._speech.spoken - 1, endpointer.now, mean_power(clean.samples))
         return start is not None, self.diarizer.interrupt(start) if start is not None and was_another else None
 

@@ -12,6 +12,7 @@ from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from earmark.http.services import Injected, Services
+from earmark.live.thread_pool import UPLOAD, set_priority
 
 LARGEST_BYTES = 256 << 20
 LONGEST_HOURS = 4
@@ -22,11 +23,11 @@ _Step = TypeVar("_Step")
 
 
 class UploadQueue:
-    """Uploads take turns on one thread, which leaves the other cores to live audio."""
+    """Uploads take turns on one thread, which yields to live audio."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._thread = ThreadPoolExecutor(1, "upload")
+        self._thread = ThreadPoolExecutor(1, UPLOAD, set_priority, (UPLOAD,))
         self._admitted = 0
 
     @contextmanager

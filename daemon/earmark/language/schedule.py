@@ -9,6 +9,8 @@ from earmark.common.units import HOPS_PER_SECOND
 
 _SHORTEST, _FIRST, _COARSE, _SLIDING, LONGEST = 3, 10, 24, 30, 60
 """Whisper is right for 70% after 1 s and 90% after 3 s, and gains little after 6 s."""
+USUAL = 20
+"""Most decisions come with so much speech, which is therefore never passed over."""
 _COARSE_AFTER = 50
 """Until then, gender and age still gain from windows that are not coarse."""
 _EAGER_WAIT, _UNSURE_WAIT, _SETTLED_WAIT = 5, 10, 20
@@ -33,14 +35,16 @@ class Schedule:
         self._longest_wait = refresh_seconds * HOPS_PER_SECOND
         self.start = self.scored_until = 0
         self._doubted_since: int | None = 0
-        self._is_growing = True
+        self._is_growing, self._is_far = True, False
 
-    def restart(self, position: int) -> None:
-        self.start = self.scored_until = self._doubted_since = position
-        self._is_growing = True
+    def restart(self, position: int, *, is_known: bool = False) -> None:
+        """The language of a returning voice `is_known`, and only needs checking."""
+        self.start = self.scored_until = position
+        self._doubted_since, self._is_growing, self._is_far = None if is_known else position, True, False
 
-    def note(self, window: Window, *, is_settled: bool) -> None:
-        """After it has been scored."""
+    def note(self, window: Window, *, is_settled: bool, is_far: bool = False) -> None:
+        """After it has been scored. If a decision `is_far`, half a second more will not bring it."""
+        self._is_far = is_far
         if is_settled:
             self._doubted_since, self._is_growing = None, False
         elif self._doubted_since is None:
@@ -61,4 +65,5 @@ class Schedule:
     def _wait(self, now: int) -> float:
         if self._doubted_since is None or now - self._doubted_since > LONGEST:
             return min(max(_SETTLED_WAIT, _SETTLED_WAIT_SHARE * (now - self.start)), self._longest_wait)
-        return _EAGER_WAIT if now - self._doubted_since <= _SLIDING else _UNSURE_WAIT
+        is_idle = self._is_far and not self.scored_until < self.start + USUAL <= now
+        return _EAGER_WAIT if now - self._doubted_since <= _SLIDING and not is_idle else _UNSURE_WAIT

@@ -13,13 +13,13 @@ from earmark.errors import StreamRefusedError
 from earmark.events import Decision, End, Event, Update
 from earmark.language.model import LanguageModel
 from earmark.live.feed import Feed
-from earmark.live.thread_pool import FAST, SLOW, TRANSCRIPT, ThreadPool
+from earmark.live.thread_pool import FAST, LATER, SLOW, TRANSCRIPT, ThreadPool
 from earmark.live.timing import Lag
 from earmark.monitoring import metrics
 from earmark.publish.hub import Hub
 from earmark.telephony.parser import OUTBOUND
 
-_GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS = 0.0005, 0.03
+_GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS = 0.003, 0.06
 _MOST_HOPS = 5
 """Of one stream in a batch, so that a recording does not hold calls up."""
 _LATE_UPDATE_SECONDS, _LATE_SCORING_SECONDS = 0.5, 3.0
@@ -37,6 +37,8 @@ class Runner:
         self._tasks, threads = asyncio.TaskGroup(), engine.settings.language.workers
         self._fast = ThreadPool(FAST, max(1, threads // 2), self._tasks, self._after_job)
         self._slow = ThreadPool(SLOW, threads, self._tasks, self._after_job)
+        # A look cannot be interrupted, but the system sets a whole thread aside for a more urgent one.
+        self._later = ThreadPool(LATER, threads, self._tasks, self._after_job)
         self._transcribing = ThreadPool(TRANSCRIPT, max(1, threads // 2), self._tasks, self._after_job)
         self._update_lag, self._scoring_lag = Lag(_LATE_UPDATE_SECONDS), Lag(_LATE_SCORING_SECONDS)
         self._feeds: dict[str, Feed] = {}
@@ -95,7 +97,7 @@ class Runner:
             feed.report("language-ready", "the language model is loaded")
 
     async def run(self) -> None:
-        with self._fast.executor, self._slow.executor, self._transcribing.executor:
+        with self._fast.executor, self._slow.executor, self._later.executor, self._transcribing.executor:
             async with self._tasks:
                 while True:
                     await self._work.wait()
@@ -132,9 +134,9 @@ class Runner:
 
     def _catch_up(self) -> None:
         while True:
-            for stream, waited in self.engine.start_scoring(self._slow).items():
-                if not (stream.is_offline or stream.slow_path.sprt.has_decided):
-                    self._scoring_lag.note(waited)
+            for waited in self.engine.start_scoring(self._slow, urgent=True).values():
+                self._scoring_lag.note(waited)
+            self.engine.start_scoring(self._later, urgent=False)
             self.engine.start_transcribing(self._transcribing)
             if not (hops := self.engine.advance()):
                 break

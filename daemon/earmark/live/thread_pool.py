@@ -13,16 +13,16 @@ from earmark.engine.workers import Outcome, Workers
 from earmark.monitoring import metrics
 
 T = TypeVar("T")
-FAST, SLOW, TRANSCRIPT = "fast", "look", "transcript"
+FAST, SLOW, LATER, TRANSCRIPT, UPLOAD = "fast", "look", "later-look", "transcript", "upload"
 """As the metrics call the paths."""
-_NICENESS = {SLOW: 5, TRANSCRIPT: 15}
+_NICENESS = {SLOW: 3, LATER: 13, TRANSCRIPT: 17, UPLOAD: 17}
 
 
 class ThreadPool(Workers):
     def __init__(self, path: str, count: int, tasks: asyncio.TaskGroup, after: Callable[[], None]) -> None:
         """`path` labels its metrics. `after` is called each time that the engine has been given a result."""
-        self._is_slow, self._niceness = path == SLOW, _NICENESS.get(path, 0)
-        self.executor = ThreadPoolExecutor(count, path, self._set_priority)
+        self._is_slow = path in (SLOW, LATER)
+        self.executor = ThreadPoolExecutor(count, path, set_priority, (path,))
         self._cpu, self._tasks, self._after = metrics.MODEL_CPU.labels(path), tasks, after
         self._free = count
 
@@ -49,7 +49,8 @@ class ThreadPool(Workers):
         finally:
             self._cpu.inc(time.thread_time() - began)
 
-    def _set_priority(self) -> None:
-        """On a busy machine, updates come before the language, and that before transcripts."""
-        if self._niceness and sys.platform == "linux":  # Elsewhere it would apply to the whole process.
-            os.nice(self._niceness)
+
+def set_priority(path: str) -> None:
+    """Of this thread. On a busy machine, updates come first, then first decisions, then later looks, then the rest."""
+    if sys.platform == "linux":  # Elsewhere it would apply to the whole process.
+        os.nice(_NICENESS.get(path, 0))

@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Collection
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -51,11 +52,11 @@ class Foreground:
     @property
     def level(self) -> float:
         """Of the caller's speech, in dBFS. The upper quartile is near the mean, and one loud word leaves it be."""
-        powers = sorted(hop.power for hop in self._hops)
+        powers = sorted(map(attrgetter("power"), self._hops))
         return 10 * math.log10(powers[3 * (len(powers) - 1) // 4]) if powers else -math.inf
 
     def positions(self) -> tuple[int, ...]:
-        return tuple(hop.position for hop in self._hops)
+        return tuple(map(attrgetter("position"), self._hops))
 
     def add(self, position: int, time: int, power: float) -> int | None:
         """Take in a hop of speech. Returns where a much louder voice began, if one has: that is the caller now."""
@@ -69,7 +70,7 @@ class Foreground:
         self.count += 1
         if self.count == 1:
             self.began = time
-        powers = np.array([hop.power for hop in self._hops])
+        powers = np.fromiter(map(attrgetter("power"), self._hops), float)
         if louder := _louder_hops(powers):
             self._hops = deque(islice(self._hops, len(powers) - louder, None), _REMEMBERED_HOPS)
             self.count, self.began, self._power = louder, self._hops[0].time, powers[-louder:].mean()
