@@ -8,7 +8,7 @@ import pytest
 from earmark import Settings
 from earmark.engine.engine import Engine
 from earmark.engine.workers import INLINE
-from tests.engine.support import Deferred, broken, call, finish, outline, step
+from tests.engine.support import Deferred, broken, call, finish, outline, run_fast_path, step
 from tests.support.calls import RATE, at_level, decisions, line, prompt, said
 
 ROUTES = [
@@ -181,3 +181,13 @@ def test_without_its_model_a_stream_loses_only_its_text(engine, classifier, mode
     own = engine(replace(classifier._models, transcriber=lambda: model))
     events = play(own, line(4, (0.5, prompt("en", "conf-onlyperson"))), transcribe=True)
     assert (outline(events), events[-1].segments[0].text) == (["confident", code], "")
+
+
+def test_a_call_that_ends_at_its_decision_costs_nothing_more(engine):
+    stream, samples = call(own := engine(), "a", rate=RATE), iter(line(4, (0, prompt("en"))).reshape(-1, RATE // 10))
+    while not decisions(own.run()):
+        stream.feed(next(samples))
+    stream.feed(np.r_[next(samples), next(samples)])
+    stream.close()
+    run_fast_path(own)
+    assert (stream.slow_path.wanted, stream.has_ended) == (None, True)

@@ -10,6 +10,8 @@ from earmark.language.tracker import LEAST_SPEECH_HOPS
 from earmark.speakers.diarization.tracker import Speaker, SpeakerChange
 from earmark.vad.speech_buffer import RecentSpeech
 
+SCRAP_HOPS = 5
+"""A call that ends at its decision brings less speech than this after it, which changes nothing."""
 _MANY_WORDS_HOPS = 25
 """So much speech is more than a greeting, however broken up."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from earmark.engine.checkpoint import Cause, Checkpoint
+from earmark.engine.checkpoint import SCRAP_HOPS, Cause, Checkpoint
 from earmark.engine.endpointing import NOTABLE_SPEECH_HOPS
 from earmark.language.schedule import LONGEST
 from earmark.routing.settings import RoutingSettings
@@ -50,7 +50,9 @@ class Listener:
         may_mix = is_host and (is_decided or self._routes_on_mixing or checkpoint.cause is Cause.END)
         self._is_done = is_decided or (is_sure and is_last and may_mix == is_host)
         is_speech = len(caller) >= NOTABLE_SPEECH_HOPS and checkpoint.speech.is_clear_at(caller)
-        if not (is_speech and (may_mix or ((candidates or self._phrases) and (end, is_finished) > self._heard))):
+        is_scrap = is_decided and end - self._heard[0] < SCRAP_HOPS and not self.wish.may_follow
+        is_news = (end, is_finished) > self._heard and not (is_scrap and checkpoint.cause is Cause.END)
+        if not (is_speech and (may_mix or ((candidates or self._phrases) and is_news))):
             return None
         self._heard = end, is_finished
         return Answer(checkpoint.speech.samples_at(caller), candidates, self._phrases, is_finished, may_mix)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Generator, Sequence
 from typing import Any, TypeAlias
 
 from earmark.common.units import HOPS_PER_SECOND
-from earmark.engine.checkpoint import Cause, Checkpoint
+from earmark.engine.checkpoint import SCRAP_HOPS, Cause, Checkpoint
 from earmark.engine.decision import Choice, Hypothesis, SequentialTest
 from earmark.engine.endpointing import NOTABLE_SPEECH_HOPS
 from earmark.engine.listener import Listener
@@ -160,7 +160,7 @@ class SlowPath:
         now, caller_end = checkpoint.speech.spoken, checkpoint.caller_end
         if caller_end > self._schedule.start and now - caller_end < _BACKGROUND_HOPS:
             cause = Cause.BREAK if checkpoint.cause is Cause.SPEECH and caller_end < now else checkpoint.cause
-            urgent = self._is_urgent(cause)
+            urgent = self._is_urgent(cause, caller_end - self._schedule.scored_until)
             if window := self._schedule.next_window(caller_end, urgent=urgent, is_decided=self.sprt.has_decided):
                 yield from self._score(checkpoint, window, [p for p in checkpoint.caller if p >= window.start])
             if checkpoint.may_decide_early:
@@ -223,11 +223,12 @@ class SlowPath:
         is_held = listener and listener.holds_back(self._hypothesis.language, is_early=is_early)
         return Hypothesis() if is_held else self._hypothesis
 
-    def _is_urgent(self, cause: Cause) -> bool:
+    def _is_urgent(self, cause: Cause, unheard: int) -> bool:
         """Whether even a little new speech is worth scoring."""
         if cause in (Cause.BREAK, Cause.PAUSE, Cause.DEADLINE):
             return not self.sprt.has_decided or self.tracker.result is None
-        return cause is not Cause.SPEECH
+        is_hung_up_on = cause is Cause.END and self.sprt.language and unheard < SCRAP_HOPS and self.tracker.is_sure
+        return cause is not Cause.SPEECH and not is_hung_up_on
 
     def _turn(self, checkpoint: Checkpoint, change: LanguageChange, speaker: Speaker) -> None:
         if segment := self._timeline.cut(checkpoint.speech, change.position, speaker, change.finished):
