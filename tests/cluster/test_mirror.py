@@ -45,7 +45,7 @@ class Replica:
     def __init__(self):
         self.hub, self.feeds, self.announced, self.rereads = Hub(), {}, [], []
         self.hub.sinks.append(lambda event, text: self.announced.append(event.type))
-        runner = SimpleNamespace(feed=self.feeds.get, engine=SimpleNamespace(settings=Settings()))
+        runner = SimpleNamespace(feed=self.feeds.get, settings=Settings())
         services = SimpleNamespace(hub=self.hub, runner=runner)
         self.mirror = Mirror(services)
         self.inbox = relay.Inbox(Names("test", "b"), services, self.mirror)

@@ -84,7 +84,7 @@ def test_windows_hold_every_active_hop_once_and_little_else(seed):
 def test_a_model_for_speech_ignores_other_sound_forgets_and_keeps_no_audio():
     engine, stream = open_stream(in_memory(*constant_model("mood", calm=0, angry=3)), 16000)
     hops = []
-    stream.taps.append(lambda _, samples: hops.append(weakref.ref(samples)))
+    stream.tap = lambda _, samples: hops.append(weakref.ref(samples))
     stream.feed(np.concatenate([whistle(700, 0, rate=16000), synthetic_english(2)]))
     live = tops(list(engine.run()), "mood")
     assert (live[:10], live[-1]) == ([None] * 10, "angry")

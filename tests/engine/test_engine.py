@@ -20,14 +20,12 @@ from tests.support.sounds import synthetic_english
 SPEECH = synthetic_english(3)
 
 
-def test_an_id_and_a_place_are_taken_until_the_end_has_been_collected(engine):
-    engine.reconfigure(Settings(max_streams=1), None)
+def test_an_id_is_taken_until_the_end_has_been_collected(engine):
     call(engine, "a").close()
-    for name, why in (("a", "taken"), ("b", "full")):
-        with pytest.raises(StreamRefusedError) as refused:
-            call(engine, name)
-        assert refused.value.why == why
-    assert engine.take_events()[-1].type == "end"
+    with pytest.raises(StreamRefusedError) as refused:
+        call(engine, "a")
+    assert refused.value.why == "taken"
+    assert [*engine.run()][-1].type == "end"
     assert call(engine, "a").id == "a"
 
 
@@ -132,7 +130,7 @@ def test_a_recording_raises_what_a_call_would_survive(engine, part):
     elif part == "voice models":
         engine.models.voices = {TRAITS: SimpleNamespace(evidence=broken)}
     else:
-        stream.taps.append(broken)
+        stream.tap = broken
     stream.feed(SPEECH)
     with pytest.raises(RuntimeError, match="sabotage"):
         finish(engine)

@@ -75,7 +75,7 @@ def test_samples_that_are_not_numbers_are_reported_once_and_spoil_nothing(classi
 def test_no_audio_outlives_its_stream(models):
     engine, hops = Engine(models, Settings()), []
     stream = engine.open(StreamSpec("call", RATE, "samples"))
-    stream.taps.append(lambda _, samples: hops.append(weakref.ref(samples)))
+    stream.tap = lambda _, samples: hops.append(weakref.ref(samples))
     stream.feed(synthetic_english())
     stream.close()
     assert [*engine.run()][-1].type == "end"

@@ -61,8 +61,8 @@ class Call:
         if cause is Cause.END:
             lengths = np.diff([*(start for start, _ in self._runs), speech.spoken]) / speech.spoken
             shares = [(share, who) for share, (_, who) in zip(lengths, self._runs, strict=True)]
-            ending = Ending(Diarization(self._runs, shares, None), self._speech.stretches)
-        self.slow_path.add(Checkpoint(cause, speech, caller, True, speaker, speaker, None, True, change, ending))
+            ending = Ending(Diarization(self._runs, shares, None), self._speech.stretches, {})
+        self.slow_path.add(Checkpoint(cause, speech, caller, True, speaker, speaker, None, True, change, ending=ending))
         while self.slow_path.wanted:
             hops, is_coarse, is_second_opinion = self.slow_path.wanted
             strength = 14 if is_second_opinion else self._strength

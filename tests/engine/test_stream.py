@@ -67,7 +67,7 @@ def test_after_the_close_nothing_changes_the_outcome(unsure):
 def test_a_fault_ends_a_call_with_one_decision_and_what_was_known(engine, seconds, decisions):
     stream = call(engine, "a", SPEECH[: seconds * RATE], decision={"default_route": "operator"})
     before = [*engine.run()]
-    stream.taps.append(broken)
+    stream.tap = broken
     stream.feed(SPEECH)
     events = [*before, *engine.run()]
     assert [(event.language, event.route) for event in events if event.type == "decision"] == decisions

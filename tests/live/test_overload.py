@@ -3,9 +3,8 @@
 from contextlib import ExitStack
 
 import numpy as np
-from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.daemon import Daemon, listen, patched, read_until, refusal, wait_for
+from tests.support.daemon import Daemon, listen, metrics, patched, read_until, refusal, wait_for
 from tests.support.sounds import s16le, synthetic_english
 
 LISTEN = "/v1/listen?rate=16000&encoding=s16le"
@@ -14,7 +13,7 @@ HOP_BYTES, HOPS, CALLS = 3200, 120, 3
 STUCK_MODEL = """
 import os, time
 from earmark.language.whisper.model import Whisper
-from earmark.live import runner, timing
+from earmark.live import load, timing
 
 def score(*arguments, real=Whisper.score):
     while not (os.path.exists(MENDED) or os.path.exists(f"{MENDED}-once")):
@@ -34,13 +33,8 @@ class Lag:
     def is_too_long(self):
         return self.longest > self.limit and not os.path.exists(MENDED)
 
-Whisper.score, timing.Pace.is_recording, runner.Lag, runner._LATE_UPDATE_SECONDS = score, False, Lag, float("inf")
+Whisper.score, timing.Pace.is_recording, load.Lag, load._LATE_UPDATE_SECONDS = score, False, Lag, float("inf")
 """
-
-
-def metrics(daemon):
-    families = text_string_to_metric_families(daemon.http.get("/metrics").text)
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 def talk(calls):

@@ -12,7 +12,7 @@ def outcomes_of(*jobs):
     outcomes, idle, release = [], [], threading.Event()
 
     async def run():
-        pool = ThreadPool("test", 1, tasks := asyncio.TaskGroup(), lambda: idle.append(pool.idle))
+        pool = ThreadPool("test", 1, tasks := asyncio.TaskGroup(), lambda cost: idle.append(pool.idle))
         with pool.executor:
             async with tasks:
                 for job in jobs:

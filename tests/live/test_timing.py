@@ -1,12 +1,10 @@
 import asyncio
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from earmark import Settings
-from earmark.engine.engine import Engine
-from earmark.engine.models import Models
 from earmark.engine.stream import StreamSpec
 from earmark.live import feed, timing
 from earmark.live.timing import Lag, Pace
@@ -74,11 +72,9 @@ def test_one_stall_is_no_overload_but_lasting_delay_is_until_it_ends(clock):
 
 
 @pytest.mark.parametrize(("stall", "is_recording"), [(0, True), (0.9, False)])
-def test_a_call_that_catches_up_after_a_stall_is_still_live(clock, tmp_path, stall, is_recording):
-    settings = Settings(data_dir=tmp_path)
-    stream = Engine(Models.load(settings), settings).open(StreamSpec("call", 8000, "test"))
-    call = feed.Feed(stream, 8000, lambda: None, lambda: None)
+def test_a_call_that_catches_up_after_a_stall_is_still_live(clock, stall, is_recording):
+    call = feed.Feed(StreamSpec("call", 8000, "test"), driver := Mock(), lambda: None)
     asyncio.run(call.write(np.zeros(160, np.float32)))
     clock.now += stall
     asyncio.run(call.write(np.zeros(7200, np.float32)))
-    assert stream.is_offline is is_recording
+    assert driver.add.call_args.args[-1] is is_recording

@@ -11,7 +11,7 @@ import pytest
 from earmark.common.units import RATE
 from tests.support import zeromq
 from tests.support.daemon import PATIENCE, UPGRADE, Daemon, listen, patched, read_until, run, wait_for
-from tests.support.events import assert_same
+from tests.support.events import assert_same, lasting
 from tests.support.sounds import encode, s16le, synthetic_english
 from tests.telephony import wire
 from tests.telephony.callers import dial_audiosocket, new_id, outline, watching
@@ -51,11 +51,6 @@ def victim(classifier, recording):
         daemon.undisturbed = lasting(listen(daemon, [SPEECH]))
         assert daemon.undisturbed[-1]["results"]["speaker"]["top"] == "Ada"
         yield daemon
-
-
-def lasting(events):
-    """Live updates do not wait for the language model, so a decision's place among them depends on the pace."""
-    return [event | {"seq": 0, "time": 0} for event in events if event["type"] != "update"]
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -160,3 +161,8 @@ def refusal(daemon, path, **options):
     with pytest.raises(InvalidStatus) as refused, daemon.connect(path, **options):
         pass
     return refused.value.response.status_code, json.loads(refused.value.response.body)["detail"]
+
+
+def metrics(daemon):
+    families = text_string_to_metric_families(daemon.http.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}

@@ -30,3 +30,8 @@ def _leaves(value, path=""):
         return
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         yield from _leaves(item, f"{path}.{key}")
+
+
+def lasting(events):
+    """Live updates do not wait for the language model, so a decision's place among them depends on the pace."""
+    return [event | {"seq": 0, "time": 0} for event in events if event["type"] != "update"]

@@ -3,7 +3,8 @@
 import av
 import numpy as np
 
-from earmark.common.units import Floats
+from earmark.common.units import HIGHEST_RATE, HOPS_PER_SECOND, LOWEST_RATE, Floats
+from earmark.errors import AudioError
 
 _DELAY_SECONDS = 0.005
 """More than the filter's half length at the lowest rate."""
@@ -46,3 +47,31 @@ def resample(samples: Floats, from_rate: int, to_rate: int) -> Floats:
     converted = Resampler(from_rate, to_rate)(np.concatenate([samples, tail]))
     delay = round(_DELAY_SECONDS * to_rate)
     return converted[delay : delay + len(samples) * to_rate // from_rate]
+
+
+class SteadyRate:
+    """A call may learn its rate only from its first audio, and may change it later. This keeps to the first."""
+
+    def __init__(self, rate: int) -> None:
+        self.count = 0
+        """Of the samples that it has given."""
+        self._use(rate)
+
+    def __call__(self, samples: Floats, rate: int | None = None) -> Floats:
+        """By default, they are at the rate of those before."""
+        if rate is not None and rate != self.arriving_rate:
+            self._use(rate)
+        samples = self._convert(samples)
+        self.count += len(samples)
+        return samples
+
+    @property
+    def hops(self) -> int:
+        return self.count * HOPS_PER_SECOND // self.rate
+
+    def _use(self, rate: int) -> None:
+        if not self.count:
+            if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+                raise AudioError(f"the sample rate must be {LOWEST_RATE} to {HIGHEST_RATE} Hz, not {rate}")
+            self.rate = rate
+        self.arriving_rate, self._convert = rate, Resampler(rate, self.rate)

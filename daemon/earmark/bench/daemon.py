@@ -31,9 +31,9 @@ _COSTLY_SETTINGS = (
     "decision",
     "routes",
     "transcript",
+    "workers",
 )
 """The others stay behind, so that no made-up call reaches a webhook or a cluster."""
-_NO_LIMIT = 100_000
 _START_SECONDS = 120
 
 
@@ -54,7 +54,7 @@ class DaemonProcess:
 
 
 @contextmanager
-def running(settings: Settings) -> Iterator[DaemonProcess]:
+def running(settings: Settings, max_streams: int | None = None) -> Iterator[DaemonProcess]:
     load_language_models(settings)  # Any download happens here, where its progress and its errors show.
     load_recognisers(settings)
     with tempfile.TemporaryDirectory() as folder:
@@ -62,7 +62,7 @@ def running(settings: Settings) -> Iterator[DaemonProcess]:
             **{name: getattr(settings, name) for name in _COSTLY_SETTINGS},
             sources=("none",),
             log=LogSettings(level="warning"),
-            max_streams=_NO_LIMIT,
+            max_streams=max_streams,
             data_dir=Path(folder),
             port=_free_port(),
             zeromq=ZeroMQSettings(port=0),
@@ -71,7 +71,7 @@ def running(settings: Settings) -> Iterator[DaemonProcess]:
         process.start()
         try:
             daemon, deadline = DaemonProcess(own.port), time.monotonic() + _START_SECONDS
-            while not _is_ready(daemon):
+            while not _is_ready(daemon, own.worker_count):
                 if not process.is_alive() or time.monotonic() > deadline:
                     raise DaemonError("the daemon did not start; `earmark serve` will say why")
                 time.sleep(0.1)
@@ -86,7 +86,7 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _is_ready(daemon: DaemonProcess) -> bool:
+def _is_ready(daemon: DaemonProcess, workers: int) -> bool:
     with suppress(httpx.TransportError):
-        return daemon.get("/readyz").is_success
+        return daemon.get("/readyz").is_success and daemon.metrics()["earmark_workers"] == workers
     return False

@@ -98,10 +98,10 @@ def play(daemon: DaemonProcess, usual: Mapping[Talk, Call], pattern: Pattern, co
         on_time=sum(late <= _LATE_DECISION_SECONDS for late in lateness) / answered,
         same_route=sum(call.route == usual[call.talk].route for call in taken) / answered,
         skipped_looks=round(spent("earmark_looks_skipped_total")),
-        cpu_ms=1000 * spent("process_cpu_seconds_total") / seconds,
+        cpu_ms=1000 * (spent("process_cpu_seconds_total") + spent("earmark_worker_cpu_seconds_total")) / seconds,
         model_cpu_ms=1000 * spent("earmark_model_cpu_seconds_total") / seconds,
         generator_cpu_ms=1000 * own_seconds / seconds,
-        memory_mb=after["process_resident_memory_bytes"] / 1e6,
+        memory_mb=(after["process_resident_memory_bytes"] + after["earmark_worker_memory_bytes"]) / 1e6,
     )
 
 

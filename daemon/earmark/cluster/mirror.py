@@ -51,7 +51,7 @@ class Mirror:
         return remote.replica if (remote := self._remotes.get(stream)) and self._shown(remote) else None
 
     def is_open_here(self, stream: str) -> bool:
-        return bool((feed := self._services.runner.feed(stream)) and not feed.stream.is_closing)
+        return bool((feed := self._services.runner.feed(stream)) and not feed.is_closing)
 
     def owners(self) -> set[str]:
         return {replica for stream in self._hub.open if (replica := self.owner(stream))}
@@ -134,7 +134,7 @@ class Mirror:
         for seq, event in enumerate(events, max(remote.seqs.values()) + 1):
             event.stream, event.seq, event.time, event.at = stream, seq, time, datetime.now(UTC)
             if isinstance(event, Decision):
-                event.route = choose_route(event, self._services.runner.engine.settings)
+                event.route = choose_route(event, self._services.runner.settings)
             if announce:
                 self._hub.publish(event)
             else:

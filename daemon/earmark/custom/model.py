@@ -5,7 +5,7 @@ window hop by hop comes to the same as running it whole.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -59,8 +59,8 @@ class CustomModel:
     def logits(self, window: Floats) -> Floats:
         return self.network(FEATURES[self.card.features](window, self.card.segmentation.rate))
 
-    def start_logits(self, window: Floats) -> Future[Floats]:
-        return self._workers.submit(self.logits, window)
+    def start(self, job: Callable[[], Floats]) -> Future[Floats]:
+        return self._workers.submit(job)
 
     def result(self, mean_logits: Floats, hops: int) -> Result:
         seconds, probabilities = hops / HOPS_PER_SECOND, np.zeros(len(self._labels))

@@ -58,6 +58,12 @@ class CustomTracker:
         if floor is not None and self._segmenter.quiet == _SOUND_LINGERS:
             self.forget()
 
+    @property
+    def pending(self) -> Future[Floats] | None:
+        """A score that the next `update` would have to wait for."""
+        due = (score.logits for score in self._awaited if score.time <= self._time + 1 - self._window.delay)
+        return next((logits for logits in due if not logits.done()), None)
+
     def begin_turn(self) -> None:
         """Someone else talks now. That is noticed late, so the window under way is theirs."""
         self._first_of_turn = self._window_number
@@ -130,6 +136,18 @@ class CustomTrackers:
         self.results: Results = dict.fromkeys(self._trackers)
         """For what is being heard now."""
         self.failures: list[str] = []
+        self.wake: Callable[[], object] | None = None
+        self._watched: Future[Floats] | None = None
+
+    def would_block(self) -> bool:
+        """Whether `update` would wait for a model, if there is a `wake` to call when that is done."""
+        if not (wake := self.wake):
+            return False
+        pending = next(filter(None, (tracker.pending for tracker in self._trackers.values())), None)
+        if pending and pending is not self._watched:
+            self._watched = pending
+            pending.add_done_callback(lambda _: wake())
+        return pending is not None
 
     def update(self, hop: Floats, original: Original, is_speech: bool, *, is_new_voice: bool) -> None:
         def update(name: str, tracker: CustomTracker) -> Result | None:

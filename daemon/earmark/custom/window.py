@@ -1,6 +1,7 @@
-"""The window under way, and how each kind of network scores it."""
+"""The window under way, and how each kind of network scores it, on the model's own threads."""
 
 from concurrent.futures import Future
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from earmark.custom.model import CustomModel
 
 
 class WholeWindow:
-    """Is scored afresh each time, which can be slow, so on a worker thread."""
+    """Is scored afresh each time."""
 
     delay = 3
     """Hops until a score is used. Being fixed, it keeps the results independent of the worker's pace."""
@@ -30,13 +31,13 @@ class WholeWindow:
         return len(self) >= max(5, 2 * length)
 
     def logits(self) -> Future[Floats]:
-        return self._model.start_logits(np.concatenate(self._hops))
+        return self._model.start(partial(self._model.logits, np.concatenate(self._hops)))
 
 
 class RecurrentWindow:
     """Carries the network's state from hop to hop, and so has a new score after each."""
 
-    delay = 0
+    delay = 1
 
     def __init__(self, model: CustomModel) -> None:
         self._model = model
@@ -44,22 +45,29 @@ class RecurrentWindow:
         self._previous: Floats | None = None
         self._sum: Floats = np.zeros(len(model.card.labels))
         self._length = 0
+        self._latest: Future[Floats] | None = None
 
     def __len__(self) -> int:
         return self._length
 
     def add(self, hop: Floats) -> None:
-        features = frames(hop, self._model.card.segmentation.rate, self._previous)
-        logits, self._state = self._model.network.step(features, self._state)
-        self._previous, self._sum, self._length = hop, self._sum + logits, self._length + 1
+        self._length += 1
+        self._latest = self._model.start(partial(self._step, self._latest, hop, self._length))
 
     def has_grown_since(self, length: int) -> bool:
         return len(self) > max(3, length)
 
     def logits(self) -> Future[Floats]:
-        known: Future[Floats] = Future()
-        known.set_result(self._sum / self._length)
-        return known
+        assert self._latest
+        return self._latest
+
+    def _step(self, before: Future[Floats] | None, hop: Floats, length: int) -> Floats:
+        if before:
+            before.result()  # Jobs start in order, so it has a thread already.
+        features = frames(hop, self._model.card.segmentation.rate, self._previous)
+        logits, self._state = self._model.network.step(features, self._state)
+        self._previous, self._sum = hop, self._sum + logits
+        return self._sum / length
 
 
 Window: TypeAlias = WholeWindow | RecurrentWindow

@@ -1,6 +1,6 @@
 """What a stream's fast path leaves for its slow path."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -46,6 +46,8 @@ class Checkpoint:
     speaker: Result | None
     has_audio: bool
     change: SpeakerChange | None = None
+    conclude: Callable[[], Ending] | None = None
+    """At the end. It is slow, and gives the `ending`."""
     ending: Ending | None = None
     custom: Results = field(default_factory=dict)
     """From the user's own models."""

@@ -10,6 +10,7 @@ from earmark.engine.inference import HopOutputs, infer
 from earmark.engine.models import Models
 from earmark.engine.settings import EngineSettings
 from earmark.engine.stream import Stream, StreamSpec
+from earmark.engine.timeline import Ending
 from earmark.engine.workers import INLINE, Outcome, T, Workers
 from earmark.errors import StreamRefusedError
 from earmark.events import End, Event, Transcript
@@ -51,13 +52,8 @@ class Engine:
     def open(self, spec: StreamSpec) -> Stream:
         if spec.id in self.streams:
             raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
-        self.check_room()
         stream = self.streams[spec.id] = Stream(spec, self.models, self.settings, self._events.append)
         return stream
-
-    def check_room(self, streams: int = 1) -> None:
-        if len(self.streams) + streams > (most := self.settings.max_streams):
-            raise StreamRefusedError(f"the limit of {most} streams (max_streams) is reached", "full")
 
     def reconfigure(self, settings: EngineSettings, prompts: Prompts | None) -> None:
         """New streams take all of them; open streams take the routes."""
@@ -98,7 +94,9 @@ class Engine:
         while workers.idle and (stream := self._next_to_score(urgent)):
             started[stream] = (stream.hops_done - self._waiting.pop(stream)) / HOPS_PER_SECOND
             self._being_scored.add(stream)
-            if self.models.language and (wanted := stream.slow_path.wanted):
+            if callable(wanted := stream.slow_path.wanted):
+                workers.start(wanted, partial(self._finish_ending, stream))
+            elif self.models.language and wanted:
                 workers.start(partial(self.models.judge, wanted), partial(self._finish_scoring, stream))
             else:
                 self._finish_scoring(stream, lambda: None)
@@ -183,6 +181,12 @@ class Engine:
     def _finish_scoring(self, stream: Stream, outcome: Outcome[Scores | Wish | None]) -> None:
         self._being_scored.remove(stream)
         _hand_over(stream, outcome, stream.slow_path.resume, "look-failed", "the language model")
+
+    def _finish_ending(self, stream: Stream, outcome: Outcome[Ending]) -> None:
+        self._being_scored.remove(stream)
+        if not stream.has_ended:
+            with stream.contained():
+                stream.slow_path.resume(outcome())
 
     def _next_to_transcribe(self) -> Stream | None:
         for stream in self.streams.values():

@@ -1,14 +1,14 @@
 """Buffers one stream's samples and deals them out as clean hops at the engine's rate."""
 
 from collections import deque
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from earmark.audio.encoding_check import EncodingCheck
-from earmark.audio.resample import Resampler
-from earmark.common.units import HIGHEST_RATE, HOP_SAMPLES, HOPS_PER_SECOND, LOWEST_RATE, RATE, Floats
-from earmark.errors import AudioError
+from earmark.audio.resample import Resampler, SteadyRate
+from earmark.common.units import HOP_SAMPLES, HOPS_PER_SECOND, RATE, Floats
 from earmark.vad.stationarity import StationarityCheck
 
 _LOUDEST = 8.0
@@ -41,11 +41,10 @@ class Hop(NamedTuple):
 
 class InputBuffer:
     def __init__(self, rate: int) -> None:
-        self._rate = self._arriving_rate = rate
-        self._use_rate(rate)
+        self._received = SteadyRate(rate)
         self._chunks: deque[Floats] = deque()
         self._resampled: Floats = np.zeros(0, np.float32)
-        self._received = self._taken = 0
+        self._taken = 0
         self._offset = 0.0
         self.hops_taken = 0
         self._encoding, self._stationarity = EncodingCheck(), StationarityCheck()
@@ -56,26 +55,18 @@ class InputBuffer:
         """The hop at which that leg's audio begins."""
 
     def add(self, samples: Floats, rate: int | None = None) -> None:
-        """A call may learn its rate only from its first audio, and may change it later."""
-        if rate is not None and rate != self._arriving_rate:
-            if self._received:
-                self._arriving_rate, self._convert = rate, Resampler(rate, self._rate)
-            else:
-                self._use_rate(rate)
-        samples = self._convert(samples)
-        if len(samples):
+        if len(samples := self._received(samples, rate)):
             self._chunks.append(np.array(samples, np.float32))
-            self._received += len(samples)
 
     def begin_outbound(self, hops_ago: int = 0) -> None:
-        self._outbound, self._outbound_start = InputBuffer(self._rate), self.hops_received - hops_ago
+        self._outbound, self._outbound_start = InputBuffer(self._received.rate), self.hops_received - hops_ago
 
     def add_outbound(self, samples: Floats, rate: int) -> None:
         """What is played to the caller. Unless it has begun, it is taken to be a little late.
 
         The filter finds an echo that follows its reference by more than it should, but none that precedes it.
         """
-        if self._received and (self._outbound is None or self._outbound.whole_hops > _MOST_OUTBOUND_HOPS):
+        if self._received.count and (self._outbound is None or self._outbound.whole_hops > _MOST_OUTBOUND_HOPS):
             self.begin_outbound(_OUTBOUND_LAG_HOPS)
         if self._outbound and self._outbound.whole_hops <= _MOST_OUTBOUND_HOPS:
             self._outbound.add(samples, rate)
@@ -92,7 +83,7 @@ class InputBuffer:
 
     @property
     def hops_received(self) -> int:
-        return self._received * HOPS_PER_SECOND // self._rate
+        return self._received.hops
 
     @property
     def whole_hops(self) -> int:
@@ -101,7 +92,7 @@ class InputBuffer:
 
     @property
     def is_empty(self) -> bool:
-        return self._taken == self._received
+        return self._taken == self._received.count
 
     @property
     def awaiting_outbound(self) -> int:
@@ -129,7 +120,7 @@ class InputBuffer:
         while len(self._switches) > 1 and self._switches[1][0] <= self.hops_taken:
             self._switches.popleft()
         self.hops_taken += 1
-        wanted = -(-self.hops_taken * self._rate // HOPS_PER_SECOND) - self._taken
+        wanted = -(-self.hops_taken * self._received.rate // HOPS_PER_SECOND) - self._taken
         samples = self._pop(wanted)
         usable = np.abs(samples) <= _LOUDEST
         if had_bad_samples := not usable.all():
@@ -137,9 +128,9 @@ class InputBuffer:
         samples = np.zeros_like(samples) if self._encoding.is_garbled(samples) else self._without_offset(samples)
         if not (is_whole := len(samples) == wanted):
             samples = np.pad(samples, (0, wanted - len(samples)))
-        time = self.hops_taken / HOPS_PER_SECOND if is_whole else round(self._taken / self._rate, 3)
+        time = self.hops_taken / HOPS_PER_SECOND if is_whole else round(self._taken / self._received.rate, 3)
         is_stationary = self._stationarity.is_stationary(samples)
-        original, is_paused, finding = (samples, self._rate), self._switches[0][1], self._encoding.finding
+        original, is_paused, finding = (samples, self._received.rate), self._switches[0][1], self._encoding.finding
         return Hop(
             samples, time, is_whole, is_stationary, had_bad_samples, finding, original, is_paused, self._played()
         )
@@ -150,11 +141,9 @@ class InputBuffer:
         hops = self._outbound.take(self.hops_taken - self._outbound_start - self._outbound.hops_taken)
         return np.concatenate([self._resampled[:0], *(hop.samples for hop in hops)])
 
-    def _use_rate(self, rate: int) -> None:
-        if not LOWEST_RATE <= rate <= HIGHEST_RATE:
-            raise AudioError(f"the sample rate must be {LOWEST_RATE} to {HIGHEST_RATE} Hz, not {rate}")
-        self._rate = self._arriving_rate = rate
-        self._convert, self._resample = Resampler(rate, rate), Resampler(rate, RATE)
+    @cached_property
+    def _resample(self) -> Resampler:
+        return Resampler(self._received.rate, RATE)
 
     def _pop(self, count: int) -> Floats:
         pieces = []

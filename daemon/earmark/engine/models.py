@@ -66,6 +66,18 @@ class Models:
         models.prompts = Prompts.load(settings.decision.prompts)
         return models
 
+    def load_for_language(self, settings: EngineSettings) -> None:
+        """All the others, at once."""
+        if self.custom.language:  # As it was read, whatever is in its folder by now.
+            self.language = CustomLanguage(self.custom.language)
+        else:
+            self.language = _built_in(settings.language, settings.cache_folder, log.debug)
+        if settings.language.second_opinion:
+            self.second_opinion = load_second_opinion(settings, log.debug)
+        listener = load_listener(settings, log.debug) if can_listen(settings) else None
+        transcriber = load_transcriber(settings, log.debug) if settings.transcript.model else listener
+        self.listener, self.transcriber = lambda: listener, lambda: transcriber
+
     def judge(self, speech: Excerpt | Answer) -> Scores | Wish | None:
         if isinstance(speech, Answer):
             return listen(recogniser, speech) if (recogniser := self.listener()) else None

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import platformdirs
-from pydantic import Field
 
 from earmark.common.assets import VAD_MODEL, VOICE_MODEL
 from earmark.common.settings import Folder, Paths
@@ -14,7 +13,6 @@ from earmark.words.settings import TranscriptSettings
 
 
 class EngineSettings(RoutingSettings, frozen=True):
-    max_streams: int = Field(200, ge=1)
     models: Paths = ()
     vad_model: Folder = VAD_MODEL
     voice_model: Folder = VOICE_MODEL

@@ -6,6 +6,7 @@ scored. So the outcome depends on the audio alone, and not on how long the model
 
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from earmark.common.units import HOPS_PER_SECOND
@@ -33,6 +34,7 @@ _MOST_CHECKPOINTS = 12
 _BACKGROUND_HOPS = 15
 """A fainter voice that talks this long gets windows of its own, for the segments and not for decisions."""
 
+Wanted: TypeAlias = Excerpt | Answer | Callable[[], Ending]
 _Scoring: TypeAlias = Generator[Excerpt | Answer, Any, None]
 """It is sent an excerpt's `Scores` and an answer's `Wish`, or None."""
 
@@ -58,8 +60,8 @@ class SlowPath:
         self._has_scored = False
         self._checkpoints: deque[Checkpoint | Dictation] = deque()
         self._work = self._process()
-        self.wanted: Excerpt | Answer | None = next(self._work)
-        """The speech that it is waiting to hear about."""
+        self.wanted: Wanted | None = next(self._work)
+        """The speech that it is waiting to hear about, or the work that ends it."""
 
     def add(self, checkpoint: Checkpoint | Dictation) -> None:
         """A dictation only passes through, to pick up its speaker's language."""
@@ -67,7 +69,7 @@ class SlowPath:
         if self.wanted is None:
             self.resume(None)
 
-    def resume(self, outcome: Scores | Wish | None) -> None:
+    def resume(self, outcome: Scores | Wish | Ending | None) -> None:
         """Go on with what was wanted, or with None if that will not come."""
         self.wanted = self._work.send(outcome)
 
@@ -116,7 +118,7 @@ class SlowPath:
         self._speaker = Speaker()
         """Whose turn the windows are of."""
 
-    def _process(self) -> Generator[Excerpt | Answer | None, Any, None]:
+    def _process(self) -> Generator[Wanted | None, Any, None]:
         while True:
             while not self._checkpoints:
                 yield None
@@ -127,6 +129,9 @@ class SlowPath:
             if checkpoint.key:
                 self._obey(checkpoint, "digits", {checkpoint.key})
                 continue
+            if checkpoint.conclude:
+                ending = yield checkpoint.conclude
+                checkpoint = replace(checkpoint, ending=ending, custom=ending.custom)
             if checkpoint.cause is Cause.FALSE_START:
                 self._begin()
             self._timeline.notice(checkpoint.speech)

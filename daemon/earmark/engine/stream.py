@@ -64,13 +64,21 @@ class StreamSpec:
     is_caller: bool = True
     """What is played to a caller asks for nothing, whatever it says."""
 
+    def start(self, settings: EngineSettings) -> Start:
+        languages = settings.languages if self.languages is None else self.languages
+        return Start(stream=self.id, source=self.source, metadata=dict(self.metadata), candidates=list(languages))
+
 
 class Stream:
     def __init__(
         self, spec: StreamSpec, models: Models, settings: EngineSettings, emit: Callable[[Event], None]
     ) -> None:
-        languages = settings.languages if spec.languages is None else spec.languages
-        self.id, self._own_decision, self._candidates = spec.id, spec.decision, Candidates(languages, spec.priors)
+        start = spec.start(settings)
+        self.id, self._own_decision, self._candidates = (
+            spec.id,
+            spec.decision,
+            Candidates(start.candidates, spec.priors),
+        )
         self.reconfigure(settings)
         self.transcripts: Transcripts | None = None
         if settings.transcript.enabled if spec.transcribe is None else spec.transcribe:
@@ -94,8 +102,8 @@ class Stream:
         self.endpointer = Endpointer(self.settings.decision)
         self.is_offline = True
         """A recording waits for the language model, so that every event repeats. Live audio does not."""
-        self.taps: list[Callable[[float, Floats], None]] = []
-        """Each is handed the time at a hop's end and its samples, at the engine's rate. None may block or raise."""
+        self.tap: Callable[[int, Floats], None] | None = None
+        """It is handed each hop's number and its samples, at the engine's rate."""
         self.contains_faults = False
         """Whether an exception ends the stream, as one among many calls, or is raised."""
         self.is_closing = self.has_ended = self.has_failed_inference = False
@@ -106,12 +114,16 @@ class Stream:
         self._seq, self._time = 0, 0.0
         self._reported: set[str] = set()
         self._latest: Update | Decision | None = None
-        self._is_decided = self._is_keying_in = False
-        self._emit(Start(source=spec.source, metadata=dict(spec.metadata), candidates=list(languages)))
+        self.is_decided = self._is_keying_in = False
+        self._emit(start)
 
     def reconfigure(self, settings: EngineSettings) -> None:
         decision = settings.decision.model_copy(update=self._own_decision)
         self.settings = settings.model_copy(update={"decision": decision})
+
+    def wake_by(self, wake: Callable[[], object]) -> None:
+        """From now on, it does not wait for users' models in `advance`. Their threads call `wake` instead."""
+        self._custom.wake = wake
 
     def feed(self, samples: Floats, rate: int | None = None) -> None:
         """Add mono samples, by default at the rate of those before."""
@@ -133,7 +145,7 @@ class Stream:
             if not self.contains_faults:
                 raise
             log.exception("the stream %r failed", self.id)
-            self._abort()
+            self.abort()
 
     def stall(self, seconds: float) -> None:
         """No audio has come for so long, which the timeouts take for silence."""
@@ -154,7 +166,7 @@ class Stream:
     def press(self, key: str) -> None:
         """Once a routed caller presses a key that no rule names, their keys are for someone else, and may be a PIN."""
         is_named = any(key in (route.digits or ()) for route in self.settings.routes)
-        self._is_keying_in |= not is_named and self._is_decided
+        self._is_keying_in |= not is_named and self.is_decided
         if is_named and not (self.is_closing or self.input.is_paused or self._is_keying_in):
             self._checkpoint(Cause.KEY, key=key)
 
@@ -162,7 +174,7 @@ class Stream:
         """Decide afresh, with new timeouts, on the audio that has not been heard yet."""
         if not self.is_closing:
             self.endpointer, self._is_forgotten = Endpointer(self.endpointer.settings), self._speech.spoken > 0
-            self._is_decided = self._is_keying_in = False
+            self.is_decided = self._is_keying_in = False
             self._checkpoint(Cause.FORGET)
             with self.contained():
                 self.diarizer.end_turn()
@@ -191,15 +203,17 @@ class Stream:
     @property
     def can_advance(self) -> bool:
         is_waiting = self.slow_path.wanted is not None or (self.transcripts and self.transcripts.is_behind)
-        return bool(self.ready) and not (self.has_ended or (self.is_offline and is_waiting))
+        return bool(self.ready) and not (
+            self.has_ended or (self.is_offline and is_waiting) or self._custom.would_block()
+        )
 
     def advance(self) -> None:
         """Take in the next of the `ready` hops."""
         outputs = self.ready.popleft()
         hop = outputs.hop
         self.hops_done, self._time = self.hops_done + 1, hop.time
-        for tap in self.taps:
-            tap(hop.time, hop.samples)
+        if self.tap:
+            self.tap(self.hops_done - 1, hop.samples)
         kept = self._speech.add(outputs.clean.samples, outputs.speech, is_speech := outputs.is_speech)
         change = self.diarizer.update(outputs.evidence)
         is_new_caller, interruption = self._follow_caller(outputs)
@@ -290,12 +304,11 @@ class Stream:
             self.end_phrase()
             self._checkpoint(Cause.END)
 
-    def _abort(self) -> None:
+    def abort(self) -> None:
         self.is_closing = True
         cause = Status(code="stream-failed", message="a bug in Earmark has ended this stream; the log has the details")
-        for event in last_events(cause, self._latest, is_decided=self._is_decided):
-            if isinstance(event, Decision):
-                event.route = self.settings.decision.default_route
+        route = self.settings.decision.default_route
+        for event in last_events(cause, self._latest, is_decided=self.is_decided, route=route):
             self._emit(event)
 
     def _checkpoint(self, cause: Cause, change: SpeakerChange | None = None, key: str | None = None) -> None:
@@ -304,7 +317,7 @@ class Stream:
                 self.slow_path.add(self._snapshot(cause, change, key))
 
     def _snapshot(self, cause: Cause, change: SpeakerChange | None, key: str | None) -> Checkpoint:
-        is_end, diarizer = cause is Cause.END, self.diarizer
+        diarizer = self.diarizer
         return Checkpoint(
             cause,
             self._speech.snapshot(),
@@ -315,17 +328,20 @@ class Stream:
             diarizer.result,
             has_audio=self.hops_done > 0,
             change=change,
-            ending=Ending(diarizer.conclude(), self._speech.stretches) if is_end else None,
-            custom=self._custom.conclude() if is_end else self._custom.results,
+            conclude=self._conclude if cause is Cause.END else None,
+            custom=self._custom.results,
             key=key,
             is_past_deadline=self.endpointer.is_past_deadline,
         )
+
+    def _conclude(self) -> Ending:
+        return Ending(self.diarizer.conclude(), self._speech.stretches, self._custom.conclude())
 
     def _emit(self, event: Event) -> None:
         if self.has_ended:
             return
         if isinstance(event, Decision):
-            event.route, self._is_decided = event.route or choose_route(event, self.settings), True
+            event.route, self.is_decided = event.route or choose_route(event, self.settings), True
         if isinstance(event, Update | Decision):
             self._latest = event
         event.stream, event.seq, event.time = self.id, self._seq, self._time
@@ -334,10 +350,12 @@ class Stream:
         self._publish(event)
 
 
-def last_events(cause: Status, latest: Update | Decision | None, *, is_decided: bool) -> list[Event]:
+def last_events(
+    cause: Status, latest: Update | Decision | None, *, is_decided: bool, route: str | None = None
+) -> list[Event]:
     """Whoever waits for its decision, or for its end, gets one."""
     known: dict[str, Any] = {"results": dict.fromkeys(BUILT_IN_RESULTS), "speech_seconds": 0, "mixed": False}
     known = {name: getattr(latest, name, nothing) for name, nothing in known.items()}
-    decision = Decision(language=None, confidence=0, reason="ended", **known)
+    decision = Decision(language=None, confidence=0, reason="ended", route=route, **known)
     end = End(segments=[], languages={}, **known)
     return [cause, end] if is_decided else [cause, decision, end]

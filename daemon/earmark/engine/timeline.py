@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from earmark.common.units import HOPS_PER_SECOND
-from earmark.events import Segment
+from earmark.events import Results, Segment
 from earmark.language.tracker import LEAST_SPEECH_HOPS
 from earmark.speakers.diarization.tracker import Diarization, Speaker
 from earmark.vad.speech_buffer import RecentSpeech
@@ -28,6 +28,7 @@ class Ending(NamedTuple):
     diarization: Diarization
     stretches: Sequence[tuple[int, int]]
     """The position and the hop at which each stretch of unbroken speech begins."""
+    custom: Results
 
 
 class _Piece(NamedTuple):

@@ -36,7 +36,7 @@ def empty_registry(trials: Trials) -> Iterator[SpeakerRegistry]:
 
 def diarize(trials: Trials, registry: SpeakerRegistry, audios: Sequence[Audio]) -> list[Diarized]:
     models = replace(Models.for_voices(trials.settings), registry=registry)
-    engine = Engine(models, trials.settings.model_copy(update={"max_streams": _AT_ONCE}))
+    engine = Engine(models, trials.settings)
     results = []
     for first in range(0, len(audios), _AT_ONCE):
         streams = []

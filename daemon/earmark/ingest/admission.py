@@ -54,11 +54,11 @@ class CallAdmission:
         if len(self._expected) > _MOST_EXPECTED:
             self._expected.popitem(last=False)
 
-    def forget(self, stream: str) -> bool:
+    async def forget(self, stream: str) -> bool:
         """Drop a stream's decision. Returns whether there is such a stream."""
-        if (feed := self._runner.feed(stream)) and not feed.stream.is_closing:
+        if (feed := self._runner.feed(stream)) and not feed.is_closing:
             self._superseded_at_end.discard(stream)
-            self._runner.forget(feed)
+            await feed.driver.forget(stream)
             return True
         if self._is_over(stream):
             self._supersede(stream)
@@ -70,7 +70,7 @@ class CallAdmission:
             for leg in start.legs:
                 check_id(call + leg)
                 # A dialplan may come straight back with the id of a call that is just ending.
-                if (earlier := self._runner.stream(call + leg)) and earlier.is_closing:
+                if (earlier := self._runner.feed(call + leg)) and earlier.is_closing:
                     await self.hub.wait_for(earlier.id, "end", _ENDING_SECONDS)
             for leg in start.legs:
                 self._check_free(call + leg, source)
@@ -86,7 +86,7 @@ class CallAdmission:
             spec = options.spec(call + leg, _RATE_UNTIL_AUDIO, source)
             if OUTBOUND in start.legs and INBOUND in start.legs:
                 spec = replace(spec, has_outbound=True) if leg == INBOUND else replace(spec, is_paused=False)
-            legs[leg] = feed = self._runner.open(spec)
+            legs[leg] = feed = self._runner.open(spec, is_own=False)
             feed.is_call = True
             if faults:
                 feed.report("bad-parameter", f"the call goes on without {'; '.join(faults[:3])}")
@@ -116,7 +116,7 @@ class CallAdmission:
             await asyncio.wait(self._carrying, timeout=seconds)
 
     def _is_over(self, stream: str) -> bool:
-        return feed.stream.is_closing if (feed := self._runner.feed(stream)) else stream in self.hub.ended
+        return feed.is_closing if (feed := self._runner.feed(stream)) else stream in self.hub.ended
 
     def _notice_end(self, event: Event, text: str) -> None:
         if event.type == "end" and event.stream in self._superseded_at_end:
@@ -134,7 +134,7 @@ class CallAdmission:
             raise StreamRefusedError(f"a stream named {stream!r} is already open", "taken")
 
     def _defaults(self) -> CallOptions:
-        return CallOptions(self._runner.engine.settings.languages)
+        return CallOptions(self._runner.settings.languages)
 
     def admits(self, peer: str) -> bool:
         """Whether an address may send AudioSocket or RTP, which have no credentials."""

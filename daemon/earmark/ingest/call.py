@@ -56,7 +56,7 @@ class Call(Generic[MessageT]):
         self._legs, options = await self._admission.connect(call, start, self._parser.source)
         own, usual = options.end_on_decision, self._admission.settings.end_on_decision
         self._end_on_decision = usual if own is None else own
-        return self._first_leg.stream.id
+        return self._first_leg.id
 
     async def run(self) -> StreamRefusedError | CallError | None:
         """Until either side is done. Returns the fault that ended it; the caller closes the line."""
@@ -115,14 +115,11 @@ class Call(Generic[MessageT]):
         """A switch sends fifty messages a second, so asking after each is prompt enough."""
         if self._has_hung_up or not self._legs:
             return self._has_hung_up
-        stream = self._first_leg.stream
-        if stream.is_closing:
-            return True
-        decision = self._admission.hub.open[stream.id].decision
+        decision = self._first_leg.state.decision
         if decision and decision is not self._decision:
             self._decision = decision
             await self._send(self._parser.announce(decision))
-        return self._end_on_decision and decision is not None
+        return self._first_leg.is_closing or (self._end_on_decision and decision is not None)
 
     async def _obey(self, signals: Iterable[Signal]) -> None:
         for signal in signals:
@@ -153,7 +150,7 @@ class Call(Generic[MessageT]):
     @property
     def _is_paused_in_time(self) -> bool:
         """A switch may send nothing during its own announcement. The deadline still ends a call that was left so."""
-        return bool(self._legs) and self._first_leg.stream.input.is_paused and self._first_leg.asked_at is not None
+        return bool(self._legs) and self._first_leg.is_paused and self._first_leg.asked_at is not None
 
     @property
     def _first_leg(self) -> Feed:

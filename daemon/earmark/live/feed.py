@@ -3,14 +3,21 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Self, TypeAlias
 
-from earmark.audio.level import is_audible
+import numpy as np
+
+from earmark.audio.resample import SteadyRate
 from earmark.common.units import Floats
-from earmark.engine.stream import Stream
+from earmark.engine.stream import StreamSpec
+from earmark.live.driver import Driver
 from earmark.live.timing import Pace
-from earmark.telephony.parser import OUTBOUND
+from earmark.publish.hub import StreamState
+
+Tap: TypeAlias = Callable[[int, Floats], None]
+"""Is handed each hop's number and its samples, at the engine's rate. It may neither block nor raise."""
 
 _BACKLOG_HOPS = 10
 _PAUSED = "paused", "what comes from now on is no evidence"
@@ -20,91 +27,96 @@ _RESUMED = "resumed", "what comes from now on counts again"
 class Feed:
     """Leaving its `with` block closes the stream."""
 
-    def __init__(
-        self, stream: Stream, rate: int, wake: Callable[[], None], inbound: Callable[[], "Feed | None"]
-    ) -> None:
+    state: StreamState
+    """What has been published, from its `start` on."""
+
+    def __init__(self, spec: StreamSpec, driver: Driver, inbound: Callable[[], "Feed | None"]) -> None:
         """`inbound` finds the stream whose outbound leg this is, if there is one."""
-        self.stream = stream
+        self.id, self.spec, self.driver, self._inbound = spec.id, spec, driver, inbound
         self.is_call = False
         """A call can be ended from outside: it notices, and hangs up."""
+        self.is_paused = spec.is_paused
+        self.is_closing = self.is_recording = self._has_ended = False
         self.asked_at: float | None = time.monotonic()
         """Since when a decision is owed."""
-        self._began_at = self.asked_at
-        self.idle_checks = 0
-        """How often the runner has looked since anything last came."""
-        self._rate, self._inbound = rate, inbound
-        self._wake = wake
+        self.spoke_at = self.asked_at
+        self.next_seq = 0
+        self.taps: list[Tap] = []
+        self._received = SteadyRate(spec.rate)
+        self._packets: list[Floats] = []
+        """They wait here until they complete a hop."""
         self._has_room = asyncio.Event()
         self._pace = Pace()
         self._written_at: float | None = None
         self._arrivals: deque[float] = deque()
-        """When each hop of the stream's backlog became whole."""
-        stream.is_offline, stream.contains_faults = False, True
+        """When each hop of the backlog became whole."""
 
     @property
-    def is_outbound(self) -> bool:
-        """What is played to a caller, and so no call of its own."""
-        return self.stream.id.endswith(OUTBOUND)
+    def backlog(self) -> int:
+        """Hops that have arrived and have not had their update."""
+        return len(self._arrivals)
 
     async def write(self, samples: Floats, rate: int | None = None) -> None:
         """Add mono samples, by default at the rate of those before. Audio that comes too fast waits here."""
-        self._rate, self.idle_checks = rate or self._rate, 0
+        if self.is_closing:
+            return
+        received, now = self._received, time.monotonic()
+        is_first, hops = not received.count, received.hops
+        self._packets.append(received(samples, rate))
         if inbound := self._inbound():
-            inbound.add_outbound(samples, self._rate)
-        now, waiting = time.monotonic(), self.stream.input.whole_hops
-        self._pace.arrived(len(samples) / self._rate, awaited=now - (self._written_at or now))
-        self.stream.is_offline = self._pace.is_recording
-        self.stream.feed(samples, rate)
-        if completed := self.stream.input.whole_hops - waiting:
+            inbound.driver.add_outbound(inbound.id, samples, received.arriving_rate)
+        self._pace.arrived(len(samples) / received.arriving_rate, awaited=now - (self._written_at or now))
+        self.is_recording = self._pace.is_recording
+        if (completed := received.hops - hops) or is_first:
             self._arrivals.extend([now] * completed)
-            self._wake()
-        while self._is_full:
+            self._send()
+        while self.backlog > _BACKLOG_HOPS:
             self._has_room.clear()
             await self._has_room.wait()
         self._written_at = time.monotonic()
         self._pace.held_up(self._written_at - now)
 
-    def add_outbound(self, samples: Floats, rate: int) -> None:
-        is_awaited = self.stream.input.awaiting_outbound
-        with self.stream.contained():
-            self.stream.input.add_outbound(samples, rate)
-        if self.idle_checks and is_audible(samples):  # A silent caller's leg may send nothing during a prompt.
-            self.idle_checks = 0
-        if self.stream.input.awaiting_outbound < is_awaited:
-            self._wake()
-
     def pause(self, *, is_paused: bool) -> None:
-        if is_paused != self.stream.input.is_paused:
-            self.stream.input.pause(is_paused)
-            self.idle_checks = 0
+        if is_paused != self.is_paused:
+            self.is_paused = is_paused
+            self.driver.pause(self.id, is_paused)
             self.report(*(_PAUSED if is_paused else _RESUMED))
 
     def press(self, key: str) -> None:
-        """It counts until the deadline, by the clock, as a line may be silent meanwhile."""
-        if time.monotonic() - self._began_at < self.stream.endpointer.settings.deadline_seconds:
-            self.stream.press(key)
-            self._wake()
-
-    def forget(self) -> None:
-        self.stream.forget()
-        self.asked_at = self._began_at = time.monotonic()
-        self.idle_checks = 0
+        if not self.is_closing:
+            self.driver.press(self.id, key)
 
     def report(self, code: str, message: str, *, once: bool = False) -> None:
-        self.stream.report(code, message, once=once)
-        self._wake()
+        if not self._has_ended:  # Its id may be another stream's by now.
+            self.driver.report(self.id, code, message, once)
 
     def close(self) -> None:
-        self.stream.close()
-        self._wake()
+        if not self.is_closing:
+            self.is_closing = True
+            self._send()
+            self.driver.close(self.id)
+
+    @contextmanager
+    def tapped(self, tap: Tap) -> Iterator[None]:
+        self.taps.append(tap)
+        self._switch_tap()
+        try:
+            yield
+        finally:
+            self.taps.remove(tap)
+            self._switch_tap()
 
     def take_delay(self) -> float:
         """For each `update` in turn: the seconds since its hop's last sample arrived."""
+        if self.backlog == _BACKLOG_HOPS + 1:
+            self._has_room.set()
         return time.monotonic() - self._arrivals.popleft()
 
-    def notice_progress(self) -> None:
-        if not self._is_full:
-            self._has_room.set()
+    def notice_end(self) -> None:
+        self.is_closing = self._has_ended = True
+        self._arrivals.clear()
+        self._packets.clear()
+        self._has_room.set()
 
     def __enter__(self) -> Self:
         return self
@@ -112,6 +124,11 @@ class Feed:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @property
-    def _is_full(self) -> bool:
-        return self.stream.backlog > _BACKLOG_HOPS
+    def _send(self) -> None:
+        if self._packets:
+            self.driver.add(self.id, np.concatenate(self._packets), self._received.rate, self.is_recording)
+            self._packets.clear()
+
+    def _switch_tap(self) -> None:
+        if not self._has_ended:
+            self.driver.tap(self.id, bool(self.taps))

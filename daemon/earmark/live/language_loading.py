@@ -21,7 +21,7 @@ _Load: TypeAlias = Callable[[Callable[[str], None]], T]
 
 async def load_language_model(runner: Runner, health: Health) -> None:
     """Calls wait for none but the first. The daemon is ready once it hears requests, or has failed to."""
-    settings, models = runner.engine.settings, runner.models
+    settings, models = runner.settings, runner.models
     model = await _keep_trying(partial(load_first_model, settings), health, "language", "no language results")
     runner.use_language_model(model)
     name = "your own" if isinstance(model, CustomLanguage) else settings.language.model

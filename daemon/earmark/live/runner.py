@@ -1,113 +1,133 @@
-"""Runs the engine on the event loop: admits streams, publishes their events, and keeps the wall clock."""
+"""The daemon's live streams: admits each, gives it to a driver, and publishes its events."""
 
 import asyncio
+import logging
 import math
 import time
 from dataclasses import replace
 from functools import partial
 
+from earmark.common.cores import usable_cores
 from earmark.common.units import HOPS_PER_SECOND
 from earmark.engine.engine import Engine
-from earmark.engine.stream import Stream, StreamSpec
+from earmark.engine.models import Models, can_listen
+from earmark.engine.stream import StreamSpec, last_events
 from earmark.errors import StreamRefusedError
-from earmark.events import Decision, End, Event, Update
+from earmark.events import Decision, End, Event, Start, Status, Update
 from earmark.language.model import LanguageModel
+from earmark.live.driver import FORGOTTEN, Driver
 from earmark.live.feed import Feed
-from earmark.live.thread_pool import FAST, LATER, SLOW, TRANSCRIPT, ThreadPool
-from earmark.live.timing import Lag
+from earmark.live.load import Load, is_deciding
+from earmark.live.progress import Progress
+from earmark.live.settings import CORES_A_PROCESS, LiveSettings
 from earmark.monitoring import metrics
 from earmark.publish.hub import Hub
+from earmark.routing.settings import DecisionSettings
 from earmark.telephony.parser import OUTBOUND
+from earmark.vad.model import is_speech
+from earmark.vad.prompts import Prompts
 
-_GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS = 0.003, 0.06
-_MOST_HOPS = 5
-"""Of one stream in a batch, so that a recording does not hold calls up."""
-_LATE_UPDATE_SECONDS, _LATE_SCORING_SECONDS = 0.5, 3.0
-"""Beyond these, open calls suffer, so new ones are refused."""
-_GRACE_SECONDS, _CHECK_SECONDS = 1.0, 0.25
-"""A gap shorter than the grace is the network's jitter, and not the caller's silence."""
-_PHRASE_CHECKS = 3
-"""So many without audio are as long as the pause that ends a phrase."""
+log = logging.getLogger(__name__)
+
 _LONGEST_ID = 128
+_FEW_STREAMS = 2
+"""A microphone and the demo."""
 
 
 class Runner:
-    def __init__(self, engine: Engine, hub: Hub) -> None:
-        self.engine, self.hub, self.models = engine, hub, engine.models
-        self._tasks, threads = asyncio.TaskGroup(), engine.settings.language.workers
-        self._fast = ThreadPool(FAST, max(1, threads // 2), self._tasks, self._after_job)
-        self._slow = ThreadPool(SLOW, threads, self._tasks, self._after_job)
-        # A look cannot be interrupted, but the system sets a whole thread aside for a more urgent one.
-        self._later = ThreadPool(LATER, threads, self._tasks, self._after_job)
-        self._transcribing = ThreadPool(TRANSCRIPT, max(1, threads // 2), self._tasks, self._after_job)
-        self._update_lag, self._scoring_lag = Lag(_LATE_UPDATE_SECONDS), Lag(_LATE_SCORING_SECONDS)
+    def __init__(self, models: Models, settings: LiveSettings, hub: Hub) -> None:
+        self.models, self.settings, self.hub = models, settings, hub
+        self.driver = Driver(Engine(models, settings), settings.language.workers, self.deliver)
+        """In this process. It also takes the calls while there are no `workers`."""
+        self.workers: list[Driver] = []
+        self.has_had_many = asyncio.Event()
+        self.call_ended_at = -math.inf
+        self._load, self._cores = Load(has_whisper=can_listen(settings)), usable_cores()
+        self._stream_limit = settings.stream_limit
         self._feeds: dict[str, Feed] = {}
-        self._deadlines: dict[str, asyncio.TimerHandle] = {}
-        self._work = asyncio.Event()
         self._all_ended = asyncio.Event()
         self._is_draining = False
-        self.call_ended_at = -math.inf
-        streams = self.engine.streams.values()
-        metrics.WAITING_HOPS.set_function(lambda: sum(stream.backlog for stream in streams))
-        metrics.WAITING_WINDOWS.set_function(lambda: sum(stream.slow_path.wanted is not None for stream in streams))
-        metrics.OVERLOADED.set_function(lambda: self._is_overloaded)
+        metrics.STREAMS.set_function(lambda: len(self._feeds))
+        metrics.WAITING_HOPS.set_function(lambda: sum(feed.backlog for feed in self._feeds.values()))
+        metrics.OVERLOADED.set_function(lambda: self._load.is_late or self._would_be_late(1))
 
-    def open(self, spec: StreamSpec) -> Feed:
-        """Raises `StreamRefusedError`, or `AudioError` for an impossible rate."""
+    def open(self, spec: StreamSpec, *, is_own: bool = True) -> Feed:
+        """Raises `StreamRefusedError`, or `AudioError` for an impossible rate.
+
+        The daemon's own sources stay in its process, as they cannot call again. Others need `check_room` first.
+        """
         check_id(spec.id)
-        self.check_room(0)
+        self.driver.flush()  # An `end` that is still unpublished holds on to its stream's id and place.
+        if spec.id in self._feeds:
+            raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
+        self._check_limits(1)
         spec = replace(spec, is_caller=not spec.id.endswith(OUTBOUND))
-        inbound = partial(self.feed, spec.id.removesuffix(OUTBOUND) if spec.id.endswith(OUTBOUND) else "")
-        feed = self._feeds[spec.id] = Feed(self.engine.open(spec), spec.rate, self._work.set, inbound)
+        inbound = partial(self.feed, "" if spec.is_caller else spec.id.removesuffix(OUTBOUND))
+        feed = Feed(spec, self.driver if is_own else self._least_busy(), inbound)
+        feed.driver.open(spec)
+        self._feeds[spec.id] = feed
+        self._publish(spec.start(self.settings), feed)  # A worker's own would come too late for whoever asks next.
+        feed.state = self.hub.open[spec.id]
         if self.models.language is None:
             feed.report("language-unavailable", "no language results until the model is loaded; see /readyz")
-        self._watch_timeouts(feed)
-        self._publish()
+        if len(self._feeds) > _FEW_STREAMS:
+            self.has_had_many.set()
+        self.driver.flush()
         return feed
 
     def check_room(self, streams: int = 1) -> None:
-        """Raises `StreamRefusedError` unless that many more can open."""
-        if self._is_draining:
-            raise StreamRefusedError("the daemon is stopping", "full")
-        if self._is_overloaded:
-            raise StreamRefusedError(f"the daemon is overloaded by the {len(self._feeds)} streams that it has", "full")
-        self._publish()  # An `end` that is still unpublished holds on to its stream's id and place.
-        self.engine.check_room(streams)
+        """Raises `StreamRefusedError` unless that many more can be served on time."""
+        self.driver.flush()
+        self._check_limits(streams)
+        if self._would_be_late(streams):
+            cause = f"the daemon could not serve more than its {len(self._feeds)} streams on time"
+            raise StreamRefusedError(f"{cause}; max_streams sets a fixed limit instead", "full")
 
     def feed(self, name: str) -> Feed | None:
+        """Of the open stream with that id."""
         return self._feeds.get(name)
 
-    def forget(self, feed: Feed) -> None:
-        """Have a stream decide afresh. Until it has, it has no decision."""
-        self._publish()
-        self.hub.open[feed.stream.id].decision = None
-        feed.report("forgotten", "what was heard so far is set aside; a new decision will follow")
-        feed.forget()
-        self._deadlines[feed.stream.id].cancel()
-        self._watch_timeouts(feed)
-        self._publish()  # Other replicas must know before the router asks them.
-
-    def stream(self, name: str) -> Stream | None:
-        """The open stream with that id."""
-        return self.engine.streams.get(name)
+    def decision_settings(self, feed: Feed) -> DecisionSettings:
+        return self.settings.decision.model_copy(update=feed.spec.decision)
 
     def use_language_model(self, model: LanguageModel) -> None:
         self.models.language = model
         for feed in self._feeds.values():
             feed.report("language-ready", "the language model is loaded")
 
-    async def run(self) -> None:
-        with self._fast.executor, self._slow.executor, self._later.executor, self._transcribing.executor:
-            async with self._tasks:
-                while True:
-                    await self._work.wait()
-                    self._work.clear()
-                    if self._fast.idle:
-                        self.engine.start_batch(self._fast, _MOST_HOPS, ahead=_MOST_HOPS)
-                    self._catch_up()
-                    if (live := sum(not feed.stream.is_offline for feed in self._feeds.values())) > 1:
-                        # A moment's wait puts more calls' hops into one batch.
-                        await asyncio.sleep(min(live * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS))
+    def reconfigure(self, settings: LiveSettings, prompts: Prompts | None) -> None:
+        self.settings, self._stream_limit = settings, settings.stream_limit
+        for driver in (self.driver, *self.workers):
+            driver.reconfigure(settings, prompts)
+
+    async def share_voices(self) -> None:
+        """Have the workers read the enrolled voices again."""
+        await asyncio.gather(*(worker.refresh_voices() for worker in self.workers))
+
+    async def waiting_windows(self) -> int:
+        counts = await asyncio.gather(*(driver.waiting_windows() for driver in (self.driver, *self.workers)))
+        return sum(filter(None, counts))
+
+    def deliver(self, progress: Progress) -> None:
+        self._load.note(progress)
+        for hop in progress.hops:
+            for tap in self._feeds[hop.stream].taps:
+                tap(hop.number, hop.samples)
+        for event in progress.events:
+            if not isinstance(event, Start):
+                self._publish(event, self._feeds[event.stream])
+        metrics.AUDIO_SECONDS.inc(sum(isinstance(event, Update) for event in progress.events) / HOPS_PER_SECOND)
+
+    def abandon(self, worker: Driver) -> None:
+        """End the streams of a worker that has died."""
+        for feed in [feed for feed in self._feeds.values() if feed.driver is worker]:
+            state = feed.state
+            cause = Status(code="worker-died", message="the process that was analysing this stream has died")
+            route = self.decision_settings(feed).default_route
+            now = max(event.time for event in state.latest() if event)
+            for event in last_events(cause, state.update, is_decided=bool(state.decision), route=route):
+                event.stream, event.seq, event.time = feed.id, feed.next_seq, now
+                self._publish(event, feed)
 
     def stop_admitting(self) -> None:
         self._is_draining = True
@@ -124,87 +144,55 @@ class Runner:
             feed.close()
         await self.until_idle()
 
-    @property
-    def _is_overloaded(self) -> bool:
-        return self._update_lag.is_too_long or self._scoring_lag.is_too_long
+    def _check_limits(self, streams: int) -> None:
+        if self._is_draining:
+            raise StreamRefusedError("the daemon is stopping", "full")
+        if self._load.is_late:
+            raise StreamRefusedError(f"the daemon is overloaded by the {len(self._feeds)} streams that it has", "full")
+        if len(self._feeds) + streams > self._stream_limit:
+            raise StreamRefusedError(f"the limit of {self._stream_limit} streams (max_streams) is reached", "full")
 
-    def _after_job(self) -> None:
-        self._catch_up()
-        self._work.set()
+    def _would_be_late(self, streams: int) -> bool:
+        """Whoever sets `max_streams` knows what the machine carries."""
+        cores = min(self._cores, CORES_A_PROCESS * max(1, len(self.workers)))
+        return not self.settings.max_streams and self._load.would_be_late(self._feeds.values(), streams, cores)
 
-    def _catch_up(self) -> None:
-        while True:
-            for waited in self.engine.start_scoring(self._slow, urgent=True).values():
-                self._scoring_lag.note(waited)
-            self.engine.start_scoring(self._later, urgent=False)
-            self.engine.start_transcribing(self._transcribing)
-            if not (hops := self.engine.advance()):
-                break
-            metrics.AUDIO_SECONDS.inc(hops / HOPS_PER_SECOND)
-        self._publish()
+    def _least_busy(self) -> Driver:
+        """First decisions are what a worker is likeliest to be late with."""
+        loads = dict.fromkeys(self.workers, (0, 0))
         for feed in self._feeds.values():
-            feed.notice_progress()
+            if load := loads.get(feed.driver):
+                loads[feed.driver] = load[0] + is_deciding(feed), load[1] + 1
+        return min(loads, key=loads.__getitem__, default=self.driver)
 
-    def _publish(self) -> None:
-        for event in self.engine.take_events():
-            feed = self._feeds[event.stream]
-            with feed.stream.contained():
-                self.hub.publish(event)
-                self._measure(event, feed)
-            if feed.stream.has_ended:  # It may just have failed, and then has more to publish.
-                self._work.set()
-            if isinstance(event, End):
-                self._feeds.pop(event.stream).notice_progress()
-                if feed.is_call:
-                    self.call_ended_at = time.monotonic()
-                self._deadlines.pop(event.stream).cancel()
-        metrics.STREAMS.set(len(self._feeds))
-        metrics.WINDOWS_SKIPPED.inc(self.engine.take_skipped())
-        if self._is_draining and not self._feeds:
-            self._all_ended.set()
+    def _publish(self, event: Event, feed: Feed) -> None:
+        feed.next_seq = event.seq + 1
+        if isinstance(event, Status) and event.code == FORGOTTEN:
+            feed.state.decision, feed.asked_at = None, time.monotonic()
+        try:
+            self.hub.publish(event)
+            self._measure(event, feed)
+        except Exception:
+            log.exception("the stream %r failed", feed.id)
+            feed.driver.abort(feed.id)
+        if isinstance(event, End):
+            self._feeds.pop(feed.id).notice_end()
+            if feed.is_call:
+                self.call_ended_at = time.monotonic()
+            if self._is_draining and not self._feeds:
+                self._all_ended.set()
 
     def _measure(self, event: Event, feed: Feed) -> None:
-        is_live = not feed.stream.is_offline
         if isinstance(event, Update):
-            delay = feed.take_delay()
-            if is_live:
-                metrics.UPDATE_DELAY.observe(delay)
-                self._update_lag.note(delay)
+            self._load.note_update(feed.take_delay(), is_live=not feed.is_recording)
+            if is_speech(event.speech, after_speech=False):
+                feed.spoke_at = time.monotonic()
         elif isinstance(event, Decision):
             asked_at, feed.asked_at = feed.asked_at, None
-            if not feed.is_outbound:
-                metrics.count_decision(event, self.engine.settings)
-                if is_live and asked_at is not None:
+            if feed.spec.is_caller:
+                metrics.count_decision(event, self.settings)
+                if asked_at is not None and not feed.is_recording:
                     metrics.DECISION_SECONDS.observe(time.monotonic() - asked_at)
-
-    def _watch_timeouts(self, feed: Feed) -> None:
-        """The engine counts time in samples, so it cannot know that they have stopped coming.
-
-        A stall is counted in checks, so that our own delay is never taken for the caller's silence.
-        """
-
-        def check() -> None:
-            if feed.asked_at is None and not stream.transcripts:
-                return
-            self._watch_timeouts(feed)
-            if stream.backlog > stream.input.awaiting_outbound or stream.slow_path.wanted:
-                return
-            stalled, feed.idle_checks = feed.idle_checks * _CHECK_SECONDS - _GRACE_SECONDS, feed.idle_checks + 1
-            if feed.idle_checks == _PHRASE_CHECKS:
-                stream.end_phrase()
-                self._work.set()
-            if feed.asked_at is None:
-                return
-            if time.monotonic() - feed.asked_at >= stream.endpointer.settings.deadline_seconds + _GRACE_SECONDS:
-                stream.expire()
-            elif stalled > 0:
-                stream.stall(stalled)
-            else:
-                return
-            self._work.set()
-
-        stream = feed.stream
-        self._deadlines[stream.id] = asyncio.get_running_loop().call_later(_CHECK_SECONDS, check)
 
 
 def check_id(stream: str) -> None:

@@ -5,12 +5,12 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from earmark.engine.workers import Outcome, Workers
-from earmark.monitoring import metrics
+from earmark.live.progress import Job
 
 T = TypeVar("T")
 FAST, SLOW, LATER, TRANSCRIPT, UPLOAD = "fast", "look", "later-look", "transcript", "upload"
@@ -19,35 +19,37 @@ _NICENESS = {SLOW: 3, LATER: 13, TRANSCRIPT: 17, UPLOAD: 17}
 
 
 class ThreadPool(Workers):
-    def __init__(self, path: str, count: int, tasks: asyncio.TaskGroup, after: Callable[[], None]) -> None:
-        """`path` labels its metrics. `after` is called each time that the engine has been given a result."""
-        self._is_slow = path in (SLOW, LATER)
+    def __init__(self, path: str, count: int, tasks: asyncio.TaskGroup, after: Callable[[Job], None]) -> None:
+        """`after` is called each time that the engine has been given a result."""
         self.executor = ThreadPoolExecutor(count, path, set_priority, (path,))
-        self._cpu, self._tasks, self._after = metrics.MODEL_CPU.labels(path), tasks, after
+        self._path, self._tasks, self._after = path, tasks, after
         self._free = count
 
     def start(self, job: Callable[[], T], then: Callable[[Outcome[T]], None]) -> None:
-        self._free -= 1
-        self._tasks.create_task(self._finish(self.executor.submit(self._measured, job), then))
+        cost = Job(self._path, 0, 0)
 
-    async def _finish(self, running: Future[T], then: Callable[[Outcome[T]], None]) -> None:
-        with suppress(Exception):  # It is for `then` to deal with.
-            await asyncio.wrap_future(running)
-        self._free += 1
-        then(running.result)
-        self._after()
+        def measured() -> T:
+            nonlocal cost
+            began, cpu = time.monotonic(), time.thread_time()
+            try:
+                return job()
+            finally:
+                cost = Job(self._path, time.thread_time() - cpu, time.monotonic() - began)
+
+        async def finish() -> None:
+            with suppress(Exception):  # It is for `then` to deal with.
+                await asyncio.wrap_future(running)
+            self._free += 1
+            then(running.result)
+            self._after(cost)
+
+        self._free -= 1
+        running = self.executor.submit(measured)
+        self._tasks.create_task(finish())
 
     @property
     def idle(self) -> int:
         return max(self._free, 0)
-
-    def _measured(self, job: Callable[[], T]) -> T:
-        began = time.thread_time()
-        try:
-            with metrics.SCORING_SECONDS.time() if self._is_slow else nullcontext():
-                return job()
-        finally:
-            self._cpu.inc(time.thread_time() - began)
 
 
 def set_priority(path: str) -> None:

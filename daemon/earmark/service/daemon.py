@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,6 @@ import uvicorn
 
 from earmark.access.tls import Certificate
 from earmark.common.tasks import race
-from earmark.engine.engine import Engine
 from earmark.engine.models import Models
 from earmark.errors import DaemonError, StoreError
 from earmark.http.server import WebServer
@@ -24,6 +23,8 @@ from earmark.ingest.audiosocket import serve_audiosocket
 from earmark.ingest.sources import check_sources
 from earmark.live.language_loading import load_language_model
 from earmark.live.runner import Runner
+from earmark.live.workers.fork_server import ForkServer
+from earmark.live.workers.supervisor import Supervisor
 from earmark.monitoring import logs
 from earmark.monitoring.health import Condition
 from earmark.publish import webhooks, zeromq
@@ -60,7 +61,9 @@ def serve(settings: Settings, config: Path | None = None, read_settings: Callabl
     check_sources(settings.sources)
     certificate = Certificate.of(settings.tls)
     check_cluster(settings.cluster)
-    runner = Runner(Engine(Models.load(settings), settings), hub := Hub())
+    models = Models.load(settings)
+    fork_server = ForkServer(models, settings) if settings.worker_count else None
+    runner = Runner(models, settings, hub := Hub())
     with suppress(StoreError):  # `follow_store` reports it. Calls can be routed without names.
         runner.models.registry.refresh()
     hub.sinks.append(logs.record)
@@ -73,13 +76,13 @@ def serve(settings: Settings, config: Path | None = None, read_settings: Callabl
         )
         loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()))
         try:
-            loop.run(_run(settings, reloader, runner, ports))
+            loop.run(_run(settings, reloader, runner, ports, fork_server))
         except ExceptionGroup:
             log.critical("the daemon has crashed; this is a bug in Earmark", exc_info=True)
             raise SystemExit(1) from None
 
 
-async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _Ports) -> None:
+async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _Ports, forks: ForkServer | None) -> None:
     def report_webhook(stream: str, message: str) -> None:
         if feed := runner.feed(stream):
             feed.report("webhook-failed", message)
@@ -90,9 +93,11 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         services.zeromq_address = ports.publisher.address if ports.publisher else None
         services.on_reload |= {partial(check_routes, services), partial(_guard_zeromq, services, ports.publisher)}
         signals = Signals(on_reload=lambda: services.spawn(reloader.reload(services, ports.certificate)))
-        running = group.create_task(runner.run())
+        running = group.create_task(runner.driver.run())
         loading = services.spawn(load_language_model(runner, services.health))
         services.spawn(follow_store(services))
+        if forks:
+            services.spawn(_supervise(services, settings, forks, loading))
         if settings.cluster.nats:
             from earmark.cluster.replica import Replica
 
@@ -119,6 +124,14 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         services.cancel_jobs()
         running.cancel()
     log.info("stopped")
+
+
+async def _supervise(services: Services, settings: Settings, forks: ForkServer, loading: Awaitable[None]) -> None:
+    """Somebody who only has a microphone is spared the workers' memory."""
+    await loading
+    if settings.workers is None and any(source.partition(":")[0] == "mic" for source in settings.sources):
+        await services.runner.has_had_many.wait()
+    await Supervisor(forks, services.runner, services.health).run()
 
 
 def _guard_zeromq(services: Services, publisher: zeromq.Publisher | None) -> None:

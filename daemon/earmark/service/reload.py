@@ -47,7 +47,7 @@ class Reloader:
 
         self._text = text
         self.settings = services.settings = new
-        services.runner.engine.reconfigure(new, prompts)
+        services.runner.reconfigure(new, prompts)
         for notice in [*services.on_reload]:
             notice()
         changed = _differences(old, new)
@@ -89,6 +89,7 @@ async def follow_store(services: Services) -> None:
                 health.set("speakers", Condition(state="ok", message="the enrolled voices can be read again"))
         if checked is not registry.gallery:
             checked = registry.gallery
+            await services.runner.share_voices()
             check_routes(services)
         await asyncio.sleep(_POLL_SECONDS)
 
@@ -96,7 +97,7 @@ async def follow_store(services: Services) -> None:
 def check_routes(services: Services) -> None:
     """After any change to the rules, or to the voices that they can name."""
     labels = services.runner.models.custom.labels | {"speaker": services.registry.gallery.names}
-    settings, parts = services.runner.engine.settings, services.health.parts
+    settings, parts = services.runner.settings, services.health.parts
     is_deaf = settings.phrases and parts["language"].state == "ok" and "words" not in parts
     deaf = ["rules with `said` need a restart, which loads Whisper"] if is_deaf else []
     if faults := "; ".join([*dead_routes(settings, labels), *deaf]):

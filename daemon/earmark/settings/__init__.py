@@ -12,10 +12,10 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSetti
 
 from earmark.cluster.settings import ClusterSettings
 from earmark.common.settings import Section, Words
-from earmark.engine.settings import EngineSettings
 from earmark.errors import SettingsError, explain
 from earmark.http.settings import HttpSettings
 from earmark.ingest.settings import CallSettings
+from earmark.live.settings import LiveSettings
 from earmark.monitoring.settings import LogSettings
 from earmark.publish.settings import WebhookSettings, ZeroMQSettings
 from earmark.settings.file import anchored, find_config, read_tables, users_config
@@ -27,7 +27,7 @@ _MISSPELT_ABOVE = 0.88
 """How like a setting's variable another must be. A deployment may have `EARMARK_` variables of its own."""
 
 
-class Settings(HttpSettings, EngineSettings, BaseSettings):
+class Settings(HttpSettings, LiveSettings, BaseSettings):
     """Every package's sections together."""
 
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True)

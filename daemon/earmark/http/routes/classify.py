@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from earmark.audio.files import Recording
-from earmark.engine.engine import NO_TRANSCRIBER, Engine
+from earmark.engine.engine import NO_TRANSCRIBER
 from earmark.engine.offline import recording_events
 from earmark.errors import AudioError
 from earmark.http.guard import may_read_text
@@ -19,6 +19,7 @@ from earmark.http.parameters import named, validated
 from earmark.http.services import Injected
 from earmark.http.uploads import Admitted, check_length, receive
 from earmark.language.settings import Languages
+from earmark.live.runner import Runner
 from earmark.reports import REPORTS, Format
 from earmark.reports.report import Report
 from earmark.reports.text import EventsReport
@@ -43,11 +44,11 @@ async def classify(request: Request, uploads: Admitted, services: Injected) -> R
     query = validated(_Query, named(request.query_params))
     report = REPORTS[query.format]()
     is_asking = bool(report.is_subtitles or query.transcribe)
-    is_usual = services.runner.engine.settings.transcript.enabled and query.transcribe is None
+    is_usual = services.runner.settings.transcript.enabled and query.transcribe is None
     query.transcribe = may_read_text(request, services.settings, is_asking=is_asking) and (is_asking or is_usual)
     if is_asking and not services.runner.models.transcriber():
         raise HTTPException(503, NO_TRANSCRIBER)
-    work = _write(report, await receive(request), query, services.runner.engine)
+    work = _write(report, await receive(request), query, services.runner)
     texts = ("".join(steps) async for steps in uploads.run(work, request))
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(PurePath(query.name).stem + report.suffix)}",
@@ -59,7 +60,7 @@ async def classify(request: Request, uploads: Admitted, services: Injected) -> R
     return Response("".join([text async for text in texts]), 200, headers, media_type)
 
 
-def _write(report: Report, upload: io.BytesIO, query: _Query, live: Engine) -> Generator[str, None, None]:
+def _write(report: Report, upload: io.BytesIO, query: _Query, live: Runner) -> Generator[str, None, None]:
     """With the very models that live streams have, whatever is on disk by now."""
     with upload, Recording(upload, query.name) as recording:
         parties = recording.channels if query.split_channels else 1

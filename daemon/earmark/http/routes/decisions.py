@@ -47,10 +47,10 @@ class DecisionQuery:
         services = self._services
         if (decision := self._decision()) and decision.route:
             return decision.route
-        if self.state and (own := services.runner.stream(self._stream)):
-            return own.settings.decision.default_route
+        if self.state and (own := services.runner.feed(self._stream)):
+            return services.runner.decision_settings(own).default_route
         expected = services.admission.options_of(self._stream).decision
-        return services.runner.engine.settings.decision.model_copy(update=expected).default_route
+        return services.runner.settings.decision.model_copy(update=expected).default_route
 
     async def wait(self, seconds: float, seconds_to_open: float) -> Decision | None:
         """Raises `ClusterError` if it cannot tell, and `StreamRefusedError` if the call can find no room."""
@@ -58,7 +58,7 @@ class DecisionQuery:
         while True:
             doubt = await self._catch_up()
             if is_first and self._is_new and (state := self.state):
-                own = services.runner.stream(self._stream)
+                own = services.runner.feed(self._stream)
                 if state.end or (own and own.is_closing):
                     self._earlier = state
                     doubt = await self._catch_up()
@@ -112,7 +112,7 @@ async def decision(
 @router.post("/v1/streams/{stream}/forget", status_code=204)
 async def forget(stream: str, services: Injected) -> None:
     """Drop the decision, and decide afresh on the audio from now on, or on the next stream of that id."""
-    if not services.admission.forget(stream):
+    if not await services.admission.forget(stream):
         raise HTTPException(404, f"no open stream, or recent one, is named {stream!r}")
 
 
@@ -154,7 +154,7 @@ async def jambonz_route(parameters: Form, services: Injected) -> Response:
 
 def _open_feed(services: Services, stream: str) -> Feed:
     feed = services.runner.feed(stream)
-    if feed is None or feed.stream.is_closing:
+    if feed is None or feed.is_closing:
         raise HTTPException(404, f"no open stream is named {stream!r}")
     return feed
 

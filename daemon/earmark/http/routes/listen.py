@@ -50,7 +50,9 @@ async def listen(socket: WebSocket, services: Injected) -> None:
     may_read_text(socket, services.settings, is_asking=bool(own.get("transcribe") and options.transcribe))
     subscriber = Subscriber(stream, may_read=lambda: may_read_text(socket, services.settings))
     spec = options.spec(stream, query.rate, "listen")
-    with services.runner.open(spec) as feed, services.hub.subscribed(subscriber):
+    if not services.runner.feed(stream):  # Or else it is refused for that.
+        services.runner.check_room()
+    with services.runner.open(spec, is_own=False) as feed, services.hub.subscribed(subscriber):
         services.admission.arrived(stream)
         ending = asyncio.create_task(_end_on_decision(feed, services.hub)) if options.end_on_decision else None
         try:
@@ -63,12 +65,12 @@ async def listen(socket: WebSocket, services: Injected) -> None:
 
 
 async def _end_on_decision(feed: Feed, hub: Hub) -> None:
-    await hub.wait_for(feed.stream.id, "decision", None)
+    await hub.wait_for(feed.id, "decision", None)
     feed.close()
 
 
 async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder, idle_seconds: float) -> None:
-    while not feed.stream.is_closing:
+    while not feed.is_closing:
         try:
             async with asyncio.timeout(idle_seconds):
                 message = await socket.receive()

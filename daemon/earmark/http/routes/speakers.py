@@ -52,9 +52,7 @@ async def add(
     """Enrol the voice in the body's audio or video file. `file` names it, which a headerless format needs."""
     name, models = checked_name(name), services.runner.models
     upload = await receive(request)
-    engine = Engine(
-        Models(models.vad, models.voices, models.registry, models.diarization), services.runner.engine.settings
-    )
+    engine = Engine(Models(models.vad, models.voices, models.registry, models.diarization), services.runner.settings)
 
     def embed() -> Generator[Floats, None, None]:
         with upload, Recording(upload, PurePath(file).name) as recording:
@@ -70,9 +68,9 @@ async def name_voice(stream: str, form: Form, services: Injected) -> Speaker:
     """Enrol a voice of an open stream. Takes `voice`, such as `unknown-1`, `name` and `replace`."""
     name, voice = checked_name(_text(form, "name")), _text(form, "voice")
     replace = _flag(form, "replace")
-    if not (live := services.runner.stream(stream)):
+    if not (live := services.runner.feed(stream)):
         raise HTTPException(404, f"no open stream is named {stream!r}; a stream's voices are forgotten at its end")
-    if not (evidence := live.diarizer.evidence(voice)):
+    if not (evidence := await live.driver.voice_evidence(stream, voice)):
         raise HTTPException(404, f"no voice on {stream!r} is called {voice!r}")
     registry = services.registry
     return await _changed(services, name, lambda: enrol(registry, name, np.sum(evidence, axis=0), replace=replace))
@@ -111,6 +109,7 @@ async def _change(services: Services, work: Callable[[], object]) -> None:
     async with services.cluster.using_voices(to_change=True):
         await asyncio.to_thread(work)
     await asyncio.to_thread(services.registry.refresh)
+    await services.runner.share_voices()
 
 
 async def _listed(services: Services, name: str) -> Speaker:

@@ -52,13 +52,13 @@ class Columns:
 @router.websocket("/v1/spectrogram")
 async def live(socket: WebSocket, services: Injected, stream: str = "") -> None:
     """A message for each hop: its first column's number as a little-endian uint32, then its columns."""
-    if (shown := services.runner.stream(stream)) is None:
+    if (shown := services.runner.feed(stream)) is None:
         raise HTTPException(404, f"no open stream is named {stream!r}")
     hops: asyncio.Queue[tuple[int, Floats]] = asyncio.Queue(_QUEUED_HOPS)
 
-    def tap(seconds: float, samples: Floats) -> None:
+    def tap(number: int, samples: Floats) -> None:
         if not hops.full():  # A slow page gets a gap.
-            hops.put_nowait((shown.hops_done - 1, samples))
+            hops.put_nowait((number, samples))
 
     async def send() -> None:
         columns = Columns()
@@ -73,12 +73,8 @@ async def live(socket: WebSocket, services: Injected, stream: str = "") -> None:
 
     with services.hub.subscribed(Subscriber(stream, {"end"})) as ending:
         await socket.accept()
-        shown.taps.append(tap)
-        try:
-            with suppress(WebSocketDisconnect):
-                await race(send(), close_at_end(ending), until_disconnected(socket))
-        finally:
-            shown.taps.remove(tap)
+        with shown.tapped(tap), suppress(WebSocketDisconnect):
+            await race(send(), close_at_end(ending), until_disconnected(socket))
 
 
 @router.post("/v1/spectrogram", include_in_schema=False)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from earmark.http.services import Injected
 from earmark.language.codes import NAMES
 from earmark.monitoring.health import Condition
+from earmark.monitoring.metrics import WAITING_WINDOWS
 
 router = APIRouter()
 VERSION = version("earmark")
@@ -41,7 +42,8 @@ async def ready(services: Injected, response: Response) -> Readiness:
 
 
 @router.get("/metrics", response_class=Response)
-async def metrics() -> Response:
+async def metrics(services: Injected) -> Response:
+    WAITING_WINDOWS.set(await services.runner.waiting_windows())
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
 
@@ -52,7 +54,7 @@ async def status(services: Injected) -> DaemonStatus:
         version=VERSION,
         parts=services.health.parts,
         zeromq=services.zeromq_address,
-        candidates=services.runner.engine.settings.languages,
+        candidates=services.runner.settings.languages,
     )
 
 

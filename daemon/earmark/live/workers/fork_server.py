@@ -1,0 +1,75 @@
+"""A process that holds the models and forks the workers, which so share its weights and start at once.
+
+The daemon cannot fork them itself: a child would inherit its connections, and the locks that its threads hold.
+"""
+
+import asyncio
+import gc
+import logging
+import math
+import os
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+
+from earmark.engine.engine import Engine
+from earmark.engine.models import Models
+from earmark.errors import EarmarkError
+from earmark.live.settings import LiveSettings
+from earmark.live.workers.worker import serve
+
+log = logging.getLogger(__name__)
+
+_FEWEST_THREADS = 2
+"""So that a caller need not wait for another's look while a core is free."""
+
+
+class ForkServer:
+    def __init__(self, models: Models, settings: LiveSettings) -> None:
+        """Before the daemon has any thread or port. The language models are loaded with the first worker."""
+        self._requests, theirs = socket.socketpair()
+        with theirs:
+            self.pid = _fork(partial(_serve_forks, theirs, models, settings), without=self._requests)
+
+    def start_worker(self) -> socket.socket:
+        """Our end of its channel. Raises `OSError` if the server has died."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self._requests, [b"."], [theirs.fileno()])
+            except OSError:
+                ours.close()
+                raise
+        return ours
+
+
+def _serve_forks(requests: socket.socket, models: Models, settings: LiveSettings) -> None:
+    # The daemon decides when calls end, also if a signal goes to its whole group. Ignoring SIGCHLD reaps the workers.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_IGN)
+    threads = max(_FEWEST_THREADS, math.ceil(settings.language.workers / settings.worker_count))
+    is_loaded = False
+    while descriptors := socket.recv_fds(requests, 1, 1)[1]:
+        with socket.socket(fileno=descriptors[0]) as end:
+            try:
+                if not is_loaded:
+                    models.load_for_language(settings)
+                    gc.freeze()  # A collection would write to every object's page, and so copy it.
+                    is_loaded = True
+                _fork(lambda: asyncio.run(serve(Engine(models, settings), threads, end)), without=requests)
+            except (EarmarkError, OSError) as error:
+                log.warning("a worker cannot start: %s", error)
+
+
+def _fork(work: Callable[[], None], without: socket.socket) -> int:
+    """The child never returns, and runs none of its parent's clean-up."""
+    if pid := os.fork():
+        return pid
+    try:
+        without.close()
+        work()
+    except BaseException:
+        log.critical("a worker has crashed; this is a bug in Earmark", exc_info=True)
+        os._exit(1)
+    os._exit(0)
