@@ -80,6 +80,7 @@ class Runner:
         self.driver.flush()
         self._check_limits(streams)
         if self._would_be_late(streams):
+            self._load.note_refusal()
             cause = f"the daemon could not serve more than its {len(self._feeds)} streams on time"
             raise StreamRefusedError(f"{cause}; max_streams sets a fixed limit instead", "full")
 
