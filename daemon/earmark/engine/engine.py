@@ -71,8 +71,11 @@ class Engine:
                 if not self.advance():
                     return
 
-    def start_batch(self, workers: Workers, most_hops: int, *, ahead: int) -> None:
-        """Run the fast path's models on the waiting hops of each stream that has no more than `ahead` ready."""
+    def start_batch(self, workers: Workers, most_hops: int, *, ahead: int) -> bool:
+        """Run the fast path's models on the waiting hops of each stream that has no more than `ahead` ready.
+
+        Returns whether some are ready already, with no job to come back.
+        """
         batch: Batch = {}
         for stream in self.streams.values():
             if not (stream.has_ended or stream in self._in_batch) and len(stream.ready) <= ahead:
@@ -82,8 +85,11 @@ class Engine:
         self._in_batch.update(batch)
         # A stream that has failed before runs apart, so that it cannot spoil another batch.
         apart = [{stream: batch.pop(stream)} for stream in [*batch] if stream.has_failed_inference]
+        is_idle = len(batch) == 1 and not any(one.needs_models for hops in batch.values() for one in hops)
         for part in filter(None, (batch, *apart)):
-            self._infer(workers, part)
+            # For a silent microphone, waking a thread would cost more than the job.
+            self._infer(INLINE if is_idle and part is batch else workers, part)
+        return is_idle
 
     def start_scoring(self, workers: Workers, *, urgent: bool | None = None) -> dict[Stream, float]:
         """Give idle workers the most pressing windows. Returns their streams, with the seconds of audio they waited.

@@ -38,6 +38,10 @@ class HopOutputs:
     def __post_init__(self) -> None:
         self.clean = EchoFree(self.hop.samples)
 
+    @property
+    def needs_models(self) -> bool:
+        return not (self.hop.is_stationary or self.hop.is_paused)
+
 
 class ModelState:
     """What the models carry from one hop of a stream to the next."""
@@ -84,7 +88,7 @@ def infer(models: Models, streams: _Streams) -> None:
 
 
 def _detect_speech(streams: _Streams, model: VadModel) -> None:
-    for group, hops, samples in _batches(streams, lambda one: not (one.hop.is_stationary or one.hop.is_paused)):
+    for group, hops, samples in _batches(streams, lambda one: one.needs_models):
         sounds = model.classify(samples, [state.vad for state in group]).reshape(len(hops), -1)
         for one, speech, sound in zip(hops, sounds[:, Sound.SPEECH].tolist(), sounds.argmax(axis=1), strict=True):
             if one.clean.samples.any():  # The model takes a moment to notice that an echo has been cut out.

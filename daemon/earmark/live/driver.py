@@ -44,12 +44,12 @@ class Driver:
                 while True:
                     await self._work.wait()
                     self._work.clear()
-                    if self._fast.idle:
-                        self._engine.start_batch(self._fast, _MOST_HOPS, ahead=_MOST_HOPS)
+                    if self._fast.idle and self._engine.start_batch(self._fast, _MOST_HOPS, ahead=_MOST_HOPS):
+                        self._work.set()
                     self._catch_up()
-                    if (live := sum(not stream.is_offline for stream in self._clocks)) > 1:
-                        # A moment's wait puts more calls' hops into one batch.
-                        await asyncio.sleep(min(live * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS))
+                    live = sum(not stream.is_offline for stream in self._clocks)
+                    # A moment's wait puts more calls' hops into one batch.
+                    await asyncio.sleep(min(live * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS) * (live > 1))
 
     def flush(self) -> None:
         """Deliver what has happened so far."""

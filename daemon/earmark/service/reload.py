@@ -17,7 +17,7 @@ from earmark.vad.prompts import Prompts
 log = logging.getLogger(__name__)
 
 RELOADABLE = ("languages", "routes", "decision", "twilio", "jambonz", "token", "tokens", "max_streams", "drain_seconds")
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
 
 
 class Reloader:

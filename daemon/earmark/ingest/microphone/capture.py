@@ -51,6 +51,7 @@ class Microphone:
                 samplerate=device.rate,
                 channels=device.channels,
                 dtype="float32",
+                blocksize=-(-device.rate // HOPS_PER_SECOND),
                 latency=_DEVICE_BUFFER_SECONDS,
                 callback=self._on_audio,
             )
