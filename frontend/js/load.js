@@ -30,7 +30,7 @@ export class Load {
     for (const [, name, value] of text.matchAll(/^(\w+) (\S+)$/gm)) now[name] = Number(value);
     /** @param {string} name */
     const growth = (name) => now[name] - this.#previous[name];
-    const cpu = growth("process_cpu_seconds_total") / growth("seconds");
+    const cpu = (growth("process_cpu_seconds_total") + growth("earmark_worker_cpu_seconds_total")) / growth("seconds");
     const looks = growth("earmark_look_seconds_count");
     this.figures = {
       cpu: cpu >= 0 ? cpu : undefined,

@@ -30,7 +30,7 @@ from tests.telephony.wire import pieces
 TOKEN = "a-token-for-the-tests"
 PASSWORD = "a-password-for-nats"
 MAX_STREAMS = 4
-NEVER_OVERLOADED = patched("from earmark.live.runner import Runner\nRunner._is_overloaded = False")
+NEVER_OVERLOADED = patched("from earmark.live.load import Load\nLoad.is_late = False")
 """On a busy machine, a replica would rightly refuse calls that a test counts on."""
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import threading
 import weakref
 
 import numpy as np
@@ -17,7 +18,9 @@ from earmark.engine.models import Models
 from earmark.errors import ModelError, SettingsError
 from earmark_training.custom.recordings import windows
 from tests.custom.support import FORMAT_1, constant_model, events_of, in_memory, open_stream, tops, whistle, write_model
+from tests.support.daemon import PATIENCE
 from tests.support.events import assert_same
+from tests.support.needs import ROOT
 from tests.support.sounds import cut_at_random, synthetic_english
 
 FORMAT_1_FEATURES = {
@@ -158,3 +161,23 @@ def test_a_candidate_that_the_users_language_model_lacks_is_named(tmp_path):
     for languages, statuses in ((None, []), ("en,hi,ur,ko", ["the language model lacks ur, ko"])):
         events = own.stream_events([synthetic_english(3)], rate=16000, languages=languages)
         assert [event.message for event in events if event.type == "status"] == statuses
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, ROOT / "tests/formats/1/accent-gru"])
+def test_a_live_stream_stands_still_for_a_slow_model_and_its_thread_does_not(folder, monkeypatch):
+    model, is_done, woken = CustomModel.read(folder), threading.Event(), threading.Event()
+    expected = events_of(model, [speech := synthetic_english(3)], 16000)
+    run = model.network.run
+    monkeypatch.setattr(model.network, "run", lambda *a, **k: is_done.wait(PATIENCE) and run(*a, **k))
+    engine, stream = open_stream(model, 16000)
+    stream.wake_by(woken.set)
+    stream.feed(speech)
+    stream.close()
+    events = [*engine.run()]
+    assert (stream.backlog > 0, woken.is_set()) == (True, False)
+    is_done.set()
+    while not stream.has_ended:
+        assert woken.wait(PATIENCE)
+        woken.clear()
+        events += engine.run()
+    assert_same(events, expected)

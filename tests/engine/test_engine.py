@@ -142,3 +142,14 @@ def test_workers_can_be_kept_for_callers_who_wait_for_a_route(classifier):
     recording.is_offline = True
     run_fast_path(engine)
     assert [[*engine.start_scoring(Deferred(), urgent=urgent)] for urgent in (False, True)] == [[recording], [caller]]
+
+
+def test_the_second_pass_is_a_job_so_it_holds_up_no_other_stream(engine, monkeypatch):
+    stream, workers, passes = call(engine, "a"), Deferred(), []
+    conclude = stream.diarizer.conclude
+    monkeypatch.setattr(stream.diarizer, "conclude", lambda: passes.append("made") or conclude())
+    stream.close()
+    engine.start_scoring(workers)
+    assert (passes, stream.has_ended) == ([], False)
+    workers.finish()
+    assert (passes, stream.has_ended) == (["made"], True)

@@ -1,7 +1,7 @@
 """Results, times and events as people read them, in a terminal or a report."""
 
 from earmark.common.text import printable
-from earmark.events import OTHER, Decision, End, Event, Result, Results, Start, Status, Turn, Update
+from earmark.events import OTHER, Decision, End, Event, Result, Results, Start, Status, Transcript, Turn, Update
 from earmark.language.codes import NAMES
 
 
@@ -43,6 +43,8 @@ def describe(event: Event) -> str:
         case Turn():
             language_name = label("language", event.language or "language unknown")
             detail = f"{event.start:.1f}–{event.end:.1f} s: {event.speaker}, {language_name}"
+        case Transcript():
+            detail = f"{event.speaker}, {label('language', event.language)}: {event.text}"
         case Status():
             detail = f"{event.code}: {event.message}"
     return printable(f"{event.stream} {event.time:6.1f}s  {event.type:8}  {detail}")
