@@ -190,4 +190,6 @@ def test_a_call_that_ends_at_its_decision_costs_nothing_more(engine):
     stream.feed(np.r_[next(samples), next(samples)])
     stream.close()
     run_fast_path(own)
-    assert (stream.slow_path.wanted, stream.has_ended) == (None, True)
+    own.models = replace(own.models)
+    own.models.judge = broken
+    assert [event.type for event in own.run() if event.type != "update"] == ["end"]
