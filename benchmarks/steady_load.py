@@ -8,6 +8,7 @@ import random
 import sys
 import time
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import cyclopts
@@ -56,7 +57,7 @@ async def _load(daemon: DaemonProcess, talks: Sequence[Talk], lines: int, second
         sizes.append((figures["process_resident_memory_bytes"] + figures["earmark_worker_memory_bytes"]) / 1e6)
         taken, refused = [call for call in ended if not call.was_refused], sum(call.was_refused for call in ended)
         ended.clear()
-        wrong = sum(not call.reasons or not set(call.reasons[1:]) <= {*_REVISIONS} for call in taken)
+        wrong = sum(not _is_decided_once(call) for call in taken)
         lost = sum(call.owed_updates - len(call.delays) for call in taken)
         delay = 1000 * np.percentile([delay for call in taken for delay in call.delays], 99)
         cells = f"{(time.monotonic() - began) / 60:.0f}", len(taken), refused, wrong, lost
@@ -65,6 +66,13 @@ async def _load(daemon: DaemonProcess, talks: Sequence[Talk], lines: int, second
             fault for fault, count in (("a call was not decided once", wrong), ("updates were lost", lost)) if count
         }
     return [*faults] + ["memory grew"] * (max(sizes[_PARTS // 2 :]) > _MOST_GROWTH * max(sizes[: _PARTS // 2]))
+
+
+def _is_decided_once(call: Call) -> bool:
+    """Only a decision without a language may be followed by a confident one."""
+    steps = pairwise(call.decisions)
+    is_revised = (reason in _REVISIONS or (before, reason) == (None, "confident") for (before, _), (_, reason) in steps)
+    return bool(call.decisions) and all(is_revised)
 
 
 if __name__ == "__main__":

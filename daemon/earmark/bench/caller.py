@@ -48,8 +48,8 @@ class Call:
     decided_after: float = math.inf
     route: str | None = None
     """Of the first decision."""
-    reasons: list[str] = field(default_factory=list)
-    """Of all its decisions."""
+    decisions: list[tuple[str | None, str]] = field(default_factory=list)
+    """The language and the reason of each."""
 
 
 async def place(port: int, talk: Talk, *, after: float = 0, end_on_decision: bool = False) -> Call:
@@ -91,7 +91,7 @@ async def _listen(connection: ClientConnection, call: Call, sent_at: list[float]
         if event["type"] == "update":
             call.delays.append(now - sent_at[round(event["time"] * HOPS_PER_SECOND) - 1])
         elif event["type"] == "decision":
-            call.reasons.append(event["reason"])
+            call.decisions.append((event["language"], event["reason"]))
             if call.route is None:
                 call.decided_after, call.route = now - began, event["route"]
         elif event["type"] == "end" and end_on_decision:
