@@ -100,3 +100,11 @@ def test_a_crowd_is_refused_at_once_unless_there_is_a_fixed_limit(classifier):
         daemon.reload(f"max_streams = 3\n{config}")
         read_until(stack.enter_context(daemon.connect(LISTEN)), "start")
         assert refusal(daemon, LISTEN) == (503, "the limit of 3 streams (max_streams) is reached")
+
+
+def test_what_an_idle_hour_has_cost_takes_no_room_from_the_next_burst(clock):
+    busy = load.Load(has_whisper=True)
+    clock.now, clock.cpu = clock.now + 3600, clock.cpu + 20
+    busy.note(Progress(loop_seconds=(10, 3600)))
+    busy.note_update(0.01, is_live=True)
+    assert room(busy) == 18

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.support.daemon import PATIENCE, Daemon, listen, metrics, read_until, wait_for
+from tests.support.daemon import PATIENCE, Daemon, listen, metrics, patched, read_until, wait_for
 from tests.support.events import assert_same, lasting
 from tests.support.sounds import encode, s16le, synthetic_english
 from tests.telephony.callers import outline
@@ -152,3 +152,27 @@ def test_with_no_worker_left_and_none_to_come_the_daemon_takes_the_calls_itself(
         daemon.wait_for_log("no worker can start")
         workers(daemon, 0)
         assert listen(daemon, [SPEECH])[-1]["results"]["language"]["top"] == "en"
+
+
+def test_workers_do_not_wait_for_an_optional_model_and_get_it_once_it_has_come(classifier):
+    late = """
+import os
+from earmark.engine import models
+from earmark.errors import ModelError
+from earmark.live import language_loading
+
+def load(*arguments, real=models.load_second_opinion):
+    if not os.path.exists("has come"):
+        raise ModelError("not yet")
+    open(f"loaded by {os.getpid()}", "w").close()
+    return real(*arguments)
+
+models.load_second_opinion = language_loading.load_second_opinion = load
+language_loading._FIRST_RETRY_SECONDS = language_loading._LAST_RETRY_SECONDS = 0.2
+"""
+    with Daemon(
+        config=f'{CONFIG}[language]\nmodel = "light"\nsecond_opinion = "light"', command=patched(late)
+    ) as daemon:
+        pids, folder = [worker.pid for worker in workers(daemon)], daemon.config.parent
+        (folder / "has come").touch()
+        wait_for(lambda: all((folder / f"loaded by {pid}").exists() for pid in pids), "the workers to load it")

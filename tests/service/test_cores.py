@@ -17,3 +17,12 @@ def test_the_affinity_and_the_tightest_quota_count(tmp_path, monkeypatch, limits
     for group, limit in limits.items():
         (tmp_path / "sys/fs/cgroup" / group / "cpu.max").write_text(limit)
     assert usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(("quota", "expected"), [(150_000, 2), (-1, 64)])
+def test_a_quota_of_the_older_control_groups_counts_too(tmp_path, monkeypatch, quota, expected):
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64))
+    (group := tmp_path / "sys/fs/cgroup/cpu").mkdir(parents=True)
+    (group / "cpu.cfs_quota_us").write_text(f"{quota}\n")
+    (group / "cpu.cfs_period_us").write_text("100000\n")
+    assert usable_cores(tmp_path) == expected

@@ -15,4 +15,9 @@ def usable_cores(root: Path = Path("/")) -> int:
             with suppress(OSError, ValueError):  # A group without a limit has no such file, or "max" in it.
                 quota, period = map(int, (root / "sys/fs/cgroup" / group / "cpu.max").read_text().split())
                 allowed = min(allowed, math.ceil(quota / period))
+    with suppress(OSError, ValueError):  # The older kind, in which a container sees its own group at the top.
+        quota, period = (
+            int((root / f"sys/fs/cgroup/cpu/cpu.cfs_{name}_us").read_text()) for name in ("quota", "period")
+        )
+        allowed = min(allowed, math.ceil(quota / period)) if quota > 0 else allowed
     return allowed

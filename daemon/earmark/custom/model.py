@@ -5,6 +5,7 @@ window hop by hop comes to the same as running it whole.
 """
 
 import logging
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -42,7 +43,7 @@ class WindowNetwork(Network):
 class CustomModel:
     def __init__(self, card: CustomCard, network: WindowNetwork) -> None:
         self.card, self.network = card, network
-        self._workers = ThreadPoolExecutor(thread_name_prefix=f"model-{card.name}")
+        self._own = threading.local()
         # Subscribers expect every gender and every age, in order.
         self._labels = BUILT_IN_LABELS[card.name] if card.name in ("gender", "age") else card.labels
         self._places = [self._labels.index(label) for label in card.labels]
@@ -60,7 +61,10 @@ class CustomModel:
         return self.network(FEATURES[self.card.features](window, self.card.segmentation.rate))
 
     def start(self, job: Callable[[], Floats]) -> Future[Floats]:
-        return self._workers.submit(job)
+        """A thread inherits its starter's priority, so an upload must not start those that calls wait for."""
+        if not hasattr(self._own, "threads"):
+            self._own.threads = ThreadPoolExecutor(thread_name_prefix=f"model-{self.card.name}")
+        return self._own.threads.submit(job)
 
     def result(self, mean_logits: Floats, hops: int) -> Result:
         seconds, probabilities = hops / HOPS_PER_SECOND, np.zeros(len(self._labels))

@@ -71,11 +71,8 @@ class Engine:
                 if not self.advance():
                     return
 
-    def start_batch(self, workers: Workers, most_hops: int, *, ahead: int) -> bool:
-        """Run the fast path's models on the waiting hops of each stream that has no more than `ahead` ready.
-
-        Returns whether some are ready already, with no job to come back.
-        """
+    def start_batch(self, workers: Workers, most_hops: int, *, ahead: int) -> None:
+        """Run the fast path's models on the waiting hops of each stream that has no more than `ahead` ready."""
         batch: Batch = {}
         for stream in self.streams.values():
             if not (stream.has_ended or stream in self._in_batch) and len(stream.ready) <= ahead:
@@ -89,7 +86,6 @@ class Engine:
         for part in filter(None, (batch, *apart)):
             # For a silent microphone, waking a thread would cost more than the job.
             self._infer(INLINE if is_idle and part is batch else workers, part)
-        return is_idle
 
     def start_scoring(self, workers: Workers, *, urgent: bool | None = None) -> dict[Stream, float]:
         """Give idle workers the most pressing windows. Returns their streams, with the seconds of audio they waited.

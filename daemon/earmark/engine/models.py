@@ -1,7 +1,7 @@
 """All the models that an engine runs, and how they are loaded."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -30,6 +30,9 @@ from earmark.words.requests import Wish
 from earmark.words.vocabulary import TOKENIZER_FILE
 
 log = logging.getLogger(__name__)
+
+WORDS, TRANSCRIPTS, SECOND_OPINION = OPTIONAL = "words", "transcripts", "second-opinion"
+"""The models that calls can be routed without, as the daemon's status names them."""
 
 
 @dataclass
@@ -67,16 +70,22 @@ class Models:
         return models
 
     def load_for_language(self, settings: EngineSettings) -> None:
-        """All the others, at once."""
         if self.custom.language:  # As it was read, whatever is in its folder by now.
             self.language = CustomLanguage(self.custom.language)
         else:
             self.language = _built_in(settings.language, settings.cache_folder, log.debug)
-        if settings.language.second_opinion:
+
+    def load_optional(self, settings: EngineSettings, names: Collection[str] = OPTIONAL) -> None:
+        """Those of the names that the settings ask for, and that are not loaded yet."""
+        if WORDS in names and can_listen(settings) and not self.listener():
+            listener = load_listener(settings, log.debug)
+            self.listener = lambda: listener
+            self.transcriber = self.transcriber if settings.transcript.model else self.listener
+        if TRANSCRIPTS in names and settings.transcript.model and not self.transcriber():
+            transcriber = load_transcriber(settings, log.debug)
+            self.transcriber = lambda: transcriber
+        if SECOND_OPINION in names and settings.language.second_opinion and not self.second_opinion:
             self.second_opinion = load_second_opinion(settings, log.debug)
-        listener = load_listener(settings, log.debug) if can_listen(settings) else None
-        transcriber = load_transcriber(settings, log.debug) if settings.transcript.model else listener
-        self.listener, self.transcriber = lambda: listener, lambda: transcriber
 
     def judge(self, speech: Excerpt | Answer) -> Scores | Wish | None:
         if isinstance(speech, Answer):

@@ -48,7 +48,7 @@ class CallAdmission:
             self._supersede(call)
         elif (state := self.hub.state(call)) and state.decision and self._runner.feed(call):
             self._superseded_at_end.add(call)  # An undecided one may be the very call, which has overtaken this.
-        self._runner.check_room()
+        self._runner.check_room(is_arriving=True)
         self._expected.pop(call, None)
         self._expected[call] = (time.monotonic() + EXPECT_SECONDS, options)
         if len(self._expected) > _MOST_EXPECTED:
@@ -59,7 +59,8 @@ class CallAdmission:
         if (feed := self._runner.feed(stream)) and not feed.is_closing:
             self._superseded_at_end.discard(stream)
             await feed.driver.forget(stream)
-            return True
+            if self._runner.feed(stream):  # Or else it has ended meanwhile, as when its worker has died.
+                return True
         if self._is_over(stream):
             self._supersede(stream)
         return self.hub.state(stream) is not None
@@ -74,7 +75,7 @@ class CallAdmission:
                     await self.hub.wait_for(earlier.id, "end", _ENDING_SECONDS)
             for leg in start.legs:
                 self._check_free(call + leg, source)
-            self._runner.check_room(len(start.legs))
+            self._runner.check_room(len(start.legs), is_arriving=True)
         except StreamRefusedError as refusal:
             metrics.CALLS_REFUSED.labels(refusal.why).inc()
             raise

@@ -4,7 +4,8 @@ Its methods take nothing that cannot cross to another process, and only the coro
 """
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -13,12 +14,14 @@ from earmark.common.units import Floats
 from earmark.engine.engine import Engine
 from earmark.engine.settings import EngineSettings
 from earmark.engine.stream import Stream, StreamSpec
-from earmark.errors import StoreError
+from earmark.errors import ModelError, StoreError
 from earmark.events import End
 from earmark.live.progress import Job, Progress, TappedHop
 from earmark.live.thread_pool import FAST, LATER, SLOW, TRANSCRIPT, ThreadPool
 from earmark.live.wall_clock import WallClock
 from earmark.vad.prompts import Prompts
+
+log = logging.getLogger(__name__)
 
 FORGOTTEN = "forgotten"
 _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS = 0.003, 0.06
@@ -44,8 +47,8 @@ class Driver:
                 while True:
                     await self._work.wait()
                     self._work.clear()
-                    if self._fast.idle and self._engine.start_batch(self._fast, _MOST_HOPS, ahead=_MOST_HOPS):
-                        self._work.set()
+                    if self._fast.idle:
+                        self._engine.start_batch(self._fast, _MOST_HOPS, ahead=_MOST_HOPS)
                     self._catch_up()
                     live = sum(not stream.is_offline for stream in self._clocks)
                     # A moment's wait puts more calls' hops into one batch.
@@ -135,6 +138,13 @@ class Driver:
         with suppress(StoreError):  # The daemon reports it.
             await asyncio.to_thread(self._engine.models.registry.refresh)
 
+    async def load_optional_models(self, names: Collection[str]) -> None:
+        """A worker's own copies of those that the daemon has loaded since the worker was forked."""
+        try:
+            await asyncio.to_thread(self._engine.models.load_optional, self._engine.settings, names)
+        except ModelError as error:
+            log.warning("a worker goes on without a model: %s", error)
+
     def reconfigure(self, settings: EngineSettings, prompts: Prompts | None) -> None:
         self._engine.reconfigure(settings, prompts)
 
@@ -155,4 +165,5 @@ class Driver:
             self._engine.start_transcribing(self._transcribing)
             if not self._engine.advance():
                 break
+            self._work.set()  # There may be room for more of its audio now.
         self.flush()

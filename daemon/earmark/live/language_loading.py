@@ -8,7 +8,16 @@ from functools import partial
 from typing import TypeAlias, TypeVar
 
 from earmark.custom.language import CustomLanguage
-from earmark.engine.models import can_listen, load_first_model, load_listener, load_second_opinion, load_transcriber
+from earmark.engine.models import (
+    SECOND_OPINION,
+    TRANSCRIPTS,
+    WORDS,
+    can_listen,
+    load_first_model,
+    load_listener,
+    load_second_opinion,
+    load_transcriber,
+)
 from earmark.errors import ModelError
 from earmark.live.runner import Runner
 from earmark.monitoring.health import Condition, Health
@@ -29,23 +38,23 @@ async def load_language_model(runner: Runner, health: Health) -> None:
 
     async def listener() -> None:
         load = partial(load_listener, settings)
-        loaded = await _keep_trying(load, health, "words", "requests and phrases are not heard", ready)
+        loaded = await _keep_trying(load, health, WORDS, "requests and phrases are not heard", ready)
         models.listener = lambda: loaded
-        health.set("words", Condition(state="ok", message="requests and phrases can be heard"))
+        health.set(WORDS, Condition(state="ok", message="requests and phrases can be heard"))
         if not settings.transcript.model:
             models.transcriber = models.listener
         ready()
 
     async def transcriber() -> None:
         load = partial(load_transcriber, settings)
-        loaded = await _keep_trying(load, health, "transcripts", "no transcripts")
+        loaded = await _keep_trying(load, health, TRANSCRIPTS, "no transcripts")
         models.transcriber = lambda: loaded
-        health.set("transcripts", Condition(state="ok", message=f"transcripts: {settings.transcript.model}"))
+        health.set(TRANSCRIPTS, Condition(state="ok", message=f"transcripts: {settings.transcript.model}"))
 
     async def second_opinion() -> None:
         load = partial(load_second_opinion, settings)
-        models.second_opinion = await _keep_trying(load, health, "second-opinion", "no second opinion")
-        health.set("second-opinion", Condition(state="ok", message=f"second opinion: {second}"))
+        models.second_opinion = await _keep_trying(load, health, SECOND_OPINION, "no second opinion")
+        health.set(SECOND_OPINION, Condition(state="ok", message=f"second opinion: {second}"))
 
     if not (listens := can_listen(settings)):
         ready()

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from earmark.live.feed import Feed
 from earmark.live.progress import Progress
 from earmark.live.thread_pool import FAST, LATER, SLOW
-from earmark.live.timing import Lag, Rate
+from earmark.live.timing import Lag, LoopClock, Rate
 from earmark.monitoring import metrics
 
 _LATE_UPDATE_SECONDS, _LATE_SCORING_SECONDS = 0.5, 3.0
@@ -36,12 +36,11 @@ class Load:
         self._update_lag, self._scoring_lag = Lag(_LATE_UPDATE_SECONDS), Lag(_LATE_SCORING_SECONDS)
         self._job_seconds, self._jobs = _WHISPER_JOB_SECONDS if has_whisper else _SMALL_JOB_SECONDS, _PRIOR_JOBS
         self._own_loop, self._other_threads, self._hops, self._live_hops = Rate(), Rate(), Rate(), Rate()
-        self._loop_seconds, self._refused_at = time.thread_time(), -math.inf
+        self._loop_clock, self._refused_at = LoopClock(), -math.inf
 
     def note(self, progress: Progress) -> None:
-        before, self._loop_seconds = self._loop_seconds, time.thread_time()
-        self._own_loop.add(self._loop_seconds - before)
-        self._other_threads.add(progress.loop_seconds)
+        self._own_loop.add(*self._loop_clock.take())
+        self._other_threads.add(*progress.loop_seconds)
         for job in progress.jobs:
             metrics.MODEL_CPU.labels(job.path).inc(job.cpu_seconds)
             if job.path in (SLOW, LATER):

@@ -31,5 +31,5 @@ class Progress:
     waits: list[float] = field(default_factory=list)
     """The seconds of audio for which each undecided caller's window waited."""
     skipped_windows: int = 0
-    loop_seconds: float = 0
-    """The processor time of a worker's event loop."""
+    loop_seconds: tuple[float, float] = 0, 0
+    """From the `LoopClock` of a worker."""

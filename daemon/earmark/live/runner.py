@@ -30,6 +30,7 @@ from earmark.vad.prompts import Prompts
 log = logging.getLogger(__name__)
 
 _LONGEST_ID = 128
+_ANSWER_SECONDS = 0.5
 _FEW_STREAMS = 2
 """A microphone and the demo."""
 
@@ -75,12 +76,13 @@ class Runner:
         self.driver.flush()
         return feed
 
-    def check_room(self, streams: int = 1) -> None:
+    def check_room(self, streams: int = 1, *, is_arriving: bool = False) -> None:
         """Raises `StreamRefusedError` unless that many more can be served on time."""
         self.driver.flush()
         self._check_limits(streams)
         if self._would_be_late(streams):
-            self._load.note_refusal()
+            if is_arriving:  # And not merely asked about.
+                self._load.note_refusal()
             cause = f"the daemon could not serve more than its {len(self._feeds)} streams on time"
             raise StreamRefusedError(f"{cause}; max_streams sets a fixed limit instead", "full")
 
@@ -106,8 +108,10 @@ class Runner:
         await asyncio.gather(*(worker.refresh_voices() for worker in self.workers))
 
     async def waiting_windows(self) -> int:
-        counts = await asyncio.gather(*(driver.waiting_windows() for driver in (self.driver, *self.workers)))
-        return sum(filter(None, counts))
+        """A worker that hangs is left out."""
+        asked = (asyncio.wait_for(driver.waiting_windows(), _ANSWER_SECONDS) for driver in self.workers)
+        counts = await asyncio.gather(*asked, return_exceptions=True)
+        return await self.driver.waiting_windows() + sum(count for count in counts if isinstance(count, int))
 
     def deliver(self, progress: Progress) -> None:
         self._load.note(progress)

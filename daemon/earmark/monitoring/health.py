@@ -1,5 +1,6 @@
 """Which parts of the daemon work, and what to do about those that do not."""
 
+import asyncio
 import logging
 from typing import Literal
 
@@ -17,10 +18,13 @@ class Health:
     def __init__(self) -> None:
         self.parts = {"language": Condition(state="starting", message="loading the language model")}
         self.is_stopping = False
+        self.has_been_ready = asyncio.Event()
 
     def set(self, part: str, condition: Condition) -> None:
         if self.parts.get(part) != condition:
             self.parts[part] = condition
+            if self.is_ready:
+                self.has_been_ready.set()
             level = logging.WARNING if condition.state == "failed" else logging.INFO
             log.log(level, "%s", condition.message, extra={"part": part, "state": condition.state})
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -97,7 +97,7 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         loading = services.spawn(load_language_model(runner, services.health))
         services.spawn(follow_store(services))
         if forks:
-            services.spawn(_supervise(services, settings, forks, loading))
+            services.spawn(_supervise(services, settings, forks))
         if settings.cluster.nats:
             from earmark.cluster.replica import Replica
 
@@ -126,9 +126,9 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
     log.info("stopped")
 
 
-async def _supervise(services: Services, settings: Settings, forks: ForkServer, loading: Awaitable[None]) -> None:
+async def _supervise(services: Services, settings: Settings, forks: ForkServer) -> None:
     """Somebody who only has a microphone is spared the workers' memory."""
-    await loading
+    await services.health.has_been_ready.wait()
     if settings.workers is None and any(source.partition(":")[0] == "mic" for source in settings.sources):
         await services.runner.has_had_many.wait()
     await Supervisor(forks, services.runner, services.health).run()

@@ -51,7 +51,7 @@ async def listen(socket: WebSocket, services: Injected) -> None:
     subscriber = Subscriber(stream, may_read=lambda: may_read_text(socket, services.settings))
     spec = options.spec(stream, query.rate, "listen")
     if not services.runner.feed(stream):  # Or else it is refused for that.
-        services.runner.check_room()
+        services.runner.check_room(is_arriving=True)
     with services.runner.open(spec, is_own=False) as feed, services.hub.subscribed(subscriber):
         services.admission.arrived(stream)
         ending = asyncio.create_task(_end_on_decision(feed, services.hub)) if options.end_on_decision else None

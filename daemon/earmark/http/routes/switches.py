@@ -50,7 +50,7 @@ def _subprotocol(socket: WebSocket) -> str | None:
 
 async def _answer(socket: WebSocket, services: Services, parser: Parser[Message]) -> None:
     try:
-        services.runner.check_room()
+        services.runner.check_room(is_arriving=True)
     except StreamRefusedError as refusal:
         metrics.CALLS_REFUSED.labels(refusal.why).inc()
         raise

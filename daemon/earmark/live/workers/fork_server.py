@@ -10,11 +10,12 @@ import math
 import os
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
+from itertools import compress
 
 from earmark.engine.engine import Engine
-from earmark.engine.models import Models
+from earmark.engine.models import OPTIONAL, Models
 from earmark.errors import EarmarkError
 from earmark.live.settings import LiveSettings
 from earmark.live.workers.worker import serve
@@ -32,12 +33,14 @@ class ForkServer:
         with theirs:
             self.pid = _fork(partial(_serve_forks, theirs, models, settings), without=self._requests)
 
-    def start_worker(self) -> socket.socket:
-        """Our end of its channel. Raises `OSError` if the server has died."""
+    def start_worker(self, optional_models: Collection[str]) -> socket.socket:
+        """Returns our end of its channel. Raises `OSError` if the server has died."""
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                socket.send_fds(self._requests, [b"."], [theirs.fileno()])
+                socket.send_fds(
+                    self._requests, [bytes(name in optional_models for name in OPTIONAL)], [theirs.fileno()]
+                )
             except OSError:
                 ours.close()
                 raise
@@ -49,14 +52,13 @@ def _serve_forks(requests: socket.socket, models: Models, settings: LiveSettings
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
         signal.signal(number, signal.SIG_IGN)
     threads = max(_FEWEST_THREADS, math.ceil(settings.language.workers / settings.worker_count))
-    is_loaded = False
-    while descriptors := socket.recv_fds(requests, 1, 1)[1]:
-        with socket.socket(fileno=descriptors[0]) as end:
+    while (request := socket.recv_fds(requests, len(OPTIONAL), 1))[1]:
+        with socket.socket(fileno=request[1][0]) as end:
             try:
-                if not is_loaded:
+                if not models.language:
                     models.load_for_language(settings)
-                    gc.freeze()  # A collection would write to every object's page, and so copy it.
-                    is_loaded = True
+                models.load_optional(settings, [*compress(OPTIONAL, request[0])])
+                gc.freeze()  # A collection would write to every object's page, and so copy it.
                 _fork(lambda: asyncio.run(serve(Engine(models, settings), threads, end)), without=requests)
             except (EarmarkError, OSError) as error:
                 log.warning("a worker cannot start: %s", error)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from earmark.common.tasks import race
+from earmark.engine.models import OPTIONAL
 from earmark.live.driver import Driver
 from earmark.live.runner import Runner
 from earmark.live.workers.channel import Answer, Channel, Command
@@ -69,7 +70,7 @@ class Supervisor:
         metrics.WORKER_MEMORY.set_function(lambda: sum(map(_memory_share, (server.pid, *self._missed))))
 
     async def run(self) -> None:
-        """Once the daemon has loaded its models, so that all that they need is cached."""
+        """Workers load only the models that the daemon has, which are therefore cached."""
         self._health.set("workers", Condition(state="starting", message=f"starting {self._wanted} workers"))
         async with asyncio.TaskGroup() as tasks:
             for _ in range(self._wanted):
@@ -82,7 +83,7 @@ class Supervisor:
         wait = _FIRST_RETRY_SECONDS
         while True:
             try:
-                channel = await Channel.over(self._server.start_worker())
+                channel = await Channel.over(self._server.start_worker(self._optional_models))
             except OSError as error:
                 cause = f"no worker can start until the daemon is restarted: {error.strerror}"
             else:
@@ -123,7 +124,7 @@ class Supervisor:
         return pid
 
     async def _enlist(self, driver: Driver) -> None:
-        """It was forked with the voices and the settings of the daemon's start. Never returns."""
+        """It has the voices, settings and models of an earlier time, and is kept up to date. Never returns."""
         runner, shared = self._runner, None
         while shared is not runner.models.registry.gallery:
             shared = runner.models.registry.gallery
@@ -132,7 +133,15 @@ class Supervisor:
         runner.workers.append(driver)
         if len(runner.workers) == self._wanted:
             self._health.set("workers", Condition(state="ok", message=f"workers: {self._wanted}"))
-        await asyncio.Future()
+        loaded: list[str] = []
+        while True:
+            if loaded != self._optional_models:
+                await driver.load_optional_models(loaded := self._optional_models)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+
+    @property
+    def _optional_models(self) -> list[str]:
+        return [name for name in OPTIONAL if (part := self._health.parts.get(name)) and part.state == "ok"]
 
     def _kill_the_hung(self) -> None:
         for pid in self._missed:

@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn
 from earmark.engine.engine import Engine
 from earmark.live.driver import Driver
 from earmark.live.progress import Progress
+from earmark.live.timing import LoopClock
 from earmark.live.workers.channel import Answer, Channel
 
 HEARTBEAT_SECONDS = 1.0
@@ -22,12 +23,10 @@ class Heartbeat(NamedTuple):
 
 
 async def serve(engine: Engine, threads: int, end: socket.socket) -> NoReturn:
-    channel, loop_seconds = await Channel.over(end), time.thread_time()
+    channel, clock = await Channel.over(end), LoopClock()
 
     def deliver(progress: Progress) -> None:
-        nonlocal loop_seconds
-        before, loop_seconds = loop_seconds, time.thread_time()
-        progress.loop_seconds = loop_seconds - before
+        progress.loop_seconds = clock.take()
         channel.send(progress)
 
     async def answer(number: int, value: Awaitable[object]) -> None:
