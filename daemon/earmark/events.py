@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, TypeAdapter
 GENDERS = ("female", "male")
 AGES = ("child", "teens", "twenties", "thirties", "forties", "fifties", "sixties+")
 OTHER = "other"
+FORGOTTEN = "forgotten"
+"""The code of the status after which a stream's earlier decisions no longer count."""
 BUILT_IN_RESULTS = ("language", "gender", "age", "speaker")
 
 Reason: TypeAlias = Literal[

@@ -3,7 +3,7 @@
 const TOKEN_KEY = `earmark-token ${location.pathname}`;
 export const PATIENCE_MS = 8000;
 
-/** The daemon, or a proxy, answered and said no. */
+/** A failure with a known cause, as when the daemon or a proxy answered and said no. */
 export class Refusal extends Error {
   /**
    * @param {number} status
@@ -81,6 +81,29 @@ export async function* jsonLines(response) {
     rest = lines.pop() ?? "";
     yield lines.map((line) => JSON.parse(line));
   }
+}
+
+/**
+ * A folder, or a file that has changed or gone since it was chosen, would fail a request as a lost daemon does.
+ * @param {File} file
+ */
+export async function readable(file) {
+  try {
+    await file.slice(0, 1).arrayBuffer();
+    return file;
+  } catch {
+    throw new Refusal(0, `${file.name} cannot be read. It is a folder, or has been changed or moved`);
+  }
+}
+
+/**
+ * @param {Blob} content
+ * @param {string} name
+ */
+export function save(content, name) {
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(content), download: name });
+  link.click();
+  URL.revokeObjectURL(link.href);
 }
 
 /** @param {unknown} error */

@@ -2,9 +2,11 @@
 
 import { clone, fill, find } from "./dom.js";
 import { languageNames, nameOf } from "./labels.js";
+import { matching } from "./language-search.js";
 
 const KEY = "earmark-candidates";
 const MOST_NAMED = 2;
+const SEPARATORS = /[,;\n\t،、，]/;
 
 export class Candidates {
   #button = find(document, "#choose-languages");
@@ -24,11 +26,20 @@ export class Candidates {
     this.#search.onkeydown = (event) => {
       if (event.key !== "Enter" || !this.#search.value.trim()) return;
       event.preventDefault();
-      this.#tickBestMatch();
+      this.#tickTyped();
+    };
+    this.#search.onpaste = (event) => {
+      // The box itself would drop the line breaks of a column from a spreadsheet.
+      const text = event.clipboardData?.getData("text").trim() ?? "";
+      if (!SEPARATORS.test(text)) return;
+      event.preventDefault();
+      this.#search.value += `,${text.split(SEPARATORS).join()}`;
+      this.#tickTyped();
     };
     find(this.#dialog, ".cancel").onclick = () => this.#dialog.close();
     find(this.#dialog, ".clear").onclick = () => this.#boxes.forEach((box) => (box.checked = false));
-    find(this.#dialog, "form").onsubmit = () => {
+    find(this.#dialog, "form").onsubmit = (event) => {
+      if (!this.#tickTyped()) return event.preventDefault();
       localStorage.setItem(KEY, this.#boxes.flatMap((box) => (box.checked ? box.value : [])).join());
       chosen();
     };
@@ -67,27 +78,29 @@ export class Candidates {
       });
     this.#choices.replaceChildren(...choices);
     this.#search.value = "";
+    this.#filter();
     this.#dialog.showModal();
   }
 
-  /** The boxes that match the search, an exact code first. */
-  get #matches() {
-    const wanted = this.#search.value.trim().toLowerCase();
-    const byName = this.#boxes.filter(({ value }) => nameOf("language", value).toLowerCase().startsWith(wanted));
-    return [...this.#boxes.filter(({ value }) => value === wanted), ...byName];
-  }
-
   #filter() {
-    const matches = this.#matches;
-    for (const box of this.#boxes) box.parentElement?.toggleAttribute("hidden", !matches.includes(box));
+    this.#search.setCustomValidity("");
+    const codes = matching(this.#search.value.split(SEPARATORS).at(-1) ?? "");
+    for (const box of this.#boxes) box.parentElement?.toggleAttribute("hidden", !codes.includes(box.value));
   }
 
-  #tickBestMatch() {
-    const [best] = this.#matches;
-    if (!best) return;
-    best.checked = true;
-    this.#search.value = "";
+  /** Ticks the best match of each typed name. What is not understood stays in the box. Returns whether all was. */
+  #tickTyped() {
+    const entries = this.#search.value.split(SEPARATORS).map((entry) => entry.trim());
+    const names = entries.flatMap((entry) => (matching(entry).length ? entry : entry.split(/\s+/))).filter(Boolean);
+    const unknown = names.filter((name) => !matching(name).length);
+    const codes = names.map((name) => matching(name)[0]);
+    this.#search.value = unknown.join(", ");
     this.#filter();
-    best.scrollIntoView({ block: "nearest" });
+    for (const box of this.#boxes.filter(({ value }) => codes.includes(value))) {
+      box.checked = true;
+      box.scrollIntoView({ block: "nearest" });
+    }
+    this.#search.setCustomValidity(unknown.length ? `No language is called ${unknown.join(" or ")}.` : "");
+    return this.#search.reportValidity();
   }
 }

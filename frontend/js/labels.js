@@ -45,6 +45,13 @@ export function clock(seconds) {
 
 const TIME_OF_DAY = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 
+const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+
+/** @param {string} at */
+export function dayAndTime(at) {
+  return DAY_AND_TIME.format(new Date(at));
+}
+
 /** @param {string} at */
 export function timeOfDay(at) {
   return TIME_OF_DAY.format(new Date(at));

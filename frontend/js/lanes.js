@@ -15,6 +15,7 @@ import { SURE } from "./verdict.js";
  * @property {number} width
  * @property {Moment[][]} runs Unbroken stretches: the page may have missed what lies between them.
  * @property {Segment[]} segments
+ * @property {boolean} isOpen
  * @property {number[]} marks Where the decisions' lines will be drawn.
  * @property {import("./spectrogram.js").Spectrogram} [spectrogram]
  */
@@ -25,6 +26,7 @@ import { SURE } from "./verdict.js";
  * @property {number} weight Its share of the height.
  * @property {[string, number][]} ticks Each with its share of the way up.
  * @property {(scene: Scene, height: number) => void} paint
+ * @property {(scene: Scene) => string | false} whyEmpty
  */
 
 const NOTABLE = 0.1;
@@ -40,12 +42,15 @@ const LANES = [
       pen.imageSmoothingQuality = "high";
       spectrogram?.draw(pen, x, 0, height);
     },
+    whyEmpty: ({ spectrogram, isOpen }) =>
+      (!spectrogram || spectrogram.isEmpty) && (isOpen ? "No audio since this was opened" : "Drawn only while it is watched"),
   },
   {
     title: "Speech",
     weight: 1.4,
     ticks: [],
     paint: (scene, height) => paintCurve(scene, height, ({ speech }) => speech, "var(--neutral)", 0.35),
+    whyEmpty: whyNoMoments,
   },
   {
     title: "Language",
@@ -56,10 +61,37 @@ const LANES = [
       ["100%", 1],
     ],
     paint: (scene, height) => paintProbabilities(scene, height, "language"),
+    whyEmpty: (scene) => whyNoResult(scene, "language"),
   },
-  { title: "Gender", weight: 2.6, ticks: [], paint: (scene, height) => paintProbabilities(scene, height, "gender") },
-  { title: "Speaker turns", weight: 1.8, ticks: [], paint: paintTurns },
+  {
+    title: "Gender",
+    weight: 2.6,
+    ticks: [],
+    paint: (scene, height) => paintProbabilities(scene, height, "gender"),
+    whyEmpty: (scene) => whyNoResult(scene, "gender"),
+  },
+  {
+    title: "Speaker turns",
+    weight: 1.8,
+    ticks: [],
+    paint: paintTurns,
+    whyEmpty: (scene) => !scene.segments.length && (whyNoMoments(scene) || "No speech"),
+  },
 ];
+
+/** @param {Scene} scene */
+function whyNoMoments({ runs, isOpen }) {
+  return !runs.some((run) => run.length > 1) && (isOpen ? "Waiting for audio" : "This page did not hear it live");
+}
+
+/**
+ * @param {Scene} scene
+ * @param {string} question
+ */
+function whyNoResult(scene, question) {
+  const hasResult = scene.runs.some((run) => run.some(({ curves }) => curves[question]));
+  return whyNoMoments(scene) || (!hasResult && (scene.isOpen ? "No result until somebody talks" : "No result"));
+}
 
 /**
  * Each of the user's models has a lane, above the turns.
@@ -74,6 +106,7 @@ export function lanesFor(results) {
     weight: 5,
     ticks: [],
     paint: (scene, height) => paintProbabilities(scene, height, question),
+    whyEmpty: (scene) => whyNoResult(scene, question),
   });
   return [...LANES.slice(0, -1), ...custom.map(lane), ...LANES.slice(-1)];
 }

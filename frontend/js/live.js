@@ -3,6 +3,7 @@
 import { showCaptions } from "./captions.js";
 import { fill, find, setText, syncChildren } from "./dom.js";
 import { nameOf } from "./labels.js";
+import { historyOf, linkTo } from "./links.js";
 import { showReadout } from "./readout.js";
 import { SpectrogramFeed } from "./spectrogram.js";
 import { HISTORY_SECONDS } from "./store.js";
@@ -13,11 +14,6 @@ import { Timeline } from "./timeline.js";
 const SHORTEST_SECONDS = 15;
 const STALL_MS = 3000;
 
-/** @param {string} id */
-export function linkTo(id) {
-  return `#live/${encodeURIComponent(id)}`;
-}
-
 export class LiveView {
   root = find(document, "[data-view=live]");
   frameMs = 80;
@@ -25,6 +21,7 @@ export class LiveView {
   #timeline = new Timeline(find(this.root, ".timeline"));
   #feed = new SpectrogramFeed();
   #shownId = "";
+  #awaitedId = "";
   #store;
   #connection;
 
@@ -42,13 +39,23 @@ export class LiveView {
     return this.#store.get(this.#shownId);
   }
 
+  /**
+   * Show a stream once it is open, and move on from it as from any other.
+   * @param {string} id
+   */
+  expect(id) {
+    this.#awaitedId = id;
+    location.hash = "#live";
+  }
+
   /** @param {string} wantedId */
   render(wantedId) {
     const stream = this.#choose(wantedId);
-    find(this.root, ".empty").hidden = Boolean(stream);
+    find(this.root, ".empty").hidden = Boolean(stream || wantedId);
+    find(this.root, ".unknown").hidden = Boolean(stream || !wantedId);
     find(this.root, ".analysis").hidden = !stream;
-    if (!stream) return;
-    this.#shownId = stream.id;
+    this.#shownId = stream?.id ?? "";
+    if (!stream) return this.#showUnknown(wantedId);
     this.#showPicker();
     this.#showHeader(stream);
     // A notice already says why the language model is missing.
@@ -65,6 +72,13 @@ export class LiveView {
     this.#feed.pause();
   }
 
+  /** @param {string} id */
+  #showUnknown(id) {
+    this.#feed.pause();
+    fill(this.root, { wanted: id });
+    find(this.root, ".unknown .search", HTMLAnchorElement).href = historyOf(id);
+  }
+
   /**
    * Unless the address names a stream, stay with one until it ends, then move to the newest.
    * @param {string} wantedId
@@ -72,8 +86,9 @@ export class LiveView {
    */
   #choose(wantedId) {
     const store = this.#store;
+    if (wantedId) return store.get(wantedId);
+    if (store.open.has(this.#awaitedId)) [this.#shownId, this.#awaitedId] = [this.#awaitedId, ""];
     return (
-      store.get(wantedId) ??
       store.open.get(this.#shownId) ??
       [...store.open.values()].at(-1) ??
       store.get(this.#shownId) ??

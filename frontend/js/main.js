@@ -1,10 +1,11 @@
 // Joins the parts, and draws the view that the address names.
 
-import { explain, request } from "./api.js";
 import { Candidates } from "./candidates.js";
 import { Connection } from "./connection.js";
+import { Demo } from "./demo.js";
 import { find, setText } from "./dom.js";
-import { linkTo, LiveView } from "./live.js";
+import { HistoryView } from "./history.js";
+import { LiveView } from "./live.js";
 import { Login } from "./login.js";
 import { Microphone } from "./microphone.js";
 import { Notices } from "./notices.js";
@@ -29,7 +30,7 @@ const connection = new Connection(store, heard);
 const login = new Login(connection);
 const notices = new Notices(connection, redraw);
 const microphone = new Microphone(
-  (stream) => (location.hash = linkTo(stream)),
+  (stream) => live.expect(stream),
   (fault) => {
     if (!fault) return notices.clear();
     notices.report(fault, true);
@@ -43,14 +44,17 @@ const candidates = new Candidates(connection, () => {
 });
 const recording = new RecordingView(candidates, notices, redraw);
 const live = new LiveView(store, connection);
+const demo = new Demo(store, notices, (stream) => live.expect(stream));
 const voices = new Voices(
   store,
   microphone,
+  notices,
   () => live.stream,
   () => recording.analyseAgain(),
+  redraw,
 );
 /** @type {View[]} */
-const views = [live, new WallboardView(store), recording];
+const views = [live, new WallboardView(store), new HistoryView(connection, notices), recording];
 
 let view = views[0];
 let argument = "";
@@ -68,6 +72,7 @@ function redraw({ withView = true } = {}) {
 
 /** A recording owes nothing to live events, and a long one is costly to draw. */
 function heard() {
+  demo.follow();
   redraw({ withView: view !== recording });
 }
 
@@ -76,13 +81,24 @@ function render() {
   renderedAt = performance.now();
   document.body.dataset.connection = connection.state;
   setText(find(document, "#connection"), CONNECTION_LABELS[connection.state]);
-  for (const button of document.querySelectorAll("[data-action=microphone]")) {
-    setText(button, microphone.isOn ? "Stop microphone" : "Use microphone");
-    button.classList.toggle("on", microphone.isOn);
-  }
   if (isViewDue) view.render(argument);
   for (const part of [login, notices, candidates, voices]) part.render();
+  showSwitch("microphone", microphone.isOn, "Use microphone", "Stop microphone");
+  showSwitch("demo", demo.isOn, "Play demo", "Stop demo");
   isViewDue = false;
+}
+
+/**
+ * @param {string} action
+ * @param {boolean} isOn
+ * @param {string} start
+ * @param {string} stop
+ */
+function showSwitch(action, isOn, start, stop) {
+  for (const button of document.querySelectorAll(`[data-action=${action}]`)) {
+    setText(button, isOn ? stop : start);
+    button.classList.toggle("on", isOn);
+  }
 }
 
 function navigate() {
@@ -100,19 +116,9 @@ function navigate() {
   render();
 }
 
-async function playDemo() {
-  notices.clear();
-  try {
-    const { stream } = await (await request("v1/demo", {}, { method: "POST" })).json();
-    location.hash = linkTo(stream);
-  } catch (error) {
-    notices.report(`The demo did not start: ${explain(error)}`);
-  }
-}
-
 document.addEventListener("click", ({ target }) => {
   const action = target instanceof HTMLElement && target.dataset.action;
-  if (action === "demo") playDemo();
+  if (action === "demo") demo.toggle();
   if (action === "voices") voices.open();
   if (action === "microphone") microphone.isOn ? microphone.stop() : microphone.start(candidates.query);
 });

@@ -1,12 +1,14 @@
 // The browser's microphone, sent to the daemon at the rate that it is captured at.
 
-import { openSocket } from "./api.js";
+import { explain, openSocket, request } from "./api.js";
 
 const MOST_UNSENT_SECONDS = 10;
 /** These are tuned for human listeners, and take away some of what the models hear. */
 const UNPROCESSED = { echoCancellation: false, noiseSuppression: false };
+const ENDING_FAULTS = ["stalled", "stream-failed", "worker-died"];
 const CAUSES = new Map([
   ["NotAllowedError", "permission was refused. Allow it in the browser's settings for this site"],
+  ["SecurityError", "this browser has microphones turned off"],
   ["NotFoundError", "the browser found none"],
   ["NotReadableError", "it could not be opened. Another program may be using it"],
 ]);
@@ -75,9 +77,19 @@ export class Microphone {
     await context.audioWorklet.addModule(new URL("capture.worklet.js", import.meta.url));
 
     const stream = (this.stream = `browser-${crypto.randomUUID().slice(0, 4)}`);
+    // A browser is not told why a WebSocket is refused, so the same is first asked over HTTP.
+    await request(`v1/streams/${stream}/expect`, query, { method: "POST", signal }).catch((error) => fail(explain(error)));
+    signal.throwIfAborted();
     const socket = openSocket("v1/listen", { ...query, stream, rate: context.sampleRate, encoding: "f32le" });
     atStop(() => socket.close());
-    socket.onclose = () => fail("the daemon is full, or cannot be reached");
+    let cause = "";
+    socket.onmessage = ({ data }) => {
+      /** @type {StreamEvent} */
+      const event = JSON.parse(data);
+      if (event.type === "status" && ENDING_FAULTS.includes(event.code)) cause = event.message;
+      if (event.type === "end") cause ||= "the daemon ended its stream";
+    };
+    socket.onclose = ({ reason }) => fail(reason || cause || "the connection to the daemon was lost");
     socket.onopen = () => {
       const mono = /** @type {const} */ ({ numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
       const capture = new AudioWorkletNode(context, "capture", mono);

@@ -5,9 +5,11 @@ import { capitalised } from "./labels.js";
 
 /** @typedef {{message: string, state: string, offersDemo?: boolean, isDismissible?: boolean}} Notice */
 
+const MOST_REPORTED = 5;
+
 export class Notices {
-  /** @type {Notice | undefined} About what the user last tried. */
-  #reported;
+  /** @type {Notice[]} About what the user last tried. */
+  #reported = [];
   /** @type {Set<string>} */
   #dismissed = new Set();
   #connection;
@@ -24,18 +26,21 @@ export class Notices {
 
   /** @param {string} message */
   report(message, offersDemo = false) {
-    this.#reported = { message, state: "failed", offersDemo, isDismissible: true };
-    this.#dismissed.delete(message);
-    this.#changed();
+    this.#add({ message, state: "failed", offersDemo, isDismissible: true });
+  }
+
+  /** @param {string} message Of something that went well. */
+  tell(message) {
+    this.#add({ message, state: "ok", isDismissible: true });
   }
 
   clear() {
-    this.#reported = undefined;
+    this.#reported = [];
     this.#changed();
   }
 
   render() {
-    const notices = [...this.#conditions(), ...(this.#reported ? [this.#reported] : [])];
+    const notices = [...this.#conditions(), ...this.#reported];
     syncChildren(
       find(document, "#notices"),
       notices.filter(({ message }) => !this.#dismissed.has(message)).map((notice) => [notice.message, notice]),
@@ -53,6 +58,13 @@ export class Notices {
         };
       },
     );
+  }
+
+  /** @param {Notice} notice */
+  #add(notice) {
+    this.#reported = [...this.#reported, notice].slice(-MOST_REPORTED);
+    this.#dismissed.delete(notice.message);
+    this.#changed();
   }
 
   /** @returns {Notice[]} */

@@ -10,7 +10,7 @@ import { AGES, showVerdict, verdictOn } from "./verdict.js";
 /** While a stream is open its cards keep their height, so that nothing jumps. */
 const LIVE_ROWS = new Map([["language", 5]]);
 const USUAL_LIVE_ROWS = 3;
-const MOST_CUSTOM_ROWS = 7;
+const MOST_ROWS = 7;
 const VERBS = new Map([
   ["changed", "Changed to"],
   ["asked", "Asked for"],
@@ -43,8 +43,7 @@ export function showReadout(root, stream, hasLanguageModel = true) {
       });
       const isNameable = question === "speaker" && stream.isOpen && stream.unnamedVoices.includes(result?.top ?? "");
       find(card, "[data-action=voices]").hidden = !isNameable;
-      const atEnd = QUESTIONS.includes(question) ? Infinity : MOST_CUSTOM_ROWS;
-      const most = stream.isOpen ? (LIVE_ROWS.get(question) ?? USUAL_LIVE_ROWS) : atEnd;
+      const most = stream.isOpen ? (LIVE_ROWS.get(question) ?? USUAL_LIVE_ROWS) : MOST_ROWS;
       showBars(find(card, ".bars"), question, rows(question, result?.probs ?? {}, most));
     },
   );

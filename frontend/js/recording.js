@@ -1,6 +1,6 @@
 // A dropped-in file: its analysis, its playback and its reports.
 
-import { explain, jsonLines, Refusal, request } from "./api.js";
+import { explain, jsonLines, readable, Refusal, request, save } from "./api.js";
 import { showWords } from "./captions.js";
 import { clone, fill, find, setText, syncChildren } from "./dom.js";
 import { clock } from "./labels.js";
@@ -30,9 +30,16 @@ export class RecordingView {
   #audio = find(this.root, "audio", HTMLAudioElement);
   #picker = find(this.root, "select", HTMLSelectElement);
   #transcribe = find(this.root, "[name=transcribe]", HTMLInputElement);
-  #timeline = new Timeline(find(this.root, ".timeline"), (seconds) => (this.#audio.currentTime = seconds));
+  #timeline = new Timeline(find(this.root, ".timeline"), (seconds) => {
+    this.#playing = undefined;
+    this.#audio.currentTime = seconds;
+  });
   /** @type {Analysis | undefined} */
   #analysis;
+  /** @type {Analysis | undefined} The last that succeeded, which comes back if a later one fails. */
+  #lastGood;
+  /** @type {Segment | undefined} Playback stops at its end. */
+  #playing;
   #cursorFrame = 0;
   #candidates;
   #notices;
@@ -51,7 +58,7 @@ export class RecordingView {
     const input = find(this.root, "input", HTMLInputElement);
     find(this.root, ".choose").onclick = () => input.click();
     input.onchange = () => {
-      if (input.files?.length) this.#open(input.files[0]);
+      if (input.files?.length) this.#open([...input.files]);
       input.value = "";
     };
     this.#acceptDrops();
@@ -66,7 +73,9 @@ export class RecordingView {
   /** With the present candidates, channel and options. */
   analyseAgain() {
     const { file, channels = 1 } = this.#analysis ?? {};
-    if (file) this.#analyse(file, Math.max(0, this.#picker.selectedIndex), channels);
+    if (!file) return;
+    this.#notices.clear();
+    this.#analyse(file, Math.max(0, this.#picker.selectedIndex), channels);
   }
 
   render() {
@@ -122,30 +131,43 @@ export class RecordingView {
     document.ondragleave = () => classList.remove("dragging");
     document.ondrop = (event) => {
       classList.remove("dragging");
-      const [file, ...others] = event.dataTransfer?.files ?? [];
-      if (!file) return;
+      if (!event.dataTransfer?.files.length) return;
       event.preventDefault();
-      this.#open(file);
-      if (others.length) this.#notices.report(`Only ${file.name} was opened. \`earmark classify\` takes many files.`);
+      this.#open([...event.dataTransfer.files]);
     };
   }
 
-  /** @param {File} file */
-  #open(file) {
+  /** @param {File[]} files */
+  #open([file, ...others]) {
+    this.#notices.clear();
+    if (others.length) this.#notices.report(`Only ${file.name} was opened. \`earmark classify\` takes many files.`);
     if (file.size > LARGEST_MIB * 2 ** 20) {
       const limit = `an upload may hold at most ${LARGEST_MIB} MiB`;
       return this.#notices.report(`${file.name}: ${limit}. \`earmark classify\` has no limit.`);
     }
     location.hash = "#recording";
+    this.#load(file);
+    this.#analyse(file);
+  }
+
+  /** @param {File} file */
+  #load(file) {
+    this.#playing = undefined;
     URL.revokeObjectURL(this.#audio.src);
     this.#audio.src = URL.createObjectURL(file);
-    this.#analyse(file);
+  }
+
+  #goBack() {
+    const [failed, good] = [this.#analysis, this.#lastGood];
+    this.#analysis = good && { ...good, work: new AbortController() };
+    if (!good) return;
+    this.#transcribe.checked = "transcribe" in good.query;
+    if (good.file !== failed?.file) this.#load(good.file);
   }
 
   /** @param {File} file */
   async #analyse(file, channel = 0, channels = 1) {
     this.#analysis?.work.abort();
-    this.#notices.clear();
     const words = this.#transcribe.checked && { transcribe: "true" };
     const query = { name: file.name, split_channels: String(channel > 0), ...words, ...this.#candidates.query };
     /** @type {Analysis} */
@@ -161,7 +183,8 @@ export class RecordingView {
         }
         this.#changed();
       }
-      if (!analysis.stream?.end) throw new Error("the answer was cut short");
+      if (!analysis.stream?.end) throw new Refusal(0, "the answer was cut short");
+      this.#lastGood = analysis;
       const picture = await upload("v1/spectrogram", analysis, channel ? { channel } : {});
       analysis.channels = Number(picture.headers.get("Channels"));
       const levels = new Uint8Array(await picture.arrayBuffer());
@@ -170,7 +193,7 @@ export class RecordingView {
     } catch (error) {
       if (analysis.work.signal.aborted) return;
       const hasResults = analysis.stream?.end;
-      if (!hasResults) this.#analysis = undefined;
+      if (!hasResults) this.#goBack();
       this.#notices.report(`${hasResults ? "No spectrogram" : "The recording was not analysed"}: ${explain(error)}`);
     }
     this.#changed();
@@ -182,11 +205,9 @@ export class RecordingView {
     if (!analysis || button.hasAttribute("aria-busy")) return;
     button.setAttribute("aria-busy", "true");
     try {
-      const report = await (await upload("v1/classify", analysis, { format: button.value })).blob();
-      const download = `${analysis.file.name.replace(/(.)\.[^.]*$/, "$1")}.${button.value}`;
-      const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(report), download });
-      link.click();
-      URL.revokeObjectURL(link.href);
+      const response = await upload("v1/classify", analysis, { format: button.value });
+      const report = await (button.value === "json" && analysis.channel ? asArray(response) : response.blob());
+      save(report, `${analysis.file.name.replace(/(.)\.[^.]*$/, "$1")}.${button.value}`);
     } catch (error) {
       if (!analysis.work.signal.aborted) this.#notices.report(`The report was not made: ${explain(error)}`);
     }
@@ -205,14 +226,23 @@ export class RecordingView {
         showVerdict(button, labelVerdict("language", language));
         fill(button, { span: `${clock(start)} – ${clock(end)}`, speaker });
         button.onclick = () => {
-          this.#audio.currentTime = start;
+          [this.#audio.currentTime, this.#playing] = [start, segment];
           this.#audio.play().catch(() => this.#changed());
         };
       },
     );
   }
 
+  /** Unless the user has moved elsewhere. */
+  #stopAtSegmentEnd() {
+    const { currentTime, seeking } = this.#audio;
+    if (!this.#playing || (this.#playing.start - 0.01 <= currentTime && currentTime < this.#playing.end)) return;
+    if (!seeking) this.#audio.pause();
+    this.#playing = undefined;
+  }
+
   #followPlayback() {
+    this.#stopAtSegmentEnd();
     const now = this.#audio.currentTime;
     this.#timeline.moveCursor(now);
     // The player rounds a position that it is given.
@@ -233,8 +263,16 @@ export class RecordingView {
  * @param {Analysis} analysis
  * @param {import("./api.js").Query} extra
  */
-function upload(path, { file, query, work }, extra) {
-  return request(path, { ...query, ...extra }, { method: "POST", body: file, signal: work.signal });
+async function upload(path, { file, query, work }, extra) {
+  return request(path, { ...query, ...extra }, { method: "POST", body: await readable(file), signal: work.signal });
+}
+
+/**
+ * The daemon gives a line for each channel, and a `.json` file must be one value.
+ * @param {Response} response
+ */
+async function asArray(response) {
+  return new Blob([`[${(await response.text()).trim().replaceAll("\n", ",\n")}]\n`], { type: "application/json" });
 }
 
 /** @param {Stream | undefined} stream */

@@ -61,6 +61,10 @@ export class Spectrogram {
     return whole;
   }
 
+  get isEmpty() {
+    return !this.#written;
+  }
+
   /**
    * @param {number} first The first column's place in the stream.
    * @param {Uint8Array} levels Column after column, the lowest band first.

@@ -80,7 +80,7 @@ export class Store {
     if (this.open.get(stream.id) === stream) this.open.delete(stream.id);
     /** @param {Stream} one */
     const lastHeard = (one) => Date.parse((one.end ?? one.update ?? one.start).at);
-    this.recent = [stream, ...this.recent.filter((other) => other.id !== stream.id)]
+    this.recent = [stream, ...this.recent.filter((other) => other !== stream)]
       .sort((one, other) => lastHeard(other) - lastHeard(one))
       .slice(0, MOST_RECENT);
   }

@@ -10,7 +10,7 @@ import { capitalised, customLabels, QUESTIONS } from "./labels.js";
 export const HOP_SECONDS = 0.1;
 const SPEECH = 0.5;
 const MOST_CAPTIONS = 3;
-const NO_FAULTS = ["language-ready", "source-restored", "forgotten"];
+const NO_FAULTS = ["language-ready", "source-restored", "forgotten", "paused", "resumed"];
 
 /** @param {Status} status */
 export function isFault({ code }) {
@@ -40,7 +40,9 @@ export class Stream {
   end;
   /** @type {Status | undefined} The latest. */
   status;
-  /** @type {number | undefined} */
+  /** @type {Decision | undefined} The one that routed it: the first since it began, or was told to forget. */
+  firstDecision;
+  /** @type {number | undefined} How long that took. */
   secondsToDecide;
   /** It closed while the page was not connected, and the daemon no longer knows how. */
   isLost = false;
@@ -49,7 +51,10 @@ export class Stream {
 
   /** @type {Map<string, number>} */
   #latestSeq = new Map();
-  #forgottenSeq = -1;
+  /** @type {Start | Status} Since when a decision is owed. */
+  #asked;
+  /** @type {{voice: string, name: string, until: number}[]} */
+  #renamings = [];
   #keptSeconds;
 
   /**
@@ -57,7 +62,7 @@ export class Stream {
    * @param {number} keptSeconds
    */
   constructor(start, keptSeconds) {
-    this.start = start;
+    this.start = this.#asked = start;
     this.id = start.stream;
     this.#keptSeconds = keptSeconds;
   }
@@ -69,7 +74,7 @@ export class Stream {
   /** The one that stands. */
   get decision() {
     const latest = this.decisions.at(-1);
-    return latest && latest.seq > this.#forgottenSeq ? latest : undefined;
+    return latest && latest.seq > this.#asked.seq ? latest : undefined;
   }
 
   /** The latest fault, unless it is over. */
@@ -106,7 +111,15 @@ export class Stream {
    * @param {string} name
    */
   rename(voice, name) {
-    for (const past of [...this.turns, ...this.moments]) if (past.speaker === voice) past.speaker = name;
+    for (const past of [...this.turns, ...this.moments, ...this.captions, ...(this.end?.segments ?? [])]) {
+      if (past.speaker === voice) past.speaker = name;
+    }
+    this.#renamings.push({ voice, name, until: this.time });
+    const { speaker } = this.results;
+    if (!speaker) return;
+    const renamed = (/** @type {string} */ label) => (label === voice ? name : label);
+    speaker.top = renamed(speaker.top);
+    speaker.probs = Object.fromEntries(Object.entries(speaker.probs).map(([label, share]) => [renamed(label), share]));
   }
 
   /**
@@ -118,6 +131,7 @@ export class Stream {
     this.#latestSeq.set(event.type, event.seq);
     this.time = Math.max(this.time, event.time);
     if ("results" in event) noteCustomLabels(event.results);
+    if ("speaker" in event) this.#keepRenamed(event);
     if (event.type === "update") {
       const { age, speaker, ...curves } = event.results;
       this.moments.push({ time: event.time, speech: event.speech, curves, speaker: speaker?.top });
@@ -126,18 +140,44 @@ export class Stream {
       this.#forgetBefore(this.time - this.#keptSeconds);
     } else if (event.type === "decision") {
       this.decisions.push(event);
-      if (event.language && event.reason !== "changed") this.secondsToDecide ??= event.time;
+      this.#noteWait(event);
     } else if (event.type === "turn") {
       this.turns.push(event);
     } else if (event.type === "transcript") {
       this.captions = [...this.captions, event].slice(-MOST_CAPTIONS);
     } else if (event.type === "status") {
       this.status = event;
-      if (event.code === "forgotten") this.#forgottenSeq = event.seq;
+      if (event.code === "forgotten") this.#forget(event);
     } else if (event.type === "end") {
       this.end = event;
     }
     return true;
+  }
+
+  /** @param {Decision} decision */
+  #noteWait(decision) {
+    // A page that opens late is told only the latest decision.
+    if (this.firstDecision || decision.reason === "changed" || decision.seq < this.#asked.seq) return;
+    this.firstDecision = decision;
+    // A silent line has no audio to count.
+    const waited = (Date.parse(decision.at) - Date.parse(this.#asked.at)) / 1000;
+    this.secondsToDecide = decision.reason === "no-audio" ? waited : decision.time - this.#asked.time;
+  }
+
+  /** @param {Status} status */
+  #forget(status) {
+    this.#asked = status;
+    if (this.firstDecision && this.firstDecision.seq < status.seq) this.firstDecision = this.secondsToDecide = undefined;
+  }
+
+  /**
+   * A turn is published a little after it, under the name that its voice had then.
+   * @param {Segment} segment
+   */
+  #keepRenamed(segment) {
+    for (const { voice, name, until } of this.#renamings) {
+      if (segment.speaker === voice && segment.start < until) segment.speaker = name;
+    }
   }
 
   /** @param {number} time */

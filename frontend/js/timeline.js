@@ -62,9 +62,13 @@ export class Timeline {
     this.#cursor.style.setProperty("--share", String(Math.min(1, (seconds - from) / (to - from))));
   }
 
-  /** @param {import("./lanes.js").Lane[]} lanes */
-  #describe(lanes) {
-    this.#canvas.ariaLabel = `Timeline: ${lanes.map(({ title }) => title).join(", ")} and decisions`;
+  /**
+   * @param {import("./lanes.js").Lane[]} lanes
+   * @param {Scene} [scene]
+   */
+  #describe(lanes, scene) {
+    const named = lanes.map(({ title, whyEmpty }) => [title, scene && whyEmpty(scene)].filter(Boolean).join(": "));
+    this.#canvas.ariaLabel = `Timeline: ${named.join(", ")} and decisions`;
   }
 
   /** @param {number} x */
@@ -101,13 +105,14 @@ export class Timeline {
     /** @param {number} seconds */
     const x = (seconds) => ((seconds - from) / (to - from)) * width;
     const marks = stream.decisions.map(({ time }) => x(time));
-    const scene = { pen, x, width, runs: runsOf(stream.moments, width), segments: stream.segments, marks, spectrogram };
+    const { segments, isOpen } = stream;
+    const scene = { pen, x, width, runs: runsOf(stream.moments, width), segments, isOpen, marks, spectrogram };
     const step = TICK_SECONDS.find((seconds) => x(from + seconds) >= TICK_SPACING) ?? to - from;
     const ticks = [];
     for (let tick = Math.ceil(from / step) * step; tick <= to; tick += step) ticks.push(tick);
 
     const lanes = lanesFor(stream.results);
-    this.#describe(lanes);
+    this.#describe(lanes, scene);
     const room = clientHeight - AXIS_HEIGHT - FLAGS_HEIGHT - lanes.length * TITLE_HEIGHT;
     const weights = lanes.reduce((sum, { weight }) => sum + weight, 0);
     const bands = [];
@@ -166,6 +171,9 @@ function paintLane(scene, lane, top, height, ticks) {
   for (const tick of ticks) pen.fillRect(Math.round(x(tick)), 0, 1, height);
   for (const [, place] of lane.ticks) pen.fillRect(0, Math.round(height * (1 - place)), width, 1);
   lane.paint(scene, height);
+  pen.fillStyle = resolve("var(--muted)");
+  pen.textAlign = "center";
+  pen.fillText(lane.whyEmpty(scene) || "", width / 2, height > 60 ? 0.38 * height : height / 2 + 1);
   pen.restore();
 }
 

@@ -15,6 +15,7 @@ type Decision = Envelope<"decision"> & {
   reason: "confident" | "pause" | "deadline" | "ended" | "no-speech" | "no-audio" | "changed" | Choice;
   guess: { language: string; probability: number } | null;
   route: string | null;
+  results: Results;
 };
 type Transcript = Envelope<"transcript"> & Segment & Words;
 type Turn = Envelope<"turn"> & Segment;
@@ -23,6 +24,24 @@ type End = Envelope<"end"> & { speech_seconds: number; results: Results; segment
 type StreamEvent = Start | Update | Decision | Turn | Transcript | Status | End;
 
 type StreamState = { start: Start; update?: Update; decision?: Decision; status?: Status; end?: End };
+type Call = {
+  key: string;
+  stream: string;
+  started_at: string;
+  source: string;
+  metadata: Record<string, string>;
+  language: string | null;
+  route: string | null;
+  reason: Decision["reason"] | null;
+  confidence: number | null;
+  wait_seconds: number | null;
+  seconds: number | null;
+  label: string | null;
+  has_audio: boolean;
+};
+type CallDetails = Call & { events: StreamEvent[] };
+type Figures = { calls: number; undecided: number; mean_wait_seconds: number };
+type Summary = { all: Figures } & Record<"languages" | "routes" | "hours", Record<string, Figures>>;
 type Speaker = { name: string; seconds: number };
 type Condition = { state: "ok" | "starting" | "failed"; message: string };
 type DaemonStatus = { parts: Record<string, Condition>; candidates: string[] };

@@ -102,14 +102,21 @@ function ageVerdict({ probs }) {
  * @returns {Verdict}
  */
 export function routingVerdict(stream) {
-  const { decision } = stream;
-  if (!decision) return absence(stream);
+  return stream.decision ? decisionVerdict(stream.decision) : absence(stream);
+}
+
+/**
+ * @param {Pick<Call, "language" | "reason" | "confidence">} decision
+ * @returns {Verdict}
+ */
+export function decisionVerdict(decision) {
+  if (!decision.reason) return { kind: "none", text: "No decision" };
   if (decision.reason === "no-speech") return { kind: "none", text: "No speech" };
   if (decision.reason === "digits" && !decision.language) return { kind: "none", text: "Key pressed" };
   if (decision.reason === "no-audio") return { kind: "none", text: "No audio" };
   return {
     ...labelVerdict("language", decision.language),
-    detail: decision.language ? percent(decision.confidence) : "",
+    detail: decision.language ? percent(decision.confidence ?? 0) : "",
   };
 }
 

@@ -1,6 +1,6 @@
 // Enrols, renames and deletes voices.
 
-import { explain, Refusal, request } from "./api.js";
+import { explain, readable, Refusal, request } from "./api.js";
 import { colourOf } from "./colours.js";
 import { clone, fill, find, setText, syncChildren } from "./dom.js";
 
@@ -26,6 +26,12 @@ export class Voices {
   /** @type {Map<string, Heard>} The unnamed voices on offer, by their option's value. */
   #heard = new Map();
   #hasChanged = false;
+  /** Changes wait their turn. */
+  #work = Promise.resolve();
+  #waiting = 0;
+  #notices;
+  #changed;
+  #redraw;
   #streams;
   #microphone;
   #shownStream;
@@ -33,15 +39,21 @@ export class Voices {
   /**
    * @param {import("./store.js").Store} streams
    * @param {import("./microphone.js").Microphone} microphone
+   * @param {import("./notices.js").Notices} notices
    * @param {() => Stream | undefined} shownStream
-   * @param {() => void} changed Called when the dialog closes after a change.
+   * @param {() => void} changed Called after a change, once the dialog is closed.
+   * @param {() => void} redraw
    */
-  constructor(streams, microphone, shownStream, changed) {
+  constructor(streams, microphone, notices, shownStream, changed, redraw) {
+    this.#notices = notices;
+    this.#changed = changed;
+    this.#redraw = redraw;
     this.#streams = streams;
     this.#microphone = microphone;
     this.#shownStream = shownStream;
     find(this.#dialog, ".close").onclick = () => this.#dialog.close();
-    this.#dialog.onclose = () => this.#hasChanged && changed();
+    this.#dialog.onclose = () => this.#passOnChanges();
+    this.#acceptDrops();
     this.#search.oninput = () => this.#showList();
     this.#form.oninput = () => {
       this.#replace.hidden = true;
@@ -49,13 +61,13 @@ export class Voices {
     };
     this.#form.onsubmit = (event) => {
       event.preventDefault();
-      this.#enrol(event.submitter === this.#replace);
+      if (!this.#form.ariaBusy) this.#enrol(event.submitter === this.#replace);
     };
   }
 
   open() {
-    this.#hasChanged = false;
     this.#reset();
+    this.#outcome.textContent = "";
     this.#search.value = "";
     this.#dialog.showModal();
     this.render();
@@ -95,6 +107,32 @@ export class Voices {
     Object.assign(this.#outcome, { className: "warning", textContent: message });
   }
 
+  #passOnChanges() {
+    if (this.#hasChanged && !this.#dialog.open) {
+      this.#hasChanged = false;
+      this.#changed();
+    }
+  }
+
+  /** Or the page behind would analyse the file. */
+  #acceptDrops() {
+    this.#dialog.ondragover = (event) => {
+      event.preventDefault();
+      event.stopPropagation();
+    };
+    this.#dialog.ondrop = (event) => {
+      const [file, ...others] = event.dataTransfer?.files ?? [];
+      if (!file) return;
+      event.preventDefault();
+      event.stopPropagation();
+      if (others.length) return this.warn("Drop one recording at a time.");
+      this.#source.value = FROM_FILE;
+      this.#file.files = event.dataTransfer?.files ?? null;
+      this.render();
+      this.#form.requestSubmit();
+    };
+  }
+
   #reset() {
     this.#form.reset();
     this.#replace.hidden = true;
@@ -105,10 +143,11 @@ export class Voices {
     const heard = this.#heard.get(this.#source.value);
     const file = this.#file.files?.[0];
     const query = { name: this.#name.value, replace: String(replace) };
+    this.#form.ariaBusy = "true";
     this.#attempt(async () => {
       const sending = heard
         ? request(`v1/streams/${encodeURIComponent(heard.stream.id)}/speakers`, { ...query, voice: heard.voice }, POST)
-        : request("v1/speakers", { ...query, file: file?.name ?? "" }, { ...POST, body: file });
+        : request("v1/speakers", { ...query, file: file?.name ?? "" }, { ...POST, body: file && (await readable(file)) });
       const response = await sending.catch((error) => {
         this.#replace.hidden = !(error instanceof Refusal && error.status === TAKEN);
         throw error;
@@ -118,7 +157,7 @@ export class Voices {
       heard?.stream.rename(heard.voice, name);
       this.#reset();
       return `Enrolled ${name} from ${Math.round(seconds)} s of speech.`;
-    });
+    }).then(() => (this.#form.ariaBusy = null));
   }
 
   /**
@@ -127,7 +166,7 @@ export class Voices {
    */
   async #rename(name, newName) {
     const renamed = await (await request("v1/speakers", { name, new_name: newName }, { method: "PATCH" })).json();
-    for (const stream of this.#streams.open.values()) stream.rename(name, renamed.name);
+    for (const stream of [...this.#streams.open.values(), ...this.#streams.recent]) stream.rename(name, renamed.name);
     return `Renamed ${name} to ${renamed.name}.`;
   }
 
@@ -141,20 +180,34 @@ export class Voices {
    * Runs one change at a time, says how it went, and lists the voices as they now are.
    * @param {() => Promise<string>} change Returns what it did, if anything.
    */
-  async #attempt(change) {
-    if (this.#dialog.ariaBusy) return;
+  #attempt(change) {
+    if (!this.#waiting++) this.#outcome.className = this.#outcome.textContent = "";
     this.#dialog.ariaBusy = "true";
-    this.#outcome.className = this.#outcome.textContent = "";
-    try {
-      this.#outcome.textContent = await change();
-      this.#hasChanged ||= Boolean(this.#outcome.textContent);
-      this.#enrolled = await (await request("v1/speakers")).json();
-    } catch (error) {
-      this.warn(`That did not work: ${explain(error)}.`);
-    }
-    this.#dialog.ariaBusy = null;
-    this.#showList();
-    this.render();
+    return (this.#work = this.#work.then(async () => {
+      try {
+        const outcome = await change();
+        this.#hasChanged ||= Boolean(outcome);
+        this.#passOnChanges();
+        if (outcome) this.#tell(outcome, false);
+        this.#enrolled = await (await request("v1/speakers")).json();
+      } catch (error) {
+        this.#tell(`That did not work: ${explain(error)}.`, true);
+      }
+      if (!--this.#waiting) this.#dialog.ariaBusy = null;
+      this.#showList();
+      this.#redraw();
+    }));
+  }
+
+  /**
+   * After what the changes before it brought. The dialog may have been closed meanwhile.
+   * @param {string} message
+   * @param {boolean} isFailure
+   */
+  #tell(message, isFailure) {
+    if (!this.#dialog.open) return isFailure ? this.#notices.report(message) : this.#notices.tell(message);
+    this.#outcome.append(this.#outcome.textContent ? ` ${message}` : message);
+    if (isFailure) this.#outcome.className = "warning";
   }
 
   #showList() {
@@ -186,7 +239,10 @@ export class Voices {
     field.oninput = () => (rename.hidden = field.value === field.defaultValue);
     row.onsubmit = (event) => {
       event.preventDefault();
-      if (!rename.hidden) this.#attempt(() => this.#rename(name, field.value));
+      if (rename.hidden) return;
+      const newName = field.value;
+      // If it is accepted, a new row takes this one's place.
+      this.#attempt(() => this.#rename(name, newName)).then(() => ([field.value, rename.hidden] = [name, true]));
     };
     remove.onclick = () => {
       if (confirm(`Delete the voice of ${name}? This cannot be undone.`)) this.#attempt(() => this.#delete(name));

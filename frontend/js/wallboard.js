@@ -2,7 +2,7 @@
 
 import { clone, fill, find, syncChildren } from "./dom.js";
 import { brief, clock, percent, timeOfDay } from "./labels.js";
-import { linkTo } from "./live.js";
+import { historyOf, linkTo } from "./links.js";
 import { Load } from "./load.js";
 import { Trend } from "./trend.js";
 import { routingVerdict, showVerdict } from "./verdict.js";
@@ -40,9 +40,9 @@ export class WallboardView {
     syncChildren(find(this.root, ".tiles"), open, () => clone("tile"), showTile);
     syncChildren(
       find(this.root, ".recent"),
-      recent.map((stream) => [stream.id, stream]),
+      recent.map((stream) => [this.#isLatest(stream) ? stream.id : `${stream.id}/${stream.start.at}`, stream]),
       () => clone("recent"),
-      showRecent,
+      (row, stream) => showRecent(row, stream, this.#isLatest(stream)),
     );
     syncChildren(
       find(this.root, ".faults"),
@@ -50,6 +50,11 @@ export class WallboardView {
       () => clone("fault"),
       (item, { stream, at, message }) => fill(item, { name: stream, when: timeOfDay(at), message }),
     );
+  }
+
+  /** @param {Stream} stream Of those with its id. */
+  #isLatest(stream) {
+    return this.#store.get(stream.id) === stream;
   }
 
   /** @param {Record<string, number | undefined>} values */
@@ -67,7 +72,7 @@ export class WallboardView {
  * @param {Stream} stream
  */
 function showTile(tile, stream) {
-  const { id, decision, secondsToDecide } = stream;
+  const { id, decision } = stream;
   const verdict = routingVerdict(stream);
   showVerdict(tile, verdict);
   fill(tile, {
@@ -75,7 +80,7 @@ function showTile(tile, stream) {
     length: clock(stream.time),
     detail: verdict.detail ?? "",
     route: decision?.route ? `→ ${decision.route}` : stream.start.source,
-    decided: secondsToDecide === undefined ? "" : `in ${brief(secondsToDecide)}`,
+    decided: whenDecided(stream),
   });
   if (!tile.title) Object.assign(tile, { title: id, href: linkTo(id) });
 }
@@ -83,17 +88,27 @@ function showTile(tile, stream) {
 /**
  * @param {HTMLElement} row
  * @param {Stream} stream
+ * @param {boolean} isLatest Or else only the history can show it.
  */
-function showRecent(row, stream) {
+function showRecent(row, stream, isLatest) {
   showVerdict(row, routingVerdict(stream));
   fill(row, {
     name: stream.id,
     route: stream.decision?.route ?? "–",
-    decided: brief(stream.secondsToDecide),
+    decided: whenDecided(stream) || "–",
     length: clock(stream.time),
     ended: stream.end ? timeOfDay(stream.end.at) : "lost",
   });
-  find(row, "a", HTMLAnchorElement).href ||= linkTo(stream.id);
+  find(row, "a", HTMLAnchorElement).href = isLatest ? linkTo(stream.id) : historyOf(stream.id);
+}
+
+/**
+ * Of the decision that is shown, which need not be the first.
+ * @param {Stream} stream
+ */
+function whenDecided({ decision, firstDecision, secondsToDecide }) {
+  if (!decision) return "";
+  return decision === firstDecision ? `in ${brief(secondsToDecide)}` : `changed at ${clock(decision.time)}`;
 }
 
 /** @param {number[]} values */

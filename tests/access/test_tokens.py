@@ -11,7 +11,7 @@ from earmark.errors import SettingsError
 from earmark.http import routes
 from tests.support.daemon import UPGRADE, Daemon, listen, run
 
-TOKENS = {right: f"the-token-for-{right}" for right in ("events", "audio", "voices")}
+TOKENS = {right: f"the-token-for-{right}" for right in ("events", "audio", "voices", "history")}
 EVERYTHING = "the-token-for-everything"
 CONFIG = f'token = "{EVERYTHING}"\npublic_hosts = ["earmark.test"]\n' + "".join(
     f'tokens.{right} = ["a-spare-token-for-{right}", "{token}"]\n' for right, token in TOKENS.items()
@@ -21,12 +21,17 @@ OPENED_BY = {
     "events": {
         *("WS /v1/events", "WS /v1/spectrogram", "GET /v1/streams", "GET /v1/streams/x", "GET /v1/streams/x/decision"),
         *("GET /metrics", "GET /v1/status", "GET /v1/languages", "GET /v1/events/schema", "GET /openapi.json"),
+        *("GET /v1/demo", "GET /v1/calls", "GET /v1/calls/summary", "GET /v1/calls/x"),
+    },
+    "history": {
+        *("GET /v1/calls", "GET /v1/calls/summary", "GET /v1/calls/x", "GET /v1/calls/x/audio", "DELETE /v1/calls/x"),
+        *("PUT /v1/calls/x/label", "GET /v1/languages", "GET /v1/events/schema", "GET /openapi.json"),
     },
     "audio": {
         *("WS /v1/listen", "WS /v1/twilio", "WS /v1/asterisk", "WS /v1/freeswitch", "WS /v1/jambonz", "POST /v1/rtp"),
         *("POST /v1/classify", "POST /v1/spectrogram", "POST /v1/demo", "POST /v1/twilio/route"),
         *("POST /v1/jambonz/route", "POST /v1/streams/x/expect", "POST /v1/streams/x/forget", "DELETE /v1/streams/x"),
-        *("POST /v1/streams/x/pause", "POST /v1/streams/x/resume"),
+        *("POST /v1/streams/x/pause", "POST /v1/streams/x/resume", "DELETE /v1/demo"),
         *("GET /v1/streams/x/decision", "GET /v1/languages", "GET /v1/events/schema", "GET /openapi.json"),
     },
     "voices": {

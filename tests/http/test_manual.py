@@ -32,6 +32,8 @@ def test_every_condition_and_fault_is_described():
 def test_every_endpoint_is_listed():
     modules = (import_module(module.name) for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."))
     served = {route.path for module in modules for route in module.router.routes if route.path.startswith("/v1/")}
-    paths = {re.sub(r"/\{name.*?\}", "", re.sub(r"\{stream.*?\}", "ID", path)) for path in served}
+    paths = {
+        re.sub(r"/\{name.*?\}", "", re.sub(r"\{stream.*?\}", "ID", path)).replace("{key}", "KEY") for path in served
+    }
     assert {"/v1/listen", "/v1/streams/ID/decision"} <= paths
     assert [path for path in paths if path not in (ROOT / "docs" / "events.md").read_text()] == []

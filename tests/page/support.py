@@ -1,5 +1,6 @@
 """A browser, ways to give the page streams, and ways to read it."""
 
+import base64
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -97,3 +98,16 @@ class Scripted:
     def simulate(self, streams, seconds, call_seconds=120):
         """So many calls at a time, for so many seconds of audio, as fast as the page takes them."""
         self.page.evaluate("(numbers) => simulate(...numbers)", [streams, seconds, call_seconds])
+
+
+def drop(page, name, content, *others, onto="main"):
+    """`others` name further files with the same content."""
+    page.evaluate(
+        """([names, text, selector]) => {
+            const dataTransfer = new DataTransfer();
+            const bytes = Uint8Array.from(atob(text), (byte) => byte.charCodeAt(0));
+            for (const name of names) dataTransfer.items.add(new File([bytes], name));
+            document.querySelector(selector).dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+        }""",
+        [[name, *others], base64.b64encode(content).decode(), onto],
+    )

@@ -133,3 +133,54 @@ def test_the_common_languages_colours_stay_apart_for_colour_blind_readers(script
             pixels = next(picture.decode()).to_ndarray(format="rgb24") / 255
         seen = [cielab(pixels[place]) for place in places]
         assert min(np.linalg.norm(one - other) for one, other in combinations(seen, 2)) > 14, vision
+
+
+def test_candidates_can_be_pasted_left_unentered_or_given_by_their_own_names(page, daemon):
+    visit(page, daemon.url)
+    button, search = page.get_by_role("button", name="Languages"), page.get_by_label("Search the languages")
+    button.click()
+    search.evaluate(
+        """(box) => {
+            const event = new Event("paste", { cancelable: true });
+            event.clipboardData = { getData: () => "ESPAÑOL\\r\\npt-BR; klingon\\n" };
+            box.dispatchEvent(event);
+        }"""
+    )
+    expect(search).to_have_value("klingon")
+    page.get_by_role("button", name="Apply").click()
+    assert search.evaluate("(box) => box.validationMessage") == "No language is called klingon."
+    search.fill("francais, العربية de en")
+    page.get_by_role("button", name="Apply").click()
+    expect(button).to_have_text("Languages: 6 chosen")
+    assert set(page.evaluate("localStorage['earmark-candidates']").split(",")) == {"es", "pt", "fr", "ar", "de", "en"}
+
+
+SMALL_OR_UNREACHABLE = """(least) => [...document.querySelectorAll("body *")].filter((node) => {
+    const { width, height } = node.getBoundingClientRect();
+    const isControl = node.matches("a, button, select, input:not([type=checkbox]), label:has([type=checkbox])");
+    const scrolls = /auto/.test(getComputedStyle(node).overflowY) && node.scrollHeight > node.clientHeight;
+    const isReachable = node.hasAttribute("tabindex") || node.querySelector("a, button, input");
+    return width && ((isControl && Math.min(width, height) < least - 0.5) || (scrolls && !isReachable));
+}).map((node) => node.outerHTML.slice(0, 80))"""
+
+
+@pytest.mark.parametrize("least", [24, 44])
+def test_every_control_is_large_enough_and_all_that_scrolls_takes_the_keyboard(scripted, conversation, least):
+    page = scripted.page
+    page.set_viewport_size({"width": 360, "height": 640})
+    scripted.visit("wallboard")
+    page.evaluate("(least) => document.documentElement.style.setProperty('--target', `${least}px`)", least)
+    scripted.simulate(30, 12, call_seconds=10)
+    expect(page.locator(".faults li").first).to_be_visible()
+    faults = page.evaluate(SMALL_OR_UNREACHABLE, least)
+    for view, sign in (("Live", ".card"), ("History", ".filters"), ("Recording", ".drop")):
+        page.get_by_role("link", name=view, exact=True).click()
+        if view == "Recording":
+            page.set_input_files(".drop [type=file]", conversation)
+        expect(page.locator(".segments button" if view == "Recording" else f"{sign}:visible").first).to_be_visible()
+        faults += page.evaluate(SMALL_OR_UNREACHABLE, least)
+    for dialog in ("Languages", "Voices"):
+        page.get_by_role("button", name=dialog).click()
+        faults += page.evaluate(SMALL_OR_UNREACHABLE, least)
+        page.keyboard.press("Escape")
+    assert faults == []

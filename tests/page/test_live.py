@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from earmark.events import AGES
+from earmark.language.codes import CODES
 from tests.page.support import MARKUP, call, card, result, timeline_pixels, tone, verdict, visit, wait_for_spectrogram
 from tests.support.daemon import Daemon, wait_for
 
@@ -31,6 +32,12 @@ def test_the_demo_plays_with_its_level_and_spectrogram(page, daemon):
     expect(page.locator(".level")).to_have_text(re.compile(r"−[1-5]\d dB"))
     wait_for_spectrogram(page)
     expect(verdict(page, "language")).to_have_attribute("data-kind", "answer")
+    page.wait_for_function("() => document.querySelector('#demo').played.length > 0")
+    with call(daemon, "next caller"):
+        page.get_by_role("button", name="Stop demo").click()
+        expect(page.get_by_label("Stream")).to_have_value("next caller")
+    assert page.locator("#demo").evaluate("(audio) => audio.paused")
+    assert daemon.http.get("/v1/streams/demo").json()["end"]
 
 
 def test_spectra_are_asked_for_only_while_they_are_on_show(page, daemon):
@@ -135,3 +142,35 @@ def test_names_and_metadata_stay_text(scripted):
     expect(verdict(page, "speaker")).to_have_text(MARKUP)
     expect(page.locator(".card", has_text="<b>mood").locator(".verdict")).to_have_text(MARKUP)
     expect(page.locator("img[src=x]")).to_have_count(0)
+
+
+def test_an_unknown_id_shows_no_other_stream_and_empty_lanes_say_why(scripted):
+    page = scripted.page
+    scripted.visit(stream="wanted")
+    scripted.publish("another", "start")
+    expect(page.get_by_text("No stream of that name is open")).to_be_visible()
+    expect(page.locator(".analysis:visible")).to_have_count(0)
+    scripted.publish("wanted", "start")
+    timeline = page.locator("canvas:visible")
+    expect(timeline).to_have_attribute("aria-label", re.compile("Language: Waiting for audio"))
+    for _ in range(3):
+        scripted.update("wanted")
+    expect(timeline).to_have_attribute("aria-label", re.compile("Speech, Language: No result until somebody talks"))
+
+
+def test_a_long_name_leaves_the_results_in_view(scripted):
+    scripted.visit()
+    scripted.publish("a", "start")
+    for shares in ({"n" * 200: 0.5, "unknown-1": 0.4}, {"n" * 200: 0.99}):
+        scripted.update("a", speaker=result(**shares))
+        detail = card(scripted.page, "speaker").locator("[data-field=detail]")
+        expect(detail).to_contain_text(f"{max(shares.values()):.0%}")
+        assert card(scripted.page, "speaker").evaluate("(card) => card.scrollWidth <= card.clientWidth")
+        assert min(detail.bounding_box()["width"], verdict(scripted.page, "speaker").bounding_box()["width"]) > 25
+
+
+def test_a_result_lists_only_its_leading_languages(scripted):
+    scripted.visit()
+    scripted.publish("a", "start")
+    scripted.publish("a", "end", results={"language": result(**dict.fromkeys(CODES[:27], 1 / 27))})
+    expect(card(scripted.page, "language").locator("li")).to_have_count(7)

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.page.proxy import Proxy
 from tests.page.support import card, verdict, visit, wait_for_spectrogram
+from tests.support.daemon import Daemon
 
 WATCH_TRACKS = """
     const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
@@ -54,3 +55,23 @@ def test_a_microphone_that_cannot_be_had_is_explained_and_the_demo_offered(page,
     expect(page.locator("#microphone")).to_have_text("Use microphone")
     notice.get_by_role("button", name="Dismiss").click()
     expect(notice).to_have_count(0)
+
+
+def test_a_microphone_that_disappears_is_explained_and_its_stream_ends(talking_page, daemon):
+    page = talking_page
+    page.add_init_script(WATCH_TRACKS)
+    visit(page, daemon.url)
+    page.locator("#microphone").click()
+    expect(page.locator(".badge")).to_have_text("Live")
+    page.evaluate("tracks[0].dispatchEvent(new Event('ended'))")
+    expect(page.locator(".notice")).to_contain_text("it was unplugged")
+    expect(page.locator(".badge")).to_have_text("Ended")
+    expect(page.locator("#microphone")).to_have_text("Use microphone")
+
+
+def test_a_refused_microphone_is_told_the_daemons_own_cause(talking_page, classifier):
+    page, token = talking_page, "a-token-for-watching"
+    with Daemon(config=f'tokens.events = ["{token}"]') as guarded:
+        page.goto(f"{guarded.url}/?token={token}")
+        page.locator("#microphone").click()
+        expect(page.locator(".notice")).to_contain_text("needs a token from tokens.audio")

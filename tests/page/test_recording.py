@@ -1,4 +1,3 @@
-import base64
 import json
 import os
 import re
@@ -10,21 +9,9 @@ from playwright.sync_api import expect
 
 from earmark.common.units import RATE
 from earmark.http.uploads import LARGEST_BYTES, LONGEST_HOURS
-from tests.page.support import MARKUP, card, verdict, visit, wait_for_spectrogram
+from tests.page.support import MARKUP, card, drop, verdict, visit, wait_for_spectrogram
 from tests.support.needs import need_program
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, tone
-
-
-def drop(page, name, content):
-    files = page.evaluate_handle(
-        """([name, text]) => {
-            const files = new DataTransfer();
-            files.items.add(new File([Uint8Array.from(atob(text), (byte) => byte.charCodeAt(0))], name));
-            return files;
-        }""",
-        [name, base64.b64encode(content).decode()],
-    )
-    page.dispatch_event("main", "drop", {"dataTransfer": files})
 
 
 def choose(page, path):
@@ -45,12 +32,12 @@ def test_a_dropped_recording_is_shown_and_its_segments_play(page, daemon, conver
 
     canvas, cursor = page.locator("canvas:visible"), page.locator(".cursor:visible")
     canvas.click(position={"x": 300, "y": 100})
-    page.wait_for_function("() => document.querySelector('audio').currentTime > 0")
+    page.wait_for_function("() => document.querySelector('.plot audio').currentTime > 0")
     expect(cursor).to_have_css("left", re.compile(r"^(29[89]|300)\b"))
     segments.last.click()
     expect(segments.last).to_have_attribute("aria-current", "true")
-    page.wait_for_function("() => document.querySelector('audio').played.length > 0")
-    assert page.locator("audio").evaluate("(audio) => audio.played.start(0)") > 8
+    page.wait_for_function("() => document.querySelector('.plot audio').played.length > 0")
+    assert page.locator(".plot audio").evaluate("(audio) => audio.played.start(0)") > 8
 
 
 def test_each_download_is_the_daemons_report_under_the_chosen_candidates(page, daemon, spanish_man, tmp_path):
@@ -120,6 +107,9 @@ def test_a_stereo_calls_parties_are_shown_and_reported_apart(page, daemon, tmp_p
     with page.expect_download() as download:
         page.get_by_role("button", name="RTTM").click()
     assert {line.split()[2] for line in download.value.path().read_text().splitlines()} == {"1", "2"}
+    with page.expect_download() as download:
+        page.get_by_role("button", name="JSON").click()
+    assert [end["channel"] for end in json.loads(download.value.path().read_text())] == [1, 2]
 
 
 def test_damage_is_mentioned(page, daemon, tmp_path):
@@ -138,3 +128,29 @@ def test_the_limit_is_stated_and_a_larger_file_is_told_so(page, daemon, tmp_path
     expect(page.locator(".drop")).to_contain_text(f"up to {LARGEST_BYTES >> 20} MiB and {LONGEST_HOURS} hours")
     choose(page, path)
     expect(page.locator(".notice")).to_contain_text(f"at most {LARGEST_BYTES >> 20} MiB")
+
+
+def test_a_segment_stops_at_its_end(page, daemon, spanish_man, tmp_path):
+    soundfile.write(path := tmp_path / "word.wav", np.pad(spanish_man[: 3 * RATE], (0, 60 * RATE)), RATE)
+    visit(page, daemon.url, "recording")
+    choose(page, path)
+    page.locator(".segments button").last.click()
+    page.wait_for_function(
+        "(audio) => audio.paused && audio.played.length", arg=page.locator(".plot audio").element_handle()
+    )
+    assert page.locator(".plot audio").evaluate("(audio) => audio.currentTime") < 30
+
+
+def test_a_failure_keeps_the_last_result_and_every_message(page, daemon, tmp_path):
+    soundfile.write(path := tmp_path / "silence.wav", np.zeros(RATE), RATE)
+    visit(page, daemon.url, "recording")
+    choose(page, path)
+    expect(verdict(page, "language")).to_have_text("No speech")
+    drop(page, "notes.mp3", b"hello " * 99, "more.mp3")
+    expect(page.locator(".notice")).to_contain_text(["Only notes.mp3 was opened", "notes.mp3: is not a recording"])
+    expect(page.locator("[data-field=file]")).to_have_text("silence.wav")
+    expect(verdict(page, "language")).to_have_text("No speech")
+
+    path.unlink()
+    page.get_by_role("button", name="CSV").click()
+    expect(page.locator(".notice").last).to_contain_text("silence.wav cannot be read")

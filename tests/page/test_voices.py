@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from earmark.common.units import RATE
 from tests.page.proxy import Proxy
-from tests.page.support import MARKUP, call, card, verdict, visit
+from tests.page.support import MARKUP, call, card, drop, result, verdict, visit
 from tests.support.daemon import wait_for
 
 
@@ -106,3 +106,48 @@ def test_a_long_list_is_cut_short_and_can_be_searched(page, daemon):
     expect(dialog).to_contain_text("50 of 10,000")
     dialog.get_by_label("Search the voices").fill("agent 9876")
     expect(dialog.get_by_label("Enrolled name")).to_have_value("Agent 9876")
+
+
+def test_changes_wait_their_turn_and_a_closed_dialog_loses_no_outcome(
+    page, daemon, spanish_man, korean_woman, tmp_path, enrolled
+):
+    soundfile.write(her := tmp_path / "her.wav", korean_woman, RATE)
+    visit(page, daemon.url)
+    dialog = open_voices(page)
+    dialog.get_by_label("Name", exact=True).fill("Her")
+    drop(page, "her.wav", her.read_bytes(), onto=".enrol")
+    expect(dialog.get_by_role("status")).to_contain_text("Enrolled Her")
+    assert "recording" not in page.url
+
+    name = dialog.get_by_label("Enrolled name")
+    name.fill("unknown-1")
+    name.press("Enter")
+    expect(dialog.get_by_role("status")).to_contain_text("That did not work")
+    expect(name).to_have_value("Her")
+
+    page.evaluate("""() => {
+        const real = fetch, held = new Promise((resolve) => (window.release = resolve));
+        window.fetch = async (url, options) => (options.method === "POST" && (await held), real(url, options));
+    }""")
+    enrol_from_file(dialog, "Him", spanish_man, tmp_path / "him.wav")
+    page.once("dialog", lambda question: question.accept())
+    dialog.get_by_role("button", name="Delete").click()
+    dialog.get_by_role("button", name="Close").click()
+    page.evaluate("release()")
+    expect(page.locator(".notice")).to_contain_text(["Enrolled Him", "Deleted Her"])
+    assert enrolled() == ["Him"]
+
+
+def test_a_renamed_voice_keeps_its_new_name_in_what_comes_late(page, daemon):
+    visit(page, daemon.url)
+    names = page.evaluate(
+        """async (speaker) => {
+            const stream = new (await import("./static/js/stream.js")).Stream({ stream: "a", seq: 0 }, 60);
+            stream.hear({ type: "update", seq: 1, time: 9, results: { speaker } });
+            stream.rename("Ada", "Bo");
+            stream.hear({ type: "turn", seq: 2, time: 9, start: 1, end: 8, speaker: "Ada" });
+            return [stream.results.speaker.top, stream.turns[0].speaker];
+        }""",
+        result(Ada=1),
+    )
+    assert names == ["Bo", "Bo"]

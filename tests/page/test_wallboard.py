@@ -36,8 +36,8 @@ def test_a_tile_shows_what_the_router_was_told(scripted):
     tiles = scripted.page.locator(".tile")
     expect(tiles.locator(".verdict")).to_have_text(["German", "Other", "Not sure", "No speech"])
     expect(tiles.first).to_contain_text("→ berlin")
-    expect(tiles.first).to_contain_text("in 1.5 s")
-    expect(scripted.page.locator("[data-field=median]")).to_have_text("3.0 s")
+    expect(tiles.locator("[data-field=decided]")).to_have_text(["changed at 0:30", "in 4.5 s", "in 8.0 s", "in 8.0 s"])
+    expect(scripted.page.locator("[data-field=median]")).to_have_text("6.3 s")
 
 
 def test_a_forgotten_decision_no_longer_stands_and_a_recovery_is_no_fault(scripted):
@@ -100,3 +100,21 @@ def test_a_stream_keeps_only_its_last_minute(page, daemon):
         }"""
     )
     assert kept == [3540, 3540, 3540]
+
+
+def test_an_id_that_is_used_again_keeps_each_call_and_long_names_are_whole(scripted):
+    page, stream, route = scripted.page, "CA" + "0123456789abcdef" * 2, "a-queue-with-a-rather-long-name-for-spanish"
+    scripted.visit("wallboard")
+    for number, language in enumerate(("es", "fr", "de")):
+        scripted.publish(stream, "start", at=f"2027-01-01T00:0{number}:00Z")
+        scripted.publish(stream, "decision", language=language, route=route)
+        if language != "de":
+            scripted.publish(stream, "end", at=f"2027-01-01T00:0{number}:30Z")
+    expect(page.locator(".recent .verdict")).to_have_text(["French", "Spanish"])
+    expect(page.locator(".recent a").first).to_have_attribute("href", re.compile("^#history/"))
+    cells = page.locator(".tile .name, .tile .route, .tile, .recent td")
+    assert cells.evaluate_all(
+        "(all) => all.every((n) => n.scrollWidth <= n.clientWidth && n.scrollHeight <= n.clientHeight + 1)"
+    )
+    page.locator(".tile").click()
+    expect(page.get_by_label("Stream", exact=True).locator("option")).to_have_text([stream])

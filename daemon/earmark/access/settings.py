@@ -34,7 +34,7 @@ def _tokens(tokens: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
 
 
 Tokens = Annotated[CommaSeparated[tuple[SecretStr, ...]], AfterValidator(_tokens)]
-Right: TypeAlias = Literal["events", "audio", "voices"]
+Right: TypeAlias = Literal["events", "audio", "voices", "history"]
 """What a token opens."""
 
 
@@ -42,6 +42,7 @@ class TokenSettings(Section, frozen=True):
     events: Tokens = ()
     audio: Tokens = ()
     voices: Tokens = ()
+    history: Tokens = ()
 
 
 class TlsSettings(Section, frozen=True):
@@ -60,7 +61,7 @@ class AccessSettings(Section, frozen=True):
 
     @property
     def has_tokens(self) -> bool:
-        return bool(self.token or self.tokens.events or self.tokens.audio or self.tokens.voices)
+        return bool(self.token or any(tokens for _, tokens in self.tokens))
 
     @property
     def scheme(self) -> str:

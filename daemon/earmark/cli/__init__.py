@@ -8,7 +8,22 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from earmark.cli import bench, classify, doctor, evaluate, fetch, keys, lists, serve, service, speakers, tail, training
+from earmark.cli import (
+    bench,
+    calls,
+    classify,
+    doctor,
+    evaluate,
+    fetch,
+    keys,
+    lists,
+    serve,
+    service,
+    speakers,
+    tail,
+    training,
+    tune,
+)
 from earmark.errors import EarmarkError
 
 app = App(
@@ -21,6 +36,7 @@ for command in (
     serve.serve,
     classify.classify,
     evaluate.evaluate,
+    tune.tune,
     bench.bench,
     tail.tail,
     lists.devices,
@@ -33,6 +49,7 @@ for upkeep in (doctor.doctor, fetch.fetch, keys.keys):
     app.command(upkeep)
 app.command(service.app)
 app.command(speakers.app)
+app.command(calls.app)
 
 
 def main() -> None:

@@ -67,9 +67,10 @@ def show(*, config: Config = None, json: bool = False) -> None:
 
 @app.command
 def remove(name: str, /, *, config: Config = None) -> None:
-    """Erase a voiceprint."""
+    """Erase a voiceprint, and its name from the history of calls."""
     with _store(config).writing() as contents:
         contents.remove(name)
+    _update_history(config)
 
 
 @app.command
@@ -77,6 +78,7 @@ def rename(name: str, new_name: str, /, *, config: Config = None) -> None:
     """Give an enrolled voice another name."""
     with _store(config).writing() as contents:
         contents.rename(name, new_name)
+    _update_history(config)
 
 
 @app.command(name="export")
@@ -192,6 +194,14 @@ def _store(config: Path | None) -> "Store":
     from earmark.speakers.store import STORE_FILE, Store
 
     return Store(Settings.load(config).data_folder / STORE_FILE)
+
+
+def _update_history(config: Path | None) -> None:
+    """No daemon may be running to do so."""
+    from earmark.history.database import Database
+    from earmark.history.names import follow_voices
+
+    follow_voices(Database((voices := _store(config)).path.parent), voices)
 
 
 def _recordings(paths: list[Path]) -> Iterator["Recording"]:

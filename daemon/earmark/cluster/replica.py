@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from earmark.cluster.connection import TIMEOUT_SECONDS, NatsConnection, RequestTasks, cause
 from earmark.cluster.forwarding import Forwarding
+from earmark.cluster.histories import Histories
 from earmark.cluster.mirror import Mirror
 from earmark.cluster.names import Names, sender
 from earmark.cluster.peers import BEAT_SECONDS, Peers
@@ -23,6 +24,7 @@ from earmark.cluster.voice_sync import VoiceSync
 from earmark.common.tasks import race, stop
 from earmark.errors import StreamRefusedError
 from earmark.events import Event
+from earmark.history.questions import A, Answers, Question, R
 from earmark.http.app import create_app
 from earmark.http.services import Cluster, Services
 from earmark.monitoring.health import Condition
@@ -47,6 +49,7 @@ class Replica(Cluster):
         self._records = StreamRecords(names, settings.copies, self._inbox.receive)
         self._peers = Peers(names.replica, mirror, self._records.reread)
         self._queries = Queries(names, self._records, self._outbox, self._inbox, mirror, self._peers)
+        self._histories = Histories(names, services.history, self._peers)
         self._voices = VoiceSync(names, settings.copies, services.registry.store)
 
         app = create_app(services)
@@ -57,7 +60,7 @@ class Replica(Cluster):
 
         services.hub.sinks.append(self._share)
         services.hub.on_subscribers_changed = self._inbox.reconsider
-        services.admission.on_superseded = self._records.supersede
+        services.admission.on_superseded.append(self._records.supersede)
         services.health.set("cluster", Condition(state="starting", message=f"joining as replica {names.replica}"))
         self._running = services.spawn(self._run())
 
@@ -66,6 +69,9 @@ class Replica(Cluster):
 
     async def catch_up(self, stream: str, *, is_known: bool) -> None:
         await self._queries.catch_up(stream, is_known=is_known)
+
+    async def ask_histories(self, question: Question[A, R], argument: A) -> Answers[R]:
+        return await self._histories.ask(question, argument)
 
     def using_voices(self, *, to_change: bool = False) -> AbstractAsyncContextManager[None]:
         return self._voices.in_step(to_change)
@@ -98,6 +104,7 @@ class Replica(Cluster):
             await self._queries.subscribe(client)
             await self._forwarding.subscribe(client, tasks)
             await self._spectrograms.subscribe(client, tasks)
+            await self._histories.subscribe(client, tasks)
             await client.subscribe(self._names.service("beats", "*"), cb=self._receive_beat)
             self._faults.clear()
             await race(

@@ -74,10 +74,11 @@ class Stream:
         self, spec: StreamSpec, models: Models, settings: EngineSettings, emit: Callable[[Event], None]
     ) -> None:
         start = spec.start(settings)
+        priors = spec.priors or settings.priors_among(start.candidates)
         self.id, self._own_decision, self._candidates = (
             spec.id,
             spec.decision,
-            Candidates(start.candidates, spec.priors),
+            Candidates(start.candidates, priors),
         )
         self.reconfigure(settings)
         self.transcripts: Transcripts | None = None

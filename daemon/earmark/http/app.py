@@ -14,6 +14,7 @@ from earmark.http.routes import (
     calls,
     classify,
     decisions,
+    history,
     listen,
     page,
     speakers,
@@ -44,7 +45,7 @@ def create_app(services: Services) -> FastAPI:
     app.add_exception_handler(Exception, _apologise)
     app.add_exception_handler(RequestValidationError, _explain)
     app.router.routes.extend(services.cluster.routes)
-    for module in (page, status, listen, streams, classify, spectrogram, switches, calls, decisions, speakers):
+    for module in (page, status, listen, streams, classify, spectrogram, switches, calls, decisions, history, speakers):
         app.include_router(module.router)
     app.mount("/static", page.Files(directory=FRONTEND))
     return app

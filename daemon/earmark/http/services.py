@@ -9,6 +9,8 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 from starlette.routing import BaseRoute
 
+from earmark.history.questions import A, Answers, Question, R
+from earmark.history.recorder import Recorder
 from earmark.http.settings import HttpSettings
 from earmark.ingest.admission import CallAdmission
 from earmark.ingest.sources import Sources
@@ -29,6 +31,10 @@ class Cluster:
     async def catch_up(self, stream: str, *, is_known: bool) -> None:
         """Bring the hub up to date on the stream that it shows, or else on any of that id. Raises `ClusterError`."""
 
+    async def ask_histories(self, question: Question[A, R], argument: A) -> Answers[R]:
+        """The other replicas' answers."""
+        return Answers([])
+
     def using_voices(self, *, to_change: bool = False) -> AbstractAsyncContextManager[None]:
         """The store is the cluster's latest within, and the cluster has any change afterwards."""
         return nullcontext()
@@ -44,6 +50,7 @@ class Services:
         self.settings, self.runner, self.admission, self._tasks = settings, runner, admission, tasks
         self.hub, self.registry, self.health = runner.hub, runner.models.registry, Health()
         self.sources, self.cluster = Sources(runner, self.health), Cluster()
+        self.history = Recorder(settings.history, runner, self.health)
         self.zeromq_address: str | None = None
         self.on_reload: set[Callable[[], None]] = set()
         """Called when new settings are in force."""

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, SecretStr
 
 from earmark.access.settings import AccessSettings
 from earmark.common.settings import Section
+from earmark.history.settings import HistorySettings
 
 
 def _xml(text: str) -> str:
@@ -42,6 +43,7 @@ class LimitSettings(Section, frozen=True):
 
 
 class HttpSettings(AccessSettings, frozen=True):
+    history: HistorySettings = HistorySettings()
     limits: LimitSettings = LimitSettings()
     twilio: TwilioSettings = TwilioSettings()
     jambonz: JambonzSettings = JambonzSettings()

@@ -28,7 +28,7 @@ class CallAdmission:
         self.settings, self.hub, self._runner = settings, runner.hub, runner
         self._expected: OrderedDict[str, tuple[float, CallOptions]] = OrderedDict()
         """Each with the time that it lapses."""
-        self.on_superseded: Callable[[str], None] = lambda stream: None
+        self.on_superseded: list[Callable[[str], None]] = []
         self._superseded_at_end: set[str] = set()
         self.hub.sinks.append(self._notice_end)
         self._carrying: set[asyncio.Task[object]] = set()
@@ -127,7 +127,8 @@ class CallAdmission:
     def _supersede(self, stream: str) -> None:
         """An earlier call's decision must not pass for the next one's."""
         self.hub.supersede(stream)
-        self.on_superseded(stream)
+        for notice in self.on_superseded:
+            notice(stream)
 
     def _check_free(self, stream: str, source: str) -> None:
         if feed := self._runner.feed(stream):

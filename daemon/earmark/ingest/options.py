@@ -1,16 +1,14 @@
 """What a call says of itself, in the same named parameters whatever its protocol."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter, ValidationError
 
 from earmark.engine.stream import StreamSpec
 from earmark.errors import explain
-from earmark.events import OTHER
 from earmark.language import codes
-from earmark.language.codes import parse_labels
+from earmark.language.priors import parse_priors
 from earmark.routing.settings import DecisionSettings
 from earmark.speakers.settings import speaker_count
 from earmark.telephony.parser import Parameters
@@ -19,7 +17,6 @@ MOST_METADATA_ENTRIES, LONGEST_METADATA_ENTRY = 64, 500
 DECISION_PARAMETERS = tuple(key for key in DecisionSettings.model_fields if key != "prompts")
 
 _NOT_METADATA = ("stream", "token")
-_ROUNDING = 0.02
 _BOOLEAN = TypeAdapter(bool)
 
 
@@ -94,19 +91,3 @@ def _decision_setting(key: str, value: object) -> object:
         return getattr(DecisionSettings.model_validate({key: value}), key)
     except ValidationError as error:
         raise ValueError(explain(error).removeprefix(f"{key}: ")) from None
-
-
-def parse_priors(value: object, candidates: Sequence[str]) -> dict[str, float]:
-    """From `es:0.7,en:0.2` or a mapping. Raises ValueError."""
-    try:
-        items = str(value).replace(";", " ").replace(",", " ").replace(": ", ":").split()
-        pairs = value.items() if isinstance(value, dict) else (item.split(":") for item in items)
-        shares = {str(word): float(share) for word, share in pairs}
-    except (ValueError, TypeError, OverflowError):
-        raise ValueError(f"must look like es:0.7,en:0.2, not {value!r}") from None
-    priors = {label: share for word, share in shares.items() for label in parse_labels(word)}
-    if not all(share >= 0 for share in priors.values()) or sum(priors.values()) > 1 + _ROUNDING:
-        raise ValueError("must be shares from 0 to 1 that add up to at most 1")
-    if strangers := priors.keys() - ({*candidates, OTHER} if candidates else codes.NAMES):
-        raise ValueError(f"{min(strangers)} is not one of the candidate languages")
-    return priors

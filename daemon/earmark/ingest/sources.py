@@ -45,6 +45,7 @@ class Sources:
     def __init__(self, runner: Runner, health: Health) -> None:
         self._runner, self._health = runner, health
         self._tasks: set[asyncio.Task[None]] = set()
+        self._demo: asyncio.Task[None] | None = None
 
     def start(self, sources: Iterable[str]) -> None:
         runner, health, taken = self._runner, self._health, {_DEMO.id}
@@ -65,14 +66,20 @@ class Sources:
     def start_demo(self, *, repeat: bool) -> str:
         """Returns the stream's id. Does nothing more if the demo is already playing."""
         if _DEMO.id not in self._runner.hub.open:
-            self._spawn(_DEMO.id, play_demo(self._runner.open(_DEMO), repeat=repeat))
+            feed = self._runner.open(_DEMO)
+            self._demo = self._spawn(_DEMO.id, play_demo(feed, repeat=repeat))
+            self._demo.add_done_callback(lambda _: feed.close())  # It may be stopped before it has begun.
         return _DEMO.id
+
+    def stop_demo(self) -> None:
+        if self._demo:
+            self._demo.cancel()
 
     def cancel(self) -> None:
         for task in self._tasks:
             task.cancel()
 
-    def _spawn(self, stream: str, job: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, stream: str, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.remove(task)
             if not task.cancelled() and (error := task.exception()):
@@ -80,6 +87,7 @@ class Sources:
 
         self._tasks.add(task := asyncio.create_task(job))
         task.add_done_callback(finished)
+        return task
 
 
 def _stream_id(name: str, taken: set[str]) -> str:

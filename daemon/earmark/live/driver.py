@@ -15,7 +15,7 @@ from earmark.engine.engine import Engine
 from earmark.engine.settings import EngineSettings
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.errors import ModelError, StoreError
-from earmark.events import End
+from earmark.events import FORGOTTEN, End
 from earmark.live.progress import Job, Progress, TappedHop
 from earmark.live.thread_pool import FAST, LATER, SLOW, TRANSCRIPT, ThreadPool
 from earmark.live.wall_clock import WallClock
@@ -23,7 +23,6 @@ from earmark.vad.prompts import Prompts
 
 log = logging.getLogger(__name__)
 
-FORGOTTEN = "forgotten"
 _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS = 0.003, 0.06
 _MOST_HOPS = 5
 """Of one stream in a batch, so that a recording does not hold calls up."""

@@ -42,6 +42,8 @@ class Feed:
         self.spoke_at = self.asked_at
         self.next_seq = 0
         self.taps: list[Tap] = []
+        self.listener: Callable[[Floats, int], None] | None = None
+        """It is handed the audio as it comes, and its rate. What comes during a pause is silence to it."""
         self._received = SteadyRate(spec.rate)
         self._packets: list[Floats] = []
         """They wait here until they complete a hop."""
@@ -78,6 +80,7 @@ class Feed:
 
     def pause(self, *, is_paused: bool) -> None:
         if is_paused != self.is_paused:
+            self._send()
             self.is_paused = is_paused
             self.driver.pause(self.id, is_paused)
             self.report(*(_PAUSED if is_paused else _RESUMED))
@@ -126,8 +129,11 @@ class Feed:
 
     def _send(self) -> None:
         if self._packets:
-            self.driver.add(self.id, np.concatenate(self._packets), self._received.rate, self.is_recording)
+            samples, rate = np.concatenate(self._packets), self._received.rate
             self._packets.clear()
+            self.driver.add(self.id, samples, rate, self.is_recording)
+            if self.listener:
+                self.listener(np.zeros_like(samples) if self.is_paused else samples, rate)
 
     def _switch_tap(self) -> None:
         if not self._has_ended:

@@ -13,9 +13,9 @@ from earmark.engine.engine import Engine
 from earmark.engine.models import Models, can_listen
 from earmark.engine.stream import StreamSpec, last_events
 from earmark.errors import StreamRefusedError
-from earmark.events import Decision, End, Event, Start, Status, Update
+from earmark.events import FORGOTTEN, Decision, End, Event, Start, Status, Update
 from earmark.language.model import LanguageModel
-from earmark.live.driver import FORGOTTEN, Driver
+from earmark.live.driver import Driver
 from earmark.live.feed import Feed
 from earmark.live.load import Load, is_deciding
 from earmark.live.progress import Progress

@@ -140,10 +140,16 @@ class Hub:
 
     def relay(self, event: Event, text: str) -> None:
         """To the subscribers alone. Another replica's event has been through that replica's sinks."""
-        self._remember(event)
+        self._remember(event, KEEP_ENDED_SECONDS)
         for followed in (None, event.stream):
             for subscriber in self._subscribers.get(followed, ()):
                 subscriber.offer(event, text)
+
+    def restore(self, events: Iterable[Event]) -> None:
+        """Of a stream that has ended, for what is left of its time."""
+        for event in events:
+            age = (datetime.now(UTC) - event.at).total_seconds() if event.at else 0
+            self._remember(event, KEEP_ENDED_SECONDS - max(age, 0))
 
     def followed(self, kind: str) -> list[str | None]:
         """The streams whose events of that type some subscriber wants. None stands for all."""
@@ -186,7 +192,7 @@ class Hub:
             if self._subscribers:
                 await asyncio.sleep(0.01)
 
-    def _remember(self, event: Event) -> None:
+    def _remember(self, event: Event, seconds: float) -> None:
         if isinstance(event, Start):
             self.ended.pop(event.stream, None)
             self.open[event.stream] = StreamState(stream=event.stream, start=event)
@@ -195,7 +201,7 @@ class Hub:
             setattr(state, event.type, event)
         if isinstance(event, End):
             self.ended[event.stream] = self.open.pop(event.stream)
-            asyncio.get_running_loop().call_later(KEEP_ENDED_SECONDS, self._forget, event.stream, event.at)
+            asyncio.get_running_loop().call_later(seconds, self._forget, event.stream, event.at)
             if len(self.ended) > _MOST_ENDED:
                 del self.ended[next(iter(self.ended))]
 

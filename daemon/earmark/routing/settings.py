@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic_settings import NoDecode
 
 from earmark.common.settings import Labels, Paths, Seconds, Section, one_of
 from earmark.common.units import KEYS
 from earmark.events import AGES, GENDERS, REASONS, Reason
-from earmark.language.codes import parse_labels
+from earmark.language.codes import NAMES, parse_labels
+from earmark.language.priors import parse_priors
 from earmark.language.settings import Languages
 from earmark.words.text import words
 
@@ -97,8 +100,18 @@ class Route(Section, frozen=True):
 
 class RoutingSettings(Section, frozen=True):
     languages: Languages = ()
+    priors: Annotated[dict[str, float], NoDecode] = {}
     decision: DecisionSettings = DecisionSettings()
     routes: Annotated[tuple[Route, ...], BeforeValidator(_tables)] = ()
+
+    @field_validator("priors", mode="before")
+    @classmethod
+    def _as_a_call_gives_them(cls, value: object, info: ValidationInfo) -> dict[str, float]:
+        return parse_priors(value, info.data.get("languages") or [*NAMES])
+
+    def priors_among(self, candidates: Sequence[str]) -> dict[str, float]:
+        """They are shares of the settings' own candidates, and say nothing of another list."""
+        return self.priors if {*candidates} == {*self.languages} else {}
 
     @property
     def phrases(self) -> list[str]:

@@ -92,13 +92,18 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         services = Services(settings, runner, CallAdmission(settings.calls, runner), group)
         services.zeromq_address = ports.publisher.address if ports.publisher else None
         services.on_reload |= {partial(check_routes, services), partial(_guard_zeromq, services, ports.publisher)}
+        services.hub.sinks.append(services.history.record)
+        services.admission.on_superseded.append(services.history.supersede)
         signals = Signals(on_reload=lambda: services.spawn(reloader.reload(services, ports.certificate)))
         running = group.create_task(runner.driver.run())
         loading = services.spawn(load_language_model(runner, services.health))
         services.spawn(follow_store(services))
         if forks:
             services.spawn(_supervise(services, settings, forks))
-        if settings.cluster.nats:
+        services.spawn(services.history.run())
+        if not settings.cluster.nats:  # A cluster keeps its recent decisions itself.
+            await services.history.restore()
+        else:
             from earmark.cluster.replica import Replica
 
             services.cluster = Replica(settings.cluster, services)
@@ -120,6 +125,7 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         await _let_routers_ask(runner, signals.hurry)
         web.stop()
         await serving
+        await services.history.save()
         await services.cluster.leave()
         services.cancel_jobs()
         running.cancel()

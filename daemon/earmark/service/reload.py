@@ -16,7 +16,18 @@ from earmark.vad.prompts import Prompts
 
 log = logging.getLogger(__name__)
 
-RELOADABLE = ("languages", "routes", "decision", "twilio", "jambonz", "token", "tokens", "max_streams", "drain_seconds")
+RELOADABLE = (
+    "languages",
+    "priors",
+    "routes",
+    "decision",
+    "twilio",
+    "jambonz",
+    "token",
+    "tokens",
+    "max_streams",
+    "drain_seconds",
+)
 _POLL_SECONDS = 0.5
 
 
@@ -91,6 +102,7 @@ async def follow_store(services: Services) -> None:
             checked = registry.gallery
             await services.runner.share_voices()
             check_routes(services)
+            services.spawn(services.history.follow_voices())
         await asyncio.sleep(_POLL_SECONDS)
 
 

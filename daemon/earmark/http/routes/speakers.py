@@ -105,11 +105,12 @@ async def _changed(services: Services, name: str, work: Callable[[], object]) ->
 
 
 async def _change(services: Services, work: Callable[[], object]) -> None:
-    """The change is in effect on every stream before it is answered."""
+    """The change is in effect on every stream, and in the history, before it is answered."""
     async with services.cluster.using_voices(to_change=True):
         await asyncio.to_thread(work)
     await asyncio.to_thread(services.registry.refresh)
     await services.runner.share_voices()
+    await services.history.follow_voices()
 
 
 async def _listed(services: Services, name: str) -> Speaker:

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, WebSocket
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, HTTPException, Response, WebSocket
+from fastapi.responses import FileResponse, StreamingResponse
 
+from earmark.common.assets import DEMO_RECORDING
 from earmark.events import EVENT, EVENT_TYPES
 from earmark.http.parameters import named
 from earmark.http.services import Injected
@@ -46,6 +47,16 @@ async def one_stream(stream: str, services: Injected) -> StreamState:
 async def demo(services: Injected) -> dict[str, str]:
     """Play the demo once, unless it is playing."""
     return {"stream": services.sources.start_demo(repeat=False)}
+
+
+@router.delete("/v1/demo", status_code=204)
+async def stop_demo(services: Injected) -> None:
+    services.sources.stop_demo()
+
+
+@router.get("/v1/demo", response_class=Response, responses={200: {"content": {"audio/ogg": {}}}})
+async def demo_audio() -> Response:
+    return FileResponse(DEMO_RECORDING, media_type="audio/ogg")
 
 
 @router.get("/v1/events/schema")

@@ -1,0 +1,54 @@
+"""`earmark tune`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from earmark.cli.options import Config
+
+
+def tune(
+    manifest: Path,
+    /,
+    *,
+    config: Config = None,
+    languages: str | None = None,
+    wrong_seconds: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3600))] = 30,
+) -> None:
+    """Find the priors and decision settings that suit your labelled calls, and test them on held-out ones.
+
+    Args:
+        manifest: A CSV file with `path` and `language`, and perhaps `speaker`, as `earmark calls export` writes.
+        languages: Candidate languages, such as en,es,fr. By default the settings', or else the manifest's.
+        wrong_seconds: How long a wait is as bad as a wrong route.
+    """
+    from tqdm import tqdm
+
+    from earmark.datasets.manifest import read_manifest
+    from earmark.engine.models import Models
+    from earmark.errors import EarmarkError
+    from earmark.events import OTHER
+    from earmark.language.codes import CODES
+    from earmark.settings import Settings
+    from earmark.tuning import search
+    from earmark.tuning.advice import advice
+
+    rows, settings = read_manifest(manifest), Settings.load(config, languages=languages)
+    clips = [*{clip.path: clip for clip in rows if clip.language in (*CODES, OTHER)}.values()]
+    if left_out := len(rows) - len(clips):
+        print(f"earmark: {left_out} rows are left out, as repeats or for want of one known language", file=sys.stderr)
+    search.split(clips)  # Before the models load, as it says when there are too few.
+    if missing := [clip.path for clip in clips if not clip.path.is_file()]:
+        raise EarmarkError(f"{manifest}: {len(missing)} of its files do not exist, such as {missing[0]}")
+    if not settings.languages:
+        if not (own := sorted({clip.language for clip in clips} - {OTHER})):
+            raise EarmarkError(f"{manifest} names no language; give the candidates with --languages")
+        settings = settings.model_copy(update={"languages": tuple(own), "priors": {}})
+    models = Models.load(settings)
+    models.registry.refresh()
+    models.load_for_language(settings)
+    with tqdm(total=len(clips), unit="call", disable=None, leave=False) as bar:
+        tuning = search.tune(clips, models, settings, wrong_seconds, bar.update)
+    print(advice(tuning, settings.languages, wrong_seconds))

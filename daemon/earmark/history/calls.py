@@ -1,0 +1,198 @@
+"""A call as the history gives it, and the questions that it answers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from earmark.common.settings import ANY_CASE
+from earmark.events import End, Event, Reason, Transcript
+from earmark.language.codes import parse_labels
+
+UNDECIDED = "none"
+MOST_CALLS = 1000
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MICROSECOND = timedelta(microseconds=1)
+KEYS_A_MICROSECOND = 1024
+LAST_NUMBER = 2**63 - 1
+
+
+def first_number(at: datetime) -> int:
+    """A call's number is its start with a few random bits, so the calls of all replicas sort together."""
+    return min(max(0, (at - _EPOCH) // _MICROSECOND * KEYS_A_MICROSECOND), LAST_NUMBER)
+
+
+def start_of(number: int) -> datetime:
+    return _EPOCH + number // KEYS_A_MICROSECOND * _MICROSECOND
+
+
+def key_of(number: int) -> str:
+    return f"{number:016x}"
+
+
+def number_of(key: str) -> int:
+    """0, which no call has, for what is no key."""
+    return int(key, 16) if re.fullmatch(r"[0-7][0-9a-fA-F]{15}", key) else 0
+
+
+def _one_language(text: str) -> str:
+    if len(labels := parse_labels(text)) != 1:
+        raise ValueError(f"must be one language, or `other`, not {text[:40]!r}")
+    return labels[0]
+
+
+def _moment(value: object) -> object:
+    """An offset's `+` becomes a space in a query that was typed by hand."""
+    return re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{6}) ", "+", value) if isinstance(value, str) else value
+
+
+Language = Annotated[str, AfterValidator(_one_language)]
+_Outcome = Annotated[str, AfterValidator(lambda text: UNDECIDED if text.lower() == UNDECIDED else _one_language(text))]
+_Moment = Annotated[datetime, BeforeValidator(_moment), AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC))]
+_Text = Annotated[str, Field(max_length=500)]
+
+
+class Call(BaseModel, use_attribute_docstrings=True):
+    key: str
+    stream: str
+    started_at: datetime
+    source: str
+    metadata: dict[str, str]
+    language: str | None
+    """This and the next four are of the decision that routed it: the first, or the first after a `forget`."""
+    route: str | None
+    reason: Reason | None
+    confidence: float | None
+    wait_seconds: float | None
+    seconds: float | None
+    """Null while it is open, and if the daemon was killed before its end."""
+    label: str | None
+    """The true language, as somebody has marked it."""
+    doubt: float | None
+    """How likely its language is to be wrong. Null if there was nothing to judge."""
+    has_audio: bool
+
+
+class CallDetails(Call):
+    events: list[Event]
+    """Of the updates, only the first few that changed the language's probabilities, with no other result."""
+
+    def without_text(self) -> Self:
+        return self.model_copy(update={"events": [*without_text(self.events)]})
+
+
+def without_text(events: Iterable[Event]) -> Iterable[Event]:
+    for event in events:
+        if isinstance(event, End):
+            segments = [segment.model_copy(update={"text": None, "english": None}) for segment in event.segments]
+            yield event.model_copy(update={"segments": segments})
+        elif not isinstance(event, Transcript):
+            yield event
+
+
+class Search(BaseModel, extra="forbid", use_attribute_docstrings=True):
+    stream: _Text | None = None
+    """The whole id."""
+    q: _Text | None = None
+    """A part of the id, or of a value in the metadata, in any letter case."""
+    since: _Moment | None = None
+    """When the call began. Without an offset, in UTC."""
+    until: _Moment | None = None
+    language: _Outcome | None = None
+    """`none` finds the calls that were decided without one."""
+    route: _Text | None = None
+    reason: Annotated[Reason, ANY_CASE] | None = None
+    labelled: bool | None = None
+    review: bool = False
+    """The unlabelled calls, the most doubtful first."""
+    limit: int = Field(50, ge=1, le=MOST_CALLS)
+    cursor: str | None = None
+    """The `next` of the page before."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_absent(cls, given: dict[str, object]) -> dict[str, object]:
+        return {name: value for name, value in given.items() if value not in ("", None)}
+
+    @model_validator(mode="after")
+    def _cursor_is_ours(self) -> Self:
+        if self.cursor and not re.fullmatch(r"\d{4}-" * self.review + r"[0-7][0-9a-f]{15}", self.cursor, re.ASCII):
+            raise ValueError("cursor: must be the `next` of the same search")
+        return self
+
+    def place(self, call: Call) -> str:
+        """Calls come in falling order of this."""
+        return f"{round(1000 * (call.doubt or 0)):04}-{call.key}" if self.review else call.key
+
+
+_Partial = Annotated[bool, Field(exclude_if=lambda partial: not partial, description="A replica did not answer.")]
+
+
+class Page(BaseModel):
+    calls: list[Call]
+    next: str | None
+    partial: _Partial = False
+
+    @classmethod
+    def of(cls, found: Iterable[Call], search: Search, *, partial: bool = False) -> Self:
+        """From each history's `search`."""
+        calls = sorted({call.key: call for call in found}.values(), key=search.place, reverse=True)
+        following = search.place(calls[search.limit - 1]) if len(calls) > search.limit else None
+        return cls(calls=calls[: search.limit], next=following, partial=partial)
+
+
+class Label(BaseModel):
+    key: str
+    language: Language | None
+
+
+class Count(BaseModel):
+    """Of the decided calls of one hour, language and route."""
+
+    hour: datetime
+    language: str | None
+    route: str
+    calls: int
+    wait_seconds: float
+    """Their sum."""
+
+
+class Figures(BaseModel):
+    calls: int
+    undecided: float
+    """The share that got no language."""
+    mean_wait_seconds: float
+
+    @classmethod
+    def of(cls, counts: Sequence[Count]) -> Self:
+        calls = sum(count.calls for count in counts)
+        undecided = sum(count.calls for count in counts if count.language is None) / (calls or 1)
+        wait = sum(count.wait_seconds for count in counts) / (calls or 1)
+        return cls(calls=calls, undecided=round(undecided, 4), mean_wait_seconds=round(wait, 2))
+
+
+class Summary(BaseModel):
+    all: Figures
+    languages: dict[str, Figures]
+    routes: dict[str, Figures]
+    hours: dict[str, Figures]
+    partial: _Partial = False
+
+    @classmethod
+    def of(cls, counts: Sequence[Count], *, partial: bool = False) -> Self:
+        def by(name: Callable[[Count], str]) -> dict[str, Figures]:
+            groups = defaultdict(list)
+            for count in counts:
+                groups[name(count)].append(count)
+            return {name: Figures.of(groups[name]) for name in sorted(groups)}
+
+        return cls(
+            all=Figures.of(counts),
+            languages=by(lambda count: count.language or UNDECIDED),
+            routes=by(lambda count: count.route),
+            hours=by(lambda count: f"{count.hour:%Y-%m-%dT%H}:00:00Z"),
+            partial=partial,
+        )

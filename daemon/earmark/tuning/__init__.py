@@ -1,0 +1,1 @@
+"""Finds the priors and decision settings that suit a switch's own calls."""

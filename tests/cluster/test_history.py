@@ -1,0 +1,43 @@
+"""Each replica keeps its own calls, and any answers for all."""
+
+import random
+from datetime import UTC, datetime
+
+from earmark.history.database import Database
+from earmark.history.store import HistoryStore
+from tests.cluster.support import calling
+from tests.history.support import events_of, keep, on_disk
+from tests.telephony.callers import new_id
+
+
+def test_one_query_covers_every_replica(cluster, phrase):
+    mark, (here, there, _) = new_id(), cluster.replicas
+    for index, language in enumerate(("en", "fr", "it")):
+        with calling(cluster.replicas[index], f"{mark}-{language}") as caller:
+            caller.say(phrase[language])
+            caller.hang_up()
+    first = here.http.get("/v1/calls", params={"q": mark, "limit": 2}).json()
+    rest = there.http.get("/v1/calls", params={"q": mark, "cursor": first["next"]}).json()
+    assert [call["language"] for call in first["calls"] + rest["calls"]] == ["it", "fr", "en"]
+    assert (first.keys(), rest["next"]) == ({"calls", "next"}, None)
+    assert here.http.get("/v1/calls/summary", params={"q": mark}).json()["all"]["calls"] == 3
+
+    path = f"/v1/calls/{first['calls'][0]['key']}"
+    assert here.http.put(f"{path}/label", json={"language": "es"}).json()["label"] == "es"
+    assert there.http.get(path).json()["events"][-1]["type"] == "end"
+    assert here.http.delete(path).status_code == 204
+    assert not on_disk(cluster.data_dir(2), f"{mark}-it")
+    assert there.http.get(path).status_code == 404
+
+
+def test_audio_larger_than_a_message_comes_whole_and_a_replica_that_cannot_answer_is_owned_up_to(cluster):
+    here = cluster.replicas[0]
+    wav = random.Random(0).randbytes(3 << 20)
+    (key,) = keep(HistoryStore(Database(cluster.data_dir(1))), events_of("long", at=datetime.now(UTC)), wav=wav)
+    assert here.http.get(f"/v1/calls/{key}/audio").content == wav
+    file = cluster.data_dir(1) / "history.sqlite"
+    whole = file.read_bytes()
+    file.write_bytes(b"damaged" * 999)
+    page, one = here.http.get("/v1/calls?stream=long").json(), here.http.get(f"/v1/calls/{key}")
+    file.write_bytes(whole)
+    assert (page, one.status_code) == ({"calls": [], "next": None, "partial": True}, 503)
