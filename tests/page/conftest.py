@@ -1,4 +1,5 @@
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import numpy as np
 import pytest
@@ -7,10 +8,11 @@ from playwright.sync_api import expect, sync_playwright
 
 from earmark.audio.files import read
 from earmark.common.units import RATE
-from tests.page.support import FAKE_DEVICES, Scripted, launch
+from tests.page.support import FAKE_DEVICES, Scripted, launch, launch_firefox
 from tests.support.daemon import PATIENCE, Daemon
 
 expect.set_options(timeout=1000 * PATIENCE / 2)
+BROWSERS = {"chromium": launch, "firefox": launch_firefox}
 
 
 @pytest.fixture(scope="package")
@@ -21,9 +23,15 @@ def playwright():
 
 
 @pytest.fixture(scope="package")
-def browser(playwright):
-    with launch(playwright) as running:
-        yield running
+def browsers(playwright):
+    """Each is started when it is first needed, and serves every later test."""
+    with ExitStack() as stack:
+        yield cache(lambda name: stack.enter_context(BROWSERS[name](playwright)))
+
+
+@pytest.fixture(params=BROWSERS)
+def browser(browsers, request):
+    return browsers(request.param)
 
 
 @pytest.fixture(scope="package")

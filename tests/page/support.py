@@ -111,3 +111,11 @@ def drop(page, name, content, *others, onto="main"):
         }""",
         [[name, *others], base64.b64encode(content).decode(), onto],
     )
+
+
+
+def launch_firefox(playwright):
+    """Debian's own, over WebDriver BiDi. It has no microphone, and would ask about one for ever."""
+    preferences = {"permissions.default.microphone": 2, "media.autoplay.default": 0, "network.proxy.type": 0}
+    program = need_program("firefox-esr", "firefox-esr")
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=program, firefox_user_prefs=preferences)
