@@ -17,7 +17,8 @@ import numpy as np
 
 from earmark.history.calls import Search, first_number, key_of
 from earmark.history.database import Database
-from earmark.history.entry import stream_hash
+from earmark.history.entry import text_hash
+from earmark.history.event_rows import add_events
 from earmark.history.store import HistoryStore
 from tests.history.support import NOON, events_of, keep
 
@@ -64,9 +65,10 @@ def _fill(store: HistoryStore, calls: int) -> str:
             number, language = first_number(NOON + _WEEK * index / calls), chance.choice(["en", "es", "fr"])
             start.stream, start.metadata = stream, {"from": f"+1555{chance.randrange(10**7):07}", "to": "+15550100"}
             words = "\n".join((stream, *start.metadata.values()))
-            row = number, language, language, words, stream_hash(stream), chance.randrange(1000), number >> 30
-            db.execute("INSERT INTO calls VALUES (?, ?, ?, 'confident', NULL, ?, ?, 1, 2.5, 0.99, 30.5, ?, ?)", row)
-            db.execute("INSERT INTO events VALUES (?, 0, ?)", (number, start.model_dump_json()))
+            row = number, language, language, text_hash(stream), chance.randrange(1000), number >> 30, "default"
+            db.execute("INSERT INTO calls VALUES (?, ?, ?, 'confident', NULL, 1, ?, 2.5, 0.99, 30.5, ?, ?, ?)", row)
+            db.execute("INSERT INTO words (number, text) VALUES (?, ?)", (number, words))
+            add_events(db, number, [start])
     return ids[0]
 
 

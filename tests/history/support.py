@@ -47,10 +47,12 @@ def events_of(stream, language="es", *, at=NOON, confidence=0.99, finally_heard=
     return events
 
 
+def entry_of(start, **settings):
+    return Entry(start, HistorySettings(**settings), "desk", is_caller=":outbound" not in start.stream)
+
+
 def change_of(events, wav=None, **settings):
-    entry = Entry(
-        events[0], HistorySettings(**settings), is_caller=":outbound" not in events[0].stream, at=events[0].at
-    )
+    entry = entry_of(events[0], **settings)
     kept = [one for event in events for one in entry.add(event)]
     return Change(entry.row, kept, wav)
 

@@ -1,4 +1,5 @@
 import random
+import re
 import shutil
 import sqlite3
 import stat
@@ -12,13 +13,13 @@ from pydantic import ValidationError
 from earmark import Settings
 from earmark.errors import StoreError
 from earmark.events import Status
-from earmark.history.calls import Label, Search, Summary
+from earmark.history.calls import Label, Search, Summary, key_of
 from earmark.history.database import HISTORY_FILE, Database
+from earmark.history.entry import Change
 from earmark.history.names import REMOVED, follow_voices
-from earmark.history.recent import restored
 from earmark.history.store import HistoryStore
 from earmark.speakers.registry import SpeakerRegistry
-from tests.history.support import NOON, events_of, keep, on_disk
+from tests.history.support import NOON, entry_of, events_of, keep, on_disk
 from tests.support.needs import ROOT
 
 HOUR = timedelta(hours=1)
@@ -65,7 +66,9 @@ def test_a_search_finds_what_it_names(store, keys, search, expected):
     assert found(store, keys, **search) == expected
 
 
-@pytest.mark.parametrize("search", [{"cursor": "x"}, {"cursor": "0" * 16, "review": True}, {"language": "en,es"}])
+@pytest.mark.parametrize(
+    "search", [{"cursor": "x"}, {"cursor": "0" * 16, "review": True}, {"language": "en,es"}, {"since": "2027"}]
+)
 def test_a_search_that_makes_no_sense_is_refused(search):
     with pytest.raises(ValidationError):
         Search(**search)
@@ -106,7 +109,43 @@ def test_a_call_shows_the_decision_that_routed_it(store):
     afresh = first.model_copy(update={"language": "fr", "seq": 5, "time": 13})
     keys = keep(store, [*events[:3], changed], [*events[:3], changed, forgotten, afresh])
     assert [(call.language, call.wait_seconds) for call in map(store.details, keys)] == [("es", 2), ("fr", 3)]
-    assert [event.route for event in restored([*events[:3], forgotten], "desk") if event.type == "decision"] == ["desk"]
+
+
+def restored_routes(store, since=NOON):
+    return [event.route for call in store.recent(since) for event in call.restored() if event.type == "decision"]
+
+
+def test_a_killed_call_whose_decision_was_forgotten_gets_its_own_default_route(store):
+    events = events_of("a")[:3]
+    keep(store, [*events, Status(stream="a", code="forgotten", message="", seq=3, time=10, at=NOON)])
+    assert restored_routes(store) == ["desk"]
+
+
+def test_deleting_a_call_does_not_bring_back_the_earlier_one_of_its_id(store):
+    _, later = keep(store, events_of("a", "es"), events_of("a", "en", at=NOON + HOUR))
+    assert restored_routes(store) == ["en"]
+    store.delete(later)
+    assert restored_routes(store) == []
+
+
+def test_a_stream_that_goes_on_under_a_new_key_keeps_its_decision_and_is_counted_once(store):
+    events = events_of("a")[:3]
+    entry = entry_of(events[0])
+    kept = [one for event in events for one in entry.add(event)]
+    first, carried = Change(entry.row, kept), entry.renew(NOON + HOUR)
+    entry.note_open(NOON + 2 * HOUR)
+    store.write([first, Change(entry.row, carried)], [], 0)
+    assert restored_routes(store, NOON + 2 * HOUR) == ["es"]
+    assert store.recent(NOON)[0].restored()[-1].at == NOON + 2 * HOUR
+    assert (Summary.of(store.count(Search())).all.calls, len(store.search(Search(review=True)))) == (1, 1)
+
+
+def test_a_damaged_call_is_a_fault_of_the_file(store):
+    (key,) = keep(store, events_of("a"))
+    with store.database.transaction(writes=True) as db:
+        db.execute("UPDATE events SET text = '{' WHERE seq = 1")
+    with pytest.raises(StoreError, match="damaged"):
+        store.details(key)
 
 
 def test_text_is_kept_only_if_that_is_turned_on(store, tmp_path):
@@ -119,22 +158,31 @@ def test_text_is_kept_only_if_that_is_turned_on(store, tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_what_is_deleted_or_expires_is_in_no_file(store, tmp_path, seed):
-    chance, calls = random.Random(seed), {}
-    for batch in range(30):
-        marks = [f"{chance.getrandbits(64):016x}z" for _ in range(20)]
-        opened = [
-            events_of(m, at=NOON + batch * HOUR + n * HOUR / 99, caller=m * chance.randint(1, 9))
-            for n, m in enumerate(marks)
-        ]
-        calls |= zip(keep(store, *opened, wav=marks[0].encode() * 999 * (batch == 0)), marks, strict=True)
-    gone = {key: calls[key] for key in [*calls][:100] + chance.sample([*calls][100:], 100)}
-    for key in chance.sample([*calls], 100):
-        store.label(Label(key=key, language="es"))
-    for key in [*gone][100:]:
-        assert store.delete(key)
-    assert not store.expire(NOON + 5 * HOUR, 2**30)
-    data = b"".join(path.read_bytes() for path in tmp_path.iterdir())
-    assert {key for key, mark in calls.items() if mark.encode() not in data} == gone.keys()
+    """Calls overlap, so that their rows grow and interleave, which is what makes SQLite move them."""
+    chance, marks, gone, unwritten = random.Random(seed), {}, set(), {}
+    for step in range(150):
+        for n in range(8):
+            mark = f"{chance.getrandbits(64):016x}z"
+            events = events_of(mark, at=NOON + step * HOUR + n * HOUR / 9, caller=mark * chance.randint(1, 9))
+            unwritten[entry := entry_of(events[0])] = events
+            marks[key_of(entry.row.number)] = mark
+        changes = []
+        for entry, events in [*unwritten.items()]:
+            if events and (events[0].type == "start" or chance.random() < 0.5):
+                kept = entry.add(events.pop(0))
+                changes.append(Change(entry.row, kept, None if events else entry.start.stream.encode() * 9))
+        store.write(changes, [], 2**30)
+        if step % 10 == 9:
+            for key in chance.sample(sorted(marks.keys() - gone), 10):
+                store.label(Label(key=key, language="es"))
+                assert store.delete(key)
+                gone.add(key)
+            store.expire(NOON + (step - 40) * HOUR, 2**30)
+            gone.update([*marks][: max(0, 8 * (step - 40))])
+            data = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+            assert set(re.findall(rb"[0-9a-f]{16}z", data)) == {marks[key].encode() for key in marks.keys() - gone}
+    with store.database.transaction() as db:
+        assert db.execute("SELECT min(id) FROM events").fetchone()[0] > 1000
 
 
 def test_audio_keeps_to_its_quota_and_that_of_labelled_calls_goes_last(store):

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from earmark.common.units import RATE
@@ -13,6 +14,8 @@ from tests.support.needs import need_program
 
 FAKE_DEVICES = "--use-fake-device-for-media-stream"
 MARKUP = '<img src=x onerror=alert(1)> & "50%" + #1?'
+chromium_only = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+"""Playwright cannot watch Firefox's downloads or WebSockets, nor emulate its theme or a reader's vision."""
 
 
 def launch(playwright, *flags):
@@ -111,7 +114,6 @@ def drop(page, name, content, *others, onto="main"):
         }""",
         [[name, *others], base64.b64encode(content).decode(), onto],
     )
-
 
 
 def launch_firefox(playwright):

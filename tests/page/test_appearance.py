@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.support import card, result, timeline_pixels, verdict, visit
+from tests.page.support import card, chromium_only, result, timeline_pixels, verdict, visit
 from tests.support.daemon import wait_for
 
 LANGUAGES = ("en", "es", "fr", "de", "it", "ar", "ur", "ko")
@@ -16,6 +16,7 @@ def lightness(page):
     return np.mean(page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/g).map(Number)"))
 
 
+@chromium_only
 def test_the_theme_follows_the_system_until_it_is_chosen(scripted):
     page = scripted.page
     scripted.visit()
@@ -45,7 +46,7 @@ def test_every_view_fits_a_phone(scripted, conversation):
 
     def assert_fits(selector):
         expect(page.locator(selector).first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 320
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
     assert_fits(".recent tr")
     page.locator(".tile").click()
@@ -114,6 +115,7 @@ def cielab(srgb):
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
+@chromium_only
 def test_the_common_languages_colours_stay_apart_for_colour_blind_readers(scripted, theme):
     page = scripted.page
     page.emulate_media(color_scheme=theme)

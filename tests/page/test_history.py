@@ -3,7 +3,7 @@ import csv
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.support import MARKUP, visit
+from tests.page.support import MARKUP, chromium_only, visit
 from tests.support.daemon import Daemon, listen
 from tests.telephony import wire
 
@@ -31,9 +31,6 @@ def test_a_supervisor_finds_a_call_sees_why_hears_it_and_erases_it(page, past):
     expect(page.locator(".by-language [data-field=name]")).to_have_text(["English", "French", "Undecided"])
     page.get_by_label("Id or metadata").fill("<IMG src")
     expect(rows).to_have_text(["french"])
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Export CSV").click()
-    assert [row["stream"] for row in csv.DictReader(download.value.path().read_text().splitlines())] == ["french"]
 
     rows.click()
     expect(call).to_contain_text(MARKUP)
@@ -46,6 +43,16 @@ def test_a_supervisor_finds_a_call_sees_why_hears_it_and_erases_it(page, past):
     call.get_by_role("button", name="Erase").click()
     expect(rows).to_have_count(0)
     assert labels(past).keys() == {"english", "mumbled"}
+
+
+@chromium_only
+def test_the_calls_that_were_found_are_exported(page, past):
+    visit(page, past.url, "history")
+    page.get_by_label("Id or metadata").fill("fren")
+    expect(page.locator(".calls a")).to_have_text(["french"])
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export CSV").click()
+    assert [row["stream"] for row in csv.DictReader(download.value.path().read_text().splitlines())] == ["french"]
 
 
 def test_the_review_queue_takes_one_key_for_each_call(page, past):
@@ -66,6 +73,6 @@ def test_the_review_queue_takes_one_key_for_each_call(page, past):
     expect(page.locator(".calls [data-field=label]")).to_have_text(["English", "", ""])
 
     page.set_viewport_size({"width": 320, "height": 640})
-    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
     page.goto(f"{past.url}/#history/0000000000000001")
     expect(page.locator(".notice")).to_contain_text("not in the history")

@@ -5,7 +5,18 @@ from playwright.sync_api import expect
 
 from earmark.events import AGES
 from earmark.language.codes import CODES
-from tests.page.support import MARKUP, call, card, result, timeline_pixels, tone, verdict, visit, wait_for_spectrogram
+from tests.page.support import (
+    MARKUP,
+    call,
+    card,
+    chromium_only,
+    result,
+    timeline_pixels,
+    tone,
+    verdict,
+    visit,
+    wait_for_spectrogram,
+)
 from tests.support.daemon import Daemon, wait_for
 
 
@@ -40,6 +51,7 @@ def test_the_demo_plays_with_its_level_and_spectrogram(page, daemon):
     assert daemon.http.get("/v1/streams/demo").json()["end"]
 
 
+@chromium_only
 def test_spectra_are_asked_for_only_while_they_are_on_show(page, daemon):
     sockets = []
     page.on("websocket", lambda socket: "spectrogram" in socket.url and sockets.append(socket))

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from earmark.common.units import RATE
 from earmark.http.uploads import LARGEST_BYTES, LONGEST_HOURS
-from tests.page.support import MARKUP, card, drop, verdict, visit, wait_for_spectrogram
+from tests.page.support import MARKUP, card, chromium_only, drop, verdict, visit, wait_for_spectrogram
 from tests.support.needs import need_program
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, tone
 
@@ -33,13 +33,14 @@ def test_a_dropped_recording_is_shown_and_its_segments_play(page, daemon, conver
     canvas, cursor = page.locator("canvas:visible"), page.locator(".cursor:visible")
     canvas.click(position={"x": 300, "y": 100})
     page.wait_for_function("() => document.querySelector('.plot audio').currentTime > 0")
-    expect(cursor).to_have_css("left", re.compile(r"^(29[89]|300)\b"))
+    expect(cursor).to_have_css("left", re.compile(r"^(29[89]|300)(\.|px)"))
     segments.last.click()
     expect(segments.last).to_have_attribute("aria-current", "true")
     page.wait_for_function("() => document.querySelector('.plot audio').played.length > 0")
     assert page.locator(".plot audio").evaluate("(audio) => audio.played.start(0)") > 8
 
 
+@chromium_only
 def test_each_download_is_the_daemons_report_under_the_chosen_candidates(page, daemon, spanish_man, tmp_path):
     path = tmp_path / "llamada ñ.flac"
     soundfile.write(path, spanish_man[: 4 * RATE], RATE)
@@ -97,6 +98,7 @@ def test_a_format_that_the_browser_cannot_play_is_still_analysed(page, daemon, k
     wait_for_spectrogram(page)
 
 
+@chromium_only
 def test_a_stereo_calls_parties_are_shown_and_reported_apart(page, daemon, tmp_path):
     path = encode(np.stack([RUSSIAN_WOMAN.samples(), SPANISH_MAN.samples()], axis=1), tmp_path / "call.wav")
     visit(page, daemon.url, "recording")

@@ -65,9 +65,14 @@ def test_csv_has_a_row_for_each_segment_and_for_each_silent_file():
     ]
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+4420.wav", "-2", "@a", " =1", "\t=1"])
+@pytest.mark.parametrize("name", ["=1+1", "+4420.wav", "-2", "@a", " =1", "\ta"])
 def test_in_csv_a_name_is_never_a_formula(name):
     assert csv_rows({Party(name): SILENCE})[0]["file"] == f"'{name}"
+
+
+@pytest.mark.parametrize("separator", ";\t\n")
+def test_in_csv_no_formula_follows_what_a_spreadsheet_may_take_for_a_separator(separator):
+    assert csv_rows({Party(f"a{separator}=1"): SILENCE})[0]["file"] == f"a{separator}'=1"
 
 
 def test_in_csv_a_name_is_one_cell():

@@ -72,6 +72,7 @@ def test_what_suits_only_the_calls_that_chose_it_is_not_recommended(monkeypatch)
 def test_a_replay_decides_as_the_product_does_with_those_settings(classifier, tmp_path):
     path, decisions = encode(synthetic_english(4), tmp_path / "call.wav"), []
     (models := Models.load(SETTINGS)).load_for_language(SETTINGS)
+    models.load_optional(SETTINGS)
     replay = Replay(Clip(path=path), models, SETTINGS)
     for policy in (Policy((), 0.9, 6, 0.85), Policy((("es", 0.99),), 1, 2, 0.5), Policy((("es", 0.99),), 0.9, 6, 0.85)):
         settings = Settings(languages="en,es", priors=dict(policy.priors), decision=policy.decision, data_dir=tmp_path)
@@ -92,3 +93,11 @@ def test_too_few_calls_are_refused(tmp_path):
 def test_priors_that_do_not_fit_the_candidates_are_refused(priors):
     with pytest.raises(ValueError, match="priors"):
         Settings(languages="en,es", priors=priors)
+
+
+@pytest.mark.parametrize(
+    ("flags", "priors"), [({}, {"es": 0.8}), ({"languages": "en,fr"}, {}), ({"priors": {"en": 0.7}}, {"en": 0.7})]
+)
+def test_a_files_priors_give_way_to_other_languages_or_priors(tmp_path, flags, priors):
+    (tmp_path / "tuned.toml").write_text('languages = ["en", "es"]\npriors = { es = 0.8 }')
+    assert Settings.load(tmp_path / "tuned.toml", **flags).priors == priors

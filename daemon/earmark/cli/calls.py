@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from earmark.history.store import HistoryStore
 
 T = TypeVar("T")
-_Url = Annotated[str | None, Parameter(help="A daemon to ask. By default the data folder is read, but in a cluster.")]
+_Url = Annotated[
+    str | None, Parameter(help="A daemon to ask. Without one, the data folder is read, except in a cluster.")
+]
 
 app = App(name="calls", help="Find, label, export and erase the calls in the history.")
 
@@ -111,7 +113,7 @@ def export(folder: Path, /, *, filters: _Filters | None = None, config: Config =
     Args:
         folder: The calls of an earlier export there are kept.
     """
-    from earmark.history import export as exporting
+    from earmark.datasets import labelled_calls
 
     history, silent = _history(config, url), []
 
@@ -122,11 +124,13 @@ def export(folder: Path, /, *, filters: _Filters | None = None, config: Config =
             else:
                 silent.append(call)
 
-    written, total = exporting.export(with_audio(), folder)
-    lacking = f"{len(silent)} labelled calls have no audio (history.audio_seconds)"
-    if not written:
-        raise EarmarkError(lacking if silent else "no labelled call was found; label some on the History page")
-    print(f"Calls exported: {written}. {folder / exporting.MANIFEST} has {total}." + f" {lacking}." * bool(silent))
+    counts = labelled_calls.export(with_audio(), folder, history.details)
+    lacks = {"no audio (history.audio_seconds)": len(silent), "no speech in their audio": counts.without_speech}
+    left_out = [f"{count} labelled calls have {lack}" for lack, count in lacks.items() if count]
+    if not counts.total:
+        raise EarmarkError("; ".join(left_out) or "no labelled call was found; label some on the History page")
+    done = f"Calls exported: {counts.written}", f"{folder / labelled_calls.MANIFEST} has {counts.total}"
+    print(". ".join([*done, *left_out]) + ".")
 
 
 def _history(config: Path | None, url: str | None) -> "HistoryStore | HistoryClient":

@@ -45,10 +45,12 @@ def tune(
     if not settings.languages:
         if not (own := sorted({clip.language for clip in clips} - {OTHER})):
             raise EarmarkError(f"{manifest} names no language; give the candidates with --languages")
+        print(f"earmark: no languages are set, so the manifest's are compared: {','.join(own)}", file=sys.stderr)
         settings = settings.model_copy(update={"languages": tuple(own), "priors": {}})
     models = Models.load(settings)
     models.registry.refresh()
     models.load_for_language(settings)
+    models.load_optional(settings)
     with tqdm(total=len(clips), unit="call", disable=None, leave=False) as bar:
         tuning = search.tune(clips, models, settings, wrong_seconds, bar.update)
     print(advice(tuning, settings.languages, wrong_seconds))

@@ -45,8 +45,12 @@ def _one_language(text: str) -> str:
 
 
 def _moment(value: object) -> object:
-    """An offset's `+` becomes a space in a query that was typed by hand."""
-    return re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{6}) ", "+", value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"[\d.]+", value):  # Pydantic would take a year for seconds since 1970.
+        raise ValueError("must be a date or a time, such as 2027-01-31 or 2027-01-31T14:30")
+    # An offset's `+` becomes a space in a query that was typed by hand.
+    return re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{6}) ", "+", value)
 
 
 Language = Annotated[str, AfterValidator(_one_language)]

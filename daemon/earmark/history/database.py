@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from earmark.errors import StoreError
 
 HISTORY_FILE = "history.sqlite"
@@ -14,19 +16,24 @@ FORMAT = 1
 _APPLICATION = int.from_bytes(b"EMKH")
 _LOCK_SECONDS = 30
 _CALL = "call INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE"
+_ERASABLE = "text TEXT NOT NULL, is_erased INTEGER NOT NULL DEFAULT 0"
+_PADDING = "padding BLOB NOT NULL DEFAULT (zeroblob(4096))"
 _SCHEMA = (
     # A search reads through this table, so all that is bulky is in others.
     """CREATE TABLE calls (
-        number INTEGER PRIMARY KEY, language TEXT, route TEXT, reason TEXT, label TEXT, words TEXT NOT NULL,
-        stream_hash INTEGER NOT NULL, is_caller INTEGER NOT NULL, wait REAL, confidence REAL, seconds REAL,
-        doubt INTEGER, heard_at INTEGER
+        number INTEGER PRIMARY KEY, language TEXT, route TEXT, reason TEXT, label TEXT, is_counted INTEGER NOT NULL,
+        stream_hash INTEGER NOT NULL, wait REAL, confidence REAL, seconds REAL, doubt INTEGER, heard_at INTEGER,
+        default_route TEXT NOT NULL
     )""",
     "CREATE INDEX by_stream ON calls (stream_hash)",
     "CREATE INDEX by_doubt ON calls (doubt) WHERE doubt IS NOT NULL AND label IS NULL",
     "CREATE INDEX by_heard_at ON calls (heard_at)",
-    f"CREATE TABLE events ({_CALL}, seq INTEGER NOT NULL, json TEXT NOT NULL, UNIQUE (call, seq))",
-    f"CREATE TABLE audio ({_CALL} PRIMARY KEY, wav BLOB NOT NULL)",
-    "CREATE TABLE voices (id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest TEXT)",
+    # What can tell who called is in the next four, whose shape erasing.py explains.
+    f"CREATE TABLE words (number INTEGER PRIMARY KEY, {_ERASABLE})",
+    f"CREATE TABLE events (id INTEGER PRIMARY KEY, call INTEGER NOT NULL, seq INTEGER NOT NULL, {_ERASABLE})",
+    f"CREATE TABLE audio ({_CALL} PRIMARY KEY, {_PADDING}, wav BLOB NOT NULL)",
+    f"CREATE TABLE voices (id INTEGER PRIMARY KEY, hash INTEGER NOT NULL, digest TEXT, {_PADDING}, name TEXT NOT NULL)",
+    "CREATE UNIQUE INDEX by_call ON events (call, seq) WHERE NOT is_erased",
     f"CREATE TABLE mentions ({_CALL}, voice INTEGER NOT NULL, PRIMARY KEY (call, voice)) WITHOUT ROWID",
     "CREATE INDEX by_voice ON mentions (voice)",
     f"PRAGMA application_id = {_APPLICATION}",
@@ -57,6 +64,8 @@ class Database:
                 db.commit()
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"{self.path}: {getattr(error, 'strerror', None) or error}") from error
+        except ValidationError as error:
+            raise StoreError(f"{self.path}: a call in it is damaged") from error
 
     def _check(self, db: sqlite3.Connection) -> None:
         if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:

@@ -24,9 +24,10 @@ class Row(NamedTuple):
     """Of the table `calls`, but for the label."""
 
     number: int
-    words: str
     stream_hash: int
-    is_caller: bool
+    is_counted: bool
+    """In the figures and the review queue. An outbound leg is not, nor the rest of a stream that has been counted."""
+    default_route: str
     language: str | None = None
     route: str | None = None
     reason: str | None = None
@@ -36,7 +37,7 @@ class Row(NamedTuple):
     doubt: int | None = None
     """In thousandths."""
     heard_at: int | None = None
-    """The second of its latest event. Null once a question about its id means the next call."""
+    """The last second in which it was known to be open. Null once a question about its id means the next call."""
 
 
 @dataclass(eq=False)
@@ -48,20 +49,24 @@ class Change:
     wav: bytes | None = None
 
 
-def stream_hash(stream: str) -> int:
-    """An index holds this in the id's place, as SQLite can leave copies of an index's keys behind."""
-    return zlib.crc32(stream.encode(errors="replace"))
+def text_hash(text: str) -> int:
+    """To look up an id or a name by, where SQLite could leave copies of the text itself behind."""
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def _new_number(at: datetime) -> int:
+    return first_number(at) + random.randrange(KEYS_A_MICROSECOND)
 
 
 class Entry:
-    def __init__(self, start: Start, settings: HistorySettings, *, is_caller: bool, at: datetime) -> None:
+    def __init__(self, start: Start, settings: HistorySettings, default_route: str, *, is_caller: bool) -> None:
+        at = start.at or datetime.now(UTC)
         self.start, self._settings, self._asked = start, settings, (start.time, at)
-        words = "\n".join((start.stream, *start.metadata.values())).casefold()
-        number = first_number(at) + random.randrange(KEYS_A_MICROSECOND)
-        self.row = Row(number, words, stream_hash(start.stream), is_caller)
+        self.row = Row(_new_number(at), text_hash(start.stream), is_caller, default_route)
         self.count = self._updates = self._samples = self._rate = 0
         """Of the events that were kept."""
         self._latest: Update | None = None
+        self._decision: Decision | None = None
         self._audio: list[bytes] = []
 
     def add(self, event: Event) -> list[Event]:
@@ -70,18 +75,31 @@ class Entry:
         if not kept:
             return kept
         at, row = event.at or datetime.now(UTC), self.row
+        if isinstance(event, Decision):
+            self._decision = event
         if isinstance(event, Status) and event.code == FORGOTTEN:
-            row, self._asked = Row(*row[:4]), (event.time, at)
+            row, self._asked, self._decision = Row(*row[:4]), (event.time, at), None
         elif isinstance(event, Decision) and row.reason is None:
             # A silent line has no audio to count, and a recording runs ahead of the clock.
             wait = max(event.time - self._asked[0], (at - self._asked[1]).total_seconds())
             row = row._replace(language=event.language, route=event.route, reason=event.reason, wait=round(wait, 1))
-            is_judged = row.is_caller and event.reason not in _NOT_JUDGED
+            is_judged = row.is_counted and event.reason not in _NOT_JUDGED
             row = row._replace(confidence=event.confidence, doubt=_thousandths(event.confidence) if is_judged else None)
         elif isinstance(event, End):
             row = row._replace(seconds=event.time, doubt=_final_doubt(row, event))
-        self.row, self.count = row._replace(heard_at=int(at.timestamp())), self.count + 1
+        self.row, self.count = row, self.count + 1
+        self.note_open(at)
         return kept if self._settings.transcripts else [*without_text(kept)]
+
+    def note_open(self, at: datetime) -> None:
+        self.row = self.row._replace(heard_at=int(at.timestamp()))
+
+    def renew(self, at: datetime) -> list[Event]:
+        """Go on under a new key. Returns the events that still count."""
+        is_counted = self.row.is_counted and not self._decision
+        self.row = self.row._replace(number=_new_number(at), is_counted=is_counted, doubt=None)
+        self.count = self._updates = 0
+        return [self.start, *filter(None, [self._decision])]
 
     def add_audio(self, samples: Floats, rate: int) -> bool:
         """Returns whether more is wanted."""

@@ -5,8 +5,11 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from earmark.events import EVENT, End, Event, Result, Segment, Transcript
+from earmark.events import End, Event, Result, Segment, Transcript
 from earmark.history.database import Database
+from earmark.history.entry import text_hash
+from earmark.history.erasing import erase_event
+from earmark.history.event_rows import add_events, read_events
 from earmark.speakers.store import Store
 
 REMOVED = "(removed)"
@@ -18,10 +21,11 @@ def note_names(db: sqlite3.Connection, call: int, events: Iterable[Event]) -> bo
     """Returns whether any is new to the history, which then needs `follow_voices`."""
     has_new = False
     for name in {name for event in events for name in _names(event) if not re.fullmatch(r"unknown-\d+", name)}:
-        if known := db.execute("SELECT id FROM voices WHERE name = ?", [name]).fetchone():
+        row = text_hash(name), name
+        if known := db.execute("SELECT id FROM voices WHERE hash = ? AND name = ?", row).fetchone():
             voice = known[0]
         else:
-            voice, has_new = db.execute("INSERT INTO voices (name) VALUES (?)", [name]).lastrowid, True
+            voice, has_new = db.execute("INSERT INTO voices (hash, name) VALUES (?, ?)", row).lastrowid, True
         db.execute("INSERT OR IGNORE INTO mentions VALUES (?, ?)", (call, voice))
     return has_new
 
@@ -50,12 +54,11 @@ def _replace_some(database: Database, voice: int, name: str, new_name: str) -> b
     with database.transaction(writes=True) as db:
         calls = db.execute("SELECT call FROM mentions WHERE voice = ? LIMIT ?", (voice, _CALLS_AT_ONCE)).fetchall()
         for (call,) in calls:
-            for seq, text in db.execute("SELECT seq, json FROM events WHERE call = ?", [call]).fetchall():
-                if name in _names(event := EVENT.validate_json(text)):
+            for event in read_events(db, call):
+                if name in _names(event):
                     _rename(event, {name: new_name})
-                    db.execute(
-                        "UPDATE events SET json = ? WHERE call = ? AND seq = ?", (event.model_dump_json(), call, seq)
-                    )
+                    erase_event(db, call, event.seq)
+                    add_events(db, call, [event])
                     note_names(db, call, [event])
             db.execute("DELETE FROM mentions WHERE call = ? AND voice = ?", (call, voice))
         if not calls:

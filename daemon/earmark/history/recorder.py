@@ -15,7 +15,6 @@ from earmark.history.calls import Call, first_number, number_of, start_of
 from earmark.history.database import Database
 from earmark.history.entry import Change, Entry
 from earmark.history.names import follow_voices
-from earmark.history.recent import restored
 from earmark.history.settings import HistorySettings
 from earmark.history.store import HistoryStore
 from earmark.live.runner import Runner
@@ -27,6 +26,8 @@ log = logging.getLogger(__name__)
 _GATHER_SECONDS, _RETRY_SECONDS, _EXPIRY_SECONDS = 0.05, 5, 60
 _MOST_WAITING_CALLS, _MOST_WAITING_BYTES = 1000, 64 << 20
 """For a disk that is full or stuck."""
+_RESTORE_SECONDS = 3
+"""A file that another program has locked must not keep the daemon from taking calls."""
 _MOST_EVENTS = 2000
 _LONGEST_ENTRY = timedelta(hours=24)
 """A microphone stays open for weeks, and goes on in a new entry so that the old ones can expire."""
@@ -48,11 +49,12 @@ class Recorder:
 
     async def restore(self) -> None:
         """So that a router is answered about the calls of just before a restart."""
-        with suppress(StoreError):  # `run` reports it.
-            since = datetime.now(UTC) - min(self._span, timedelta(seconds=KEEP_ENDED_SECONDS))
-            await self.follow_voices()
-            for events in await asyncio.to_thread(self.store.recent, since):
-                self._runner.hub.restore(restored(events, self._runner.settings.decision.default_route))
+        since = datetime.now(UTC) - min(self._span, timedelta(seconds=KEEP_ENDED_SECONDS))
+        with suppress(StoreError, TimeoutError):  # `run` reports it.
+            async with asyncio.timeout(_RESTORE_SECONDS):
+                await self.follow_voices()
+                for call in await asyncio.to_thread(self.store.recent, since):
+                    self._runner.hub.restore(call.restored())
 
     def record(self, event: Event, text: str) -> None:
         """A sink of the hub."""
@@ -66,7 +68,7 @@ class Recorder:
         if isinstance(event, End):
             self._keep_audio(self._entries.pop(event.stream))
         elif entry.count >= _MOST_EVENTS:
-            self._continue(entry)
+            self._renew(entry)
 
     def supersede(self, stream: str) -> None:
         if self._span:
@@ -106,7 +108,8 @@ class Recorder:
             try:
                 if changes or superseded:
                     write = partial(self.store.write, changes.values(), superseded, self._quota)
-                    self._are_names_stale |= await asyncio.to_thread(write)
+                    if await asyncio.to_thread(write):
+                        self._are_names_stale = True
                     self._report(None)
                 changes, superseded = {}, []
                 if self._are_names_stale:
@@ -146,8 +149,10 @@ class Recorder:
         while True:
             now = datetime.now(UTC)
             for entry in [*self._entries.values()]:
+                entry.note_open(now)
                 if now - start_of(entry.row.number) > min(_LONGEST_ENTRY, self._span / 2):
-                    self._continue(entry)
+                    self._renew(entry)
+                self._change(entry)
             try:
                 while await asyncio.to_thread(self.store.expire, now - self._span, self._quota):  # noqa: ASYNC110
                     await asyncio.sleep(_GATHER_SECONDS)
@@ -158,7 +163,8 @@ class Recorder:
     def _begin(self, start: Start) -> None:
         if not (feed := self._runner.feed(start.stream)):  # It is another replica's.
             return
-        entry = Entry(start, self.settings, is_caller=feed.spec.is_caller, at=start.at or datetime.now(UTC))
+        default_route = self._runner.decision_settings(feed).default_route
+        entry = Entry(start, self.settings, default_route, is_caller=feed.spec.is_caller)
         self._entries[start.stream] = entry
 
         def listen(samples: Floats, rate: int) -> None:
@@ -169,11 +175,9 @@ class Recorder:
         if self.settings.audio_seconds and feed.spec.is_caller:
             feed.listener = listen
 
-    def _continue(self, old: Entry) -> None:
-        entry = Entry(old.start, self.settings, is_caller=old.row.is_caller, at=datetime.now(UTC))
-        self._entries[old.start.stream] = entry
-        self._keep_audio(old)
-        self._change(entry).events.append(old.start)
+    def _renew(self, entry: Entry) -> None:
+        events = entry.renew(datetime.now(UTC))
+        self._change(entry).events += events
 
     def _keep_audio(self, entry: Entry) -> None:
         if (wav := entry.take_audio()) and self._waiting_bytes < _MOST_WAITING_BYTES:

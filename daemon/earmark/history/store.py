@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from earmark.events import EVENT, Event, Start
+from earmark.events import Start
 from earmark.history.calls import (
     KEYS_A_MICROSECOND,
     UNDECIDED,
@@ -21,17 +21,24 @@ from earmark.history.calls import (
     start_of,
 )
 from earmark.history.database import Database
-from earmark.history.entry import Change, Row, stream_hash
+from earmark.history.entry import Change, Row, text_hash
+from earmark.history.erasing import erase_calls, free_erased_rows
+from earmark.history.event_rows import add_events, read_events
 from earmark.history.names import note_names
+from earmark.history.recent import Recent
 
 _EXPIRED_AT_ONCE = 2000
 """So that new calls can be written in between."""
 _NUMBERS_AN_HOUR = 3600 * 10**6 * KEYS_A_MICROSECOND
 _INSERT = f"INSERT OR IGNORE INTO calls ({', '.join(Row._fields)}) VALUES ({', '.join('?' * len(Row._fields))})"
-_UPDATE = f"UPDATE calls SET {', '.join(f'{name} = :{name}' for name in Row._fields[4:])} WHERE number = :number"
-_START = "(SELECT json FROM events WHERE call = number AND seq = 0)"
+_UPDATE = f"""UPDATE calls SET {", ".join(f"{name} = :{name}" for name in Row._fields[4:-1])},
+    heard_at = CASE WHEN heard_at NOT NULL THEN :heard_at END WHERE number = :number"""
+_SUPERSEDE = """UPDATE calls SET heard_at = NULL
+    WHERE number = (SELECT max(number) FROM calls WHERE stream_hash = ? AND number < ?)"""
+_HAS_WORDS = "words.text GLOB ?"
+_START = "(SELECT text FROM events WHERE call = number AND seq = 0 AND NOT is_erased)"
 _SELECT = f"""SELECT number, {_START}, language, route, reason, confidence, wait, seconds, label, doubt / 1000.0,
-    EXISTS (SELECT 1 FROM audio WHERE call = number) FROM calls"""
+    EXISTS (SELECT 1 FROM audio WHERE call = number)"""
 
 
 class HistoryStore:
@@ -47,17 +54,15 @@ class HistoryStore:
             for change in changes:
                 number, events = change.row.number, change.events
                 if events and isinstance(events[0], Start):
-                    db.execute(_INSERT, change.row)
+                    _add_call(db, change.row, events[0])
                 if not db.execute(_UPDATE, change.row._asdict()).rowcount:  # It has been deleted.
                     continue
-                rows = [(number, event.seq, event.model_dump_json()) for event in events]
-                db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", rows)
+                add_events(db, number, events)
                 has_new_name |= note_names(db, number, events)
                 if change.wav:
                     has_audio = True
-                    db.execute("REPLACE INTO audio VALUES (?, ?)", (number, change.wav))
-            ids = [(stream_hash(stream), number) for stream, number in superseded]
-            db.executemany("UPDATE calls SET heard_at = NULL WHERE stream_hash = ? AND number <= ?", ids)
+                    db.execute("REPLACE INTO audio (call, wav) VALUES (?, ?)", (number, change.wav))
+            db.executemany(_SUPERSEDE, [(text_hash(stream), number) for stream, number in superseded])
             if has_audio:
                 _keep_to_quota(db, audio_bytes)
         return has_new_name
@@ -66,18 +71,19 @@ class HistoryStore:
         """Erase some of the calls that began before then. Returns whether there may be more."""
         with self.database.transaction(writes=True) as db:
             _keep_to_quota(db, audio_bytes)
-            oldest = "SELECT number FROM calls WHERE number < ? LIMIT ?"
-            erased = db.execute(
-                f"DELETE FROM calls WHERE number IN ({oldest})", (first_number(before), _EXPIRED_AT_ONCE)
-            )
-            return erased.rowcount == _EXPIRED_AT_ONCE
+            query = f"SELECT number FROM calls WHERE number < ? LIMIT {_EXPIRED_AT_ONCE}"
+            erase_calls(db, oldest := [number for (number,) in db.execute(query, [first_number(before)])])
+            free_erased_rows(db)
+        return len(oldest) == _EXPIRED_AT_ONCE
 
-    def recent(self, since: datetime) -> list[list[Event]]:
-        """The events of each call that was heard since then, unless a later one has taken its id."""
-        later = "SELECT 1 FROM calls AS later WHERE stream_hash = calls.stream_hash AND number > calls.number"
+    def recent(self, since: datetime) -> list[Recent]:
+        """Each call that was open since then, unless a later one has taken its id."""
+        query = "SELECT number, default_route, heard_at FROM calls WHERE heard_at >= ? ORDER BY heard_at"
         with self.database.transaction() as db:
-            query = f"SELECT number FROM calls WHERE heard_at >= ? AND NOT EXISTS ({later}) ORDER BY heard_at"
-            return [_events(db, number) for (number,) in db.execute(query, [int(since.timestamp())]).fetchall()]
+            rows = db.execute(query, [int(since.timestamp())]).fetchall()
+            return [
+                Recent(read_events(db, number), route, datetime.fromtimestamp(at, UTC)) for number, route, at in rows
+            ]
 
     def search(self, search: Search) -> list[Call]:
         """One more than its limit, if there are that many, so that a `Page` knows whether another follows."""
@@ -95,9 +101,9 @@ class HistoryStore:
         return Page.of(self.search(search), search)
 
     def count(self, search: Search) -> list[Count]:
-        query = f"SELECT number / {_NUMBERS_AN_HOUR}, language, route, count(*), sum(wait) FROM calls"
+        query = f"SELECT number / {_NUMBERS_AN_HOUR}, language, route, count(*), sum(wait)"
         with self.database.transaction() as db:
-            rows = _where(db, query, _conditions(search) | {"is_caller AND route NOT NULL": ()}, "GROUP BY 1, 2, 3")
+            rows = _where(db, query, _conditions(search) | {"is_counted AND route NOT NULL": ()}, "GROUP BY 1, 2, 3")
         return [
             Count(hour=datetime.fromtimestamp(3600 * hour, UTC), language=code, route=route, calls=n, wait_seconds=wait)
             for hour, code, route, n, wait in rows
@@ -106,7 +112,7 @@ class HistoryStore:
     def details(self, key: str) -> CallDetails | None:
         with self.database.transaction() as db:
             call = _find(db, key)
-            return CallDetails(**dict(call), events=_events(db, number_of(key))) if call else None
+            return CallDetails(**dict(call), events=read_events(db, number_of(key))) if call else None
 
     def audio(self, key: str) -> bytes | None:
         with self.database.transaction() as db:
@@ -121,8 +127,15 @@ class HistoryStore:
     def delete(self, key: str) -> Call | None:
         with self.database.transaction(writes=True) as db:
             call = _find(db, key)
-            db.execute("DELETE FROM calls WHERE number = ?", [number_of(key)])
+            erase_calls(db, [number_of(key)])
         return call
+
+
+def _add_call(db: sqlite3.Connection, row: Row, start: Start) -> None:
+    words = "\n".join((start.stream, *start.metadata.values())).casefold().replace("\0", "")
+    db.execute(_SUPERSEDE, (row.stream_hash, row.number))
+    db.execute(_INSERT, row)
+    db.execute("INSERT OR IGNORE INTO words (number, text) VALUES (?, ?)", (row.number, words))
 
 
 def _conditions(search: Search) -> dict[str, Sequence[object]]:
@@ -135,8 +148,8 @@ def _conditions(search: Search) -> dict[str, Sequence[object]]:
         "route = ?": search.route,
         "reason = ?": search.reason,
         "(label NOT NULL) = ?": search.labelled,
-        "words GLOB ?": search.q and _anywhere(search.q.strip().casefold()),
-        "stream_hash = ?": search.stream and stream_hash(search.stream),
+        _HAS_WORDS: search.q and _anywhere(search.q.strip().casefold()),
+        "stream_hash = ?": search.stream and text_hash(search.stream),
         f"json_extract({_START}, '$.stream') = ?": search.stream,
     }
     fixed = {"language IS NULL AND reason NOT NULL": is_undecided, "doubt IS NOT NULL AND label IS NULL": search.review}
@@ -150,11 +163,12 @@ def _anywhere(text: str) -> str:
 
 def _where(db: sqlite3.Connection, query: str, conditions: dict[str, Sequence[object]], rest: str) -> list[Any]:
     parameters = [value for values in conditions.values() for value in values]
-    return db.execute(f"{query} WHERE {' AND '.join(conditions) or 1} {rest}", parameters).fetchall()
+    tables = "words CROSS JOIN calls USING (number)" if _HAS_WORDS in conditions else "calls"
+    return db.execute(f"{query} FROM {tables} WHERE {' AND '.join(conditions) or 1} {rest}", parameters).fetchall()
 
 
 def _find(db: sqlite3.Connection, key: str) -> Call | None:
-    row = db.execute(f"{_SELECT} WHERE number = ?", [number_of(key)]).fetchone()
+    row = db.execute(f"{_SELECT} FROM calls WHERE number = ?", [number_of(key)]).fetchone()
     return row and _call(row)
 
 
@@ -162,11 +176,6 @@ def _call(row: Sequence[Any]) -> Call:
     number, start = row[0], Start.model_validate_json(row[1])
     known = key_of(number), start.stream, start_of(number), start.source, start.metadata, *row[2:]
     return Call.model_validate(dict(zip(Call.model_fields, known, strict=True)))
-
-
-def _events(db: sqlite3.Connection, number: int) -> list[Event]:
-    rows = db.execute("SELECT json FROM events WHERE call = ? ORDER BY seq", [number])
-    return [EVENT.validate_json(text) for (text,) in rows]
 
 
 def _keep_to_quota(db: sqlite3.Connection, most_bytes: int) -> None:

@@ -16,7 +16,8 @@ from earmark.reports.wording import best_answer, clock
 _OVERALL = ("language", "gender", "age")
 _FIRST_COLUMNS, _LAST_COLUMNS = ("start", "end", "speaker", "language"), ("gender", "text", "english")
 """A segment's, around the overall results. New ones come last, so that none changes its place."""
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r\n])|[;\t\r\n](?=[ \"]*[=+\-@])")
+"""What comes before one. A spreadsheet that expects another separator also begins a cell after that."""
 # The file comes last, so that rows line up without waiting for the longest name.
 _ROW = "{}{:18}  {:11}  {:13}  {:>6}  {:>9}  {}\n"
 _CUSTOM_CELL = "{:24}  "
@@ -97,7 +98,7 @@ def _json_line(party: Party, event: Event, **more: object) -> str:
 def csv_line(*cells: object) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
     line = io.StringIO()
-    csv.writer(line).writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)
+    csv.writer(line).writerow(_FORMULA.sub(r"\g<0>'", cell) if isinstance(cell, str) else cell for cell in cells)
     return line.getvalue()
 
 

@@ -57,6 +57,9 @@ class Settings(HttpSettings, LiveSettings, BaseSettings):
         ]
         merged: dict[str, Any] = {}
         for origin, layer in reversed(layers):
+            # Priors are one distribution over the candidates, so neither is mixed with an earlier layer's.
+            if "priors" in layer or (merged.get("languages") and "languages" in layer):
+                merged.pop("priors", None)
             for key, value in layer.items():
                 both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
                 merged[key] = merged[key] | value if both_tables else value

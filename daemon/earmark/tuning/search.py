@@ -67,12 +67,11 @@ def tune(
     def play(some: Sequence[Clip], policies: Iterable[Policy], *, is_exact: bool) -> dict[Policy, list[Outcome]]:
         outcomes: dict[Policy, list[Outcome]] = {policy: [] for policy in policies}
         for clip in some:
-            replay, unhurried = Replay(clip, models, settings), dict[object, Decision]()
+            replay, unhurried = Replay(clip, models, settings), dict[object, Decision | None]()
             for policy in sorted(outcomes):
                 # A decision that comes before the most impatient timeouts comes before the others too.
                 decision = unhurried.get(policy[:2]) or replay.first_decision(policy)
-                if not is_exact and decision.reason in _UNHURRIED:
-                    unhurried[policy[:2]] = decision
+                unhurried.setdefault(policy[:2], decision if not is_exact and decision.reason in _UNHURRIED else None)
                 outcomes[policy].append(_outcome(decision, _truth(clip, settings), settings))
             progress()
         return outcomes
@@ -85,6 +84,10 @@ def tune(
     held_out = play(testing, [present, chosen], is_exact=True)
     gains = costs(held_out[present]) - costs(held_out[chosen])
     gain = estimate(lambda weights: float(np.average(gains, weights=weights)), [*map(_caller, testing)], "s")
+    if chosen != present:
+        # Resampling cannot draw a wrong route that these calls happen to lack.
+        unseen = wrong_seconds / len(testing)
+        gain = gain.model_copy(update={"low": gain.low - unseen, "high": gain.high + unseen})
     return Tuning(present, chosen, tried, held_out, gain)
 
 

@@ -81,10 +81,11 @@ def accented_english(trials: Trials) -> Finding:
 
 def on_bad_lines(trials: Trials) -> Finding:
     clips = candidate_clips(trials, most=30)
-    crowd = [clip for clip in trials.clips if clip.is_speech and clip not in clips][:6] or clips[:6]
+    others = [clip for clip in trials.clips if clip.is_speech and clip not in clips][:6] or clips[:6]
+    crowd = [voice for voice in map(trials.samples, others) if len(voice)]
     conditions: dict[str, lines.Line] = {
         "plain telephone": lines.telephone,
-        "babble at 10 dB": lines.in_babble([trials.samples(clip) for clip in crowd]),
+        "babble at 10 dB": lines.in_babble(crowd),
         "5% packet loss": lines.losing_packets,
         "at −50 dBFS": lines.very_quiet,
     }
