@@ -6,7 +6,7 @@ import sys
 EVERY_MODULE = """
 import importlib, json, pkgutil, sys, earmark
 for module in pkgutil.walk_packages(earmark.__path__, "earmark."):
-    if module.name != "earmark.__main__":
+    if module.name != "earmark.__main__" and not module.name.endswith(("pipecat", "livekit")):
         importlib.import_module(module.name)
 print(json.dumps(list(sys.modules)))
 """
@@ -16,6 +16,11 @@ def test_the_daemon_imports_no_training_library():
     modules = set(json.loads(subprocess.check_output([sys.executable, "-c", EVERY_MODULE])))
     assert {"earmark.http.routes.listen", "earmark.language.whisper.graph", "onnxruntime"} <= modules
     assert not modules & {"tensorflow", "keras", "librosa", "torch", "scipy", "sklearn", "earmark_training"}
+
+
+def test_the_clients_load_no_model():
+    code = "import sys; from earmark import connect, subscribe; print(*sys.modules)"
+    assert not {b"onnxruntime", b"earmark.engine"} & {*subprocess.check_output([sys.executable, "-c", code]).split()}
 
 
 def test_running_a_model_leaves_no_telemetry_behind(tmp_path):

@@ -59,6 +59,11 @@ def test_it_classifies_and_serves(classifier, repository, wheel, venv, tmp_path,
     call(*pip, "uninstall", "--yes", "earmark")
     call(*pip, "install", "--no-compile", wheel if origin == "wheel" else f"git+{repository.as_uri()}")
     earmark, speech = [venv / "earmark"], synthetic_english()
+    for extra, module in (("pipecat", "integrations.pipecat"), ("livekit", "integrations.livekit")):
+        failure = subprocess.run([venv / "python", "-c", f"import earmark.{module}"], capture_output=True, text=True)
+        assert f"pip install '.[{extra}]'" in failure.stderr.splitlines()[-1]
+    broker = {"EARMARK_MQTT__URL": "mqtt://127.0.0.1:1"}
+    assert "pip install '.[mqtt]'" in run("serve", "--source", "none", cwd=tmp_path, env=broker, command=earmark)[2]
 
     status, report, _ = run("classify", encode(speech, tmp_path / "a.mp3"), "--html", cwd=tmp_path, command=earmark)
     assert (status, "English" in report) == (0, True)

@@ -9,9 +9,10 @@ from earmark.errors import EarmarkError
 if TYPE_CHECKING:
     from earmark.api.classifier import Classifier
     from earmark.api.client import subscribe, subscribe_async
+    from earmark.api.push.remote import connect, connect_async
     from earmark.settings import Settings
 
-__all__ = ["Classifier", "EarmarkError", "Settings", "subscribe", "subscribe_async"]
+__all__ = ["Classifier", "EarmarkError", "Settings", "connect", "connect_async", "subscribe", "subscribe_async"]
 
 # Nothing may leave the machine unless configured. Both libraries read these when they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -20,6 +21,8 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 _HOMES = {
     "Classifier": "api.classifier",
     "Settings": "settings",
+    "connect": "api.push.remote",
+    "connect_async": "api.push.remote",
     "subscribe": "api.client",
     "subscribe_async": "api.client",
 }

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fastapi.exceptions import RequestValidationError
     from pydantic import ValidationError
 
-_SECRET = re.compile(r"token|secret|nats|urls|://")
+_SECRET = re.compile(r"token|secret|password|nats|urls|://")
 """A value is not quoted if it, or its key, holds one of these."""
 
 
@@ -23,6 +23,10 @@ class SettingsError(EarmarkError):
 
 class AudioError(EarmarkError):
     """Audio cannot be read, or is not what it claims to be."""
+
+
+class MissingExtraError(EarmarkError, ImportError):
+    """A library that an extra would install is missing."""
 
 
 class ModelError(EarmarkError):
@@ -63,6 +67,14 @@ class CallError(EarmarkError):
 
 class DaemonError(EarmarkError):
     """A daemon cannot start, or cannot be reached."""
+
+
+class DaemonRefusedError(DaemonError):
+    """A daemon has answered with this HTTP status."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def explain(error: "ValidationError | RequestValidationError") -> str:

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from socket import create_server
 
 import httpx
 import pytest
@@ -32,6 +33,11 @@ def wait_for(condition, what, seconds=PATIENCE):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.05)
     return value
+
+
+def free_port():
+    with create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def environment(**variables):

@@ -164,7 +164,7 @@ def test_a_codec_is_named_as_in_sdp(name):
     assert np.array_equal(samples(parse(Rtp(parse_codec(name)), rtp(MULAW, kind=96))), HEARD)
 
 
-@pytest.mark.parametrize("name", ["opus/48000/2", "L16", "L16/100", "L16/8000/3"])
+@pytest.mark.parametrize("name", ["G729", "L16", "L16/100", "L16/8000/3"])
 def test_another_codec_is_refused_by_name(name):
-    with pytest.raises(ValueError, match=f"must be PCMU, PCMA, G722 or L16/RATE, not '{name}'"):
+    with pytest.raises(ValueError, match=f"must be PCMU, PCMA, G722, opus or L16/RATE, not '{name}'"):
         parse_codec(name)

@@ -1,20 +1,21 @@
 """Classifies recordings and streams in this process, with no daemon."""
 
 import logging
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from typing import TypeGuard, TypeVar
+from typing import TypeVar, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
+from earmark.api.push.local import LocalChannel, SharedEngine
+from earmark.api.push.options import Options
+from earmark.api.push.streams import AsyncStream, Stream
+from earmark.api.samples import NOT_SAMPLES, Samples, as_frames, is_file, whole_array
 from earmark.audio.downmix import Downmix
 from earmark.audio.files import Recording, Source
 from earmark.audio.tracks import MOST_CHANNELS
 from earmark.common.text import printable
-from earmark.common.units import Floats
 from earmark.engine.engine import Engine
 from earmark.engine.models import Models, can_listen, load_language_models, load_listener, load_transcriber
 from earmark.engine.offline import Party, recording_events
@@ -29,15 +30,9 @@ from earmark.words.recogniser import Recogniser
 
 log = logging.getLogger(__name__)
 
-Samples = NDArray[np.number]
 T = TypeVar("T")
 Audio = Source | Samples
 Languages = str | Iterable[str] | None
-
-_NOT_SAMPLES = (
-    "with a rate, the audio must be an array, [samples] or [samples, channels]. A file tells its own rate: give it to "
-    'classify or file_events without one. For raw 16-bit bytes, use numpy.frombuffer(data, "<i2")'
-)
 
 
 class Classifier:
@@ -54,6 +49,15 @@ class Classifier:
         models.transcriber = _once(partial(load_transcriber, self._settings)) if has_own else listener
         if can_listen(self._settings):
             models.listener = _once(partial(_unless_missing, listener))
+        self._shared = SharedEngine(models, self._settings)
+
+    def open(self, *, rate: float, **options: Unpack[Options]) -> Stream:
+        """A stream that takes samples as they come. Only its audio counts as time, so its events repeat."""
+        return Stream(LocalChannel(self._shared, rate, options, is_timed=False))
+
+    def open_async(self, *, rate: float, **options: Unpack[Options]) -> AsyncStream:
+        """`open`, for asyncio. As on a call, its timeouts also run while no audio comes."""
+        return AsyncStream(LocalChannel(self._shared, rate, options, is_timed=True))
 
     def classify(
         self,
@@ -85,7 +89,7 @@ class Classifier:
                 )
                 return _ends(event for _, event in events)
         candidates, ends = _candidates(languages), []
-        for number, samples in enumerate(_as_frames(_whole_array(file)).T, 1):
+        for number, samples in enumerate(as_frames(whole_array(file)).T, 1):
             stream = f"stream.channel-{number}"
             ends += _ends(
                 self.stream_events(
@@ -114,7 +118,7 @@ class Classifier:
                 )
         else:
             yield from self.stream_events(
-                [_whole_array(file)], rate=rate, languages=languages, speakers=speakers, transcribe=transcribe
+                [whole_array(file)], rate=rate, languages=languages, speakers=speakers, transcribe=transcribe
             )
 
     def stream_events(
@@ -132,8 +136,8 @@ class Classifier:
 
         `outbound` is all that was played to the caller, from the same moment and at that rate. Its echo is left out.
         """
-        if _is_file(chunks):
-            raise AudioError(_NOT_SAMPLES)
+        if is_file(chunks):
+            raise AudioError(NOT_SAMPLES)
         spec = StreamSpec(
             stream,
             round(rate),
@@ -146,11 +150,11 @@ class Classifier:
         self._models.registry.refresh()
         engine, downmix = Engine(self._models, self._settings), Downmix()
         opened = engine.open(spec)
-        played = None if outbound is None else Downmix()(_as_frames(_whole_array(outbound)))
+        played = None if outbound is None else Downmix()(as_frames(whole_array(outbound)))
         # Iterating over a whole stereo recording would pass each frame off as two mono samples.
         is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= MOST_CHANNELS)
         for chunk in [chunks] if is_whole else chunks:
-            samples = downmix(_as_frames(_whole_array(chunk)))
+            samples = downmix(as_frames(whole_array(chunk)))
             if played is not None:
                 meanwhile, played = np.split(played, [len(samples)])
                 opened.input.add_outbound(np.pad(meanwhile, (0, len(samples) - len(meanwhile))), spec.rate)
@@ -226,33 +230,8 @@ def _ends(events: Iterable[Event]) -> list[End]:
     return ends
 
 
-def _is_file(audio: object) -> TypeGuard[Source]:
-    return isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview) or hasattr(audio, "seekable")
-
-
 def _open(audio: Audio) -> Recording:
-    if not _is_file(audio):
+    if not is_file(audio):
         kinds = "a path, a binary file, a file's bytes, or an array of samples with its rate, as in rate=16000"
         raise AudioError(f"cannot classify this {type(audio).__name__}; give {kinds}")
     return Recording(audio)
-
-
-def _whole_array(audio: object) -> Samples:
-    if _is_file(audio):
-        raise AudioError(_NOT_SAMPLES)
-    try:
-        return np.asarray(audio)
-    except ValueError as error:
-        raise AudioError(f"samples must be [samples] or [samples, channels] ({error})") from None
-
-
-def _as_frames(chunk: Samples) -> Floats:
-    """`[samples, channels]`"""
-    has_shape = chunk.ndim == 1 or (chunk.ndim == 2 and 0 < chunk.shape[1] <= MOST_CHANNELS)
-    if chunk.dtype.kind not in "fi" or not has_shape:
-        raise AudioError(f"samples must be [samples] or [samples, channels], not {chunk.dtype} {chunk.shape}")
-    if chunk.dtype == np.int64:  # What a list of integers becomes. At that scale, any audio is silence.
-        raise AudioError("64-bit integers do not say their full scale; make them int16 or int32")
-    full_scale = 2.0 ** (8 * chunk.itemsize - 1) if chunk.dtype.kind == "i" else 1
-    samples: Floats = np.divide(chunk, full_scale, dtype=np.float32)
-    return samples[:, None] if samples.ndim == 1 else samples

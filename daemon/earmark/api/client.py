@@ -1,25 +1,28 @@
 """Subscribes to a running daemon."""
 
-import json
-import re
+import asyncio
+import logging
+import random
 import ssl
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
-from urllib.parse import urlencode, urlsplit
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from http import HTTPStatus
 
 from websockets.asyncio import client as asyncio_client
-from websockets.exceptions import ConnectionClosedError, InvalidStatus, WebSocketException
+from websockets.http11 import Response
 from websockets.sync import client as sync_client
 
-from earmark.access.settings import AccessSettings
-from earmark.common.settings import is_loopback
-from earmark.errors import DaemonError
-from earmark.events import EVENT, Event
+from earmark.api.address import DEFAULT_URL, Address
+from earmark.errors import DaemonError, DaemonRefusedError
+from earmark.events import EVENT, TIME_HEADER, Event, Update
 
-DEFAULT_URL = "http://127.0.0.1:8765"
-_SERVICE_RESTART = 1012
-_END_OF_CERTIFICATE = "-----END CERTIFICATE-----"
+log = logging.getLogger(__name__)
+
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 5
+_OVERLAP = timedelta(minutes=2)
+"""Events are not quite in the order of their times: replicas' clocks differ, and restored ends are dated back."""
 
 
 def subscribe(
@@ -29,14 +32,21 @@ def subscribe(
     types: Iterable[str] = (),
     token: str | None = None,
     tls: ssl.SSLContext | None = None,
+    reconnect: bool = False,
 ) -> Iterator[Event]:
     """The daemon's events, until it stops. Raises `DaemonError` if the connection fails or is lost.
 
+    With `reconnect`, it outlasts both once it has connected, and gives the latest of what each stream said meanwhile.
     For an https URL, `tls` says whom to trust. By default, the system's authorities.
     """
-    with _explained(url), sync_client.connect(_events_url(url, stream, types), **_options(url, token, tls)) as socket:
-        for message in socket:
-            yield EVENT.validate_json(message)
+    following = _Subscription(address := Address(url, token, tls), stream, types, reconnects=reconnect)
+    while True:
+        with following.attempt(), sync_client.connect(following.url, **address.websocket_options) as socket:
+            following.begin(socket.response)
+            yield from filter(following.is_new, map(EVENT.validate_json, socket))
+        if not reconnect:
+            return
+        time.sleep(following.next_wait())
 
 
 async def subscribe_async(
@@ -46,61 +56,74 @@ async def subscribe_async(
     types: Iterable[str] = (),
     token: str | None = None,
     tls: ssl.SSLContext | None = None,
+    reconnect: bool = False,
 ) -> AsyncIterator[Event]:
     """`subscribe`, for asyncio."""
-    with _explained(url):
-        async with asyncio_client.connect(_events_url(url, stream, types), **_options(url, token, tls)) as socket:
-            async for message in socket:
-                yield EVENT.validate_json(message)
+    following = _Subscription(address := Address(url, token, tls), stream, types, reconnects=reconnect)
+    while True:
+        with following.attempt():
+            async with asyncio_client.connect(following.url, **address.websocket_options) as socket:
+                following.begin(socket.response)
+                async for message in socket:
+                    if following.is_new(event := EVENT.validate_json(message)):
+                        yield event
+        if not reconnect:
+            return
+        await asyncio.sleep(following.next_wait())
 
 
-def local_trust(settings: AccessSettings) -> ssl.SSLContext | None:
-    """For `settings.local_url`: trusts the daemon's own certificate file, which need not name this address."""
-    if not settings.tls.certificate:
-        return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    try:
-        # Only the first: the rest of the chain are authorities, which vouch for strangers too.
-        own = "".join(settings.tls.certificate.read_text("ascii", "ignore").partition(_END_OF_CERTIFICATE)[:2])
-        context.load_verify_locations(cadata=own)
-    except (OSError, ValueError) as error:
-        raise DaemonError(f"tls.certificate: cannot read {settings.tls.certificate}: {error}") from error
-    return context
+class _Subscription:
+    """What has been read, so that a new connection neither misses nor repeats it. Its times are the daemon's."""
 
+    def __init__(self, address: Address, stream: str | None, types: Iterable[str], *, reconnects: bool) -> None:
+        self._address, self._reconnects = address, reconnects
+        self._filters = {"stream": stream, "types": types if isinstance(types, str) else ",".join(types)}
+        self._since: datetime | None = None
+        """All that came before it has been read."""
+        self._seen: dict[tuple[str, int, datetime], None] = {}
+        self._wait, self._fault = _FIRST_WAIT_SECONDS, ""
 
-def _events_url(url: str, stream: str | None = None, types: Iterable[str] = ()) -> str:
-    base = re.sub("^http", "ws", url) if "://" in url else f"ws://{url}"
-    filters = {"stream": stream, "types": types if isinstance(types, str) else ",".join(types)}
-    try:
-        urlsplit(base).port  # noqa: B018 (parsed on demand)
-    except ValueError as error:
-        raise DaemonError(f"{url} is not a daemon's address: {error}") from None
-    query = urlencode({name: value for name, value in filters.items() if value})
-    return f"{base.rstrip('/').removesuffix('/v1/events')}/v1/events?{query}"
+    @property
+    def url(self) -> str:
+        return self._address.websocket("/v1/events", self._filters | {"since": self._since and self._since.isoformat()})
 
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            with self._address.explained():
+                yield
+        except DaemonError as error:
+            is_final = isinstance(error, DaemonRefusedError) and error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+            if is_final or not self._since:
+                raise
+            if str(error) != self._fault:
+                log.warning("%s; trying again", error)
+            self._fault = str(error)
 
-def _options(url: str, token: str | None, tls: ssl.SSLContext | None) -> dict[str, Any]:
-    return ({"ssl": tls} if tls else {}) | {
-        "additional_headers": {"Authorization": f"Bearer {token}"} if token else {},
-        "max_size": None,
-        # The environment's proxy cannot reach this machine's loopback, and should not see the token.
-        "proxy": None if is_loopback(urlsplit(_events_url(url)).hostname or "") else True,
-    }
+    def begin(self, response: Response | None) -> None:
+        if self._reconnects:
+            if not (response and TIME_HEADER in response.headers):
+                raise DaemonError(f"{self._address.url} cannot resume a subscription; upgrade it")
+            self._began_at = datetime.fromisoformat(response.headers[TIME_HEADER])
+            self._is_resumed, self._since = bool(self._since), self._since or self._began_at
+            self._wait, self._fault = _FIRST_WAIT_SECONDS, ""
 
+    def is_new(self, event: Event) -> bool:
+        if not (self._since and event.at):
+            return True
+        is_live = event.at >= self._began_at
+        if is_live:
+            self._since = max(self._since, event.at - _OVERLAP)
+        if isinstance(event, Update):
+            return is_live or not self._is_resumed
+        while self._seen and (oldest := next(iter(self._seen)))[2] < self._since:
+            del self._seen[oldest]
+        if (key := (event.stream, event.seq, event.at)) in self._seen:
+            return False
+        self._seen[key] = None
+        return True
 
-@contextmanager
-def _explained(url: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidStatus as error:
-        cause = error.response.reason_phrase
-        with suppress(ValueError, LookupError, TypeError):  # A proxy's refusal is not our JSON.
-            cause = json.loads(error.response.body)["detail"]
-        raise DaemonError(f"{url} refused with status {error.response.status_code}: {cause}") from error
-    except ConnectionClosedError as error:
-        if error.rcvd is None or error.rcvd.code != _SERVICE_RESTART:
-            raise DaemonError(f"lost the connection to {url}: {error}") from error
-    except (OSError, WebSocketException) as error:
-        raise DaemonError(f"cannot reach a daemon at {url}: {error}") from error
+    def next_wait(self) -> float:
+        """Uneven, so that a daemon's subscribers do not all come back at once."""
+        wait, self._wait = self._wait, min(2 * self._wait, _LONGEST_WAIT_SECONDS)
+        return wait * random.uniform(0.5, 1)

@@ -4,8 +4,7 @@ from typing import Any
 
 import httpx
 
-from earmark.api.client import local_trust
-from earmark.errors import DaemonError
+from earmark.api.address import Address
 from earmark.history.calls import Call, CallDetails, Label, Page, Search, key_of, number_of
 from earmark.settings import Settings
 
@@ -15,12 +14,8 @@ _TIMEOUT_SECONDS = 60
 class HistoryClient:
     def __init__(self, settings: Settings, url: str | None) -> None:
         """By default, of the daemon that the settings describe."""
-        address = (url or settings.local_url).rstrip("/")
-        self._url = address if "://" in address else f"http://{address}"
-        token = settings.token_for("history") or settings.token_for("events")
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
-        trust = (None if url else local_trust(settings)) or True
-        self._http = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=False, verify=trust)
+        self._address = Address.of(settings, url, "history", "events")
+        self._http = httpx.Client(timeout=_TIMEOUT_SECONDS, **self._address.http_options)
 
     def page(self, search: Search) -> Page:
         query = search.model_dump(mode="json", exclude_none=True)
@@ -41,15 +36,11 @@ class HistoryClient:
 
     def _request(self, method: str, path: str, **content: Any) -> bytes | None:
         """None if there is no such call."""
-        try:
-            response = self._http.request(method, f"{self._url}/v1/calls{path}", **content)
-            if response.is_success:
-                return response.content
-            if path and response.status_code == httpx.codes.NOT_FOUND:
-                return None
-            raise DaemonError(f"{self._url} refused: {response.json()['detail']}")
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError) as error:
-            raise DaemonError(f"cannot reach a daemon at {self._url}: {error}") from error
+        with self._address.explained():
+            response = self._http.request(method, f"/v1/calls{path}", **content)
+            return (
+                None if path and response.status_code == httpx.codes.NOT_FOUND else response.raise_for_status().content
+            )
 
 
 def _path(key: str) -> str:

@@ -57,7 +57,15 @@ class PcmDecoder:
         self._downmix = Downmix()
 
     def feed(self, data: bytes) -> Floats:
+        return self._downmix(self._frames(data))
+
+    def feed_legs(self, data: bytes) -> tuple[Floats, Floats]:
+        """The other channels mixed down, and the last."""
+        frames = self._frames(data)
+        return self._downmix(frames[:, :-1]), frames[:, -1]
+
+    def _frames(self, data: bytes) -> Floats:
         data = self._partial_frame + data
         whole = len(data) - len(data) % self._frame_bytes
         self._partial_frame = data[whole:]
-        return self._downmix(decode(data[:whole], self._encoding).reshape(-1, self._channels))
+        return decode(data[:whole], self._encoding).reshape(-1, self._channels)

@@ -16,14 +16,12 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 
 from earmark.audio.files import Recording
-from earmark.audio.pcm import encode_mulaw
 from earmark.audio.resample import resample
-from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
+from earmark.audio.simulation import TELEPHONE_RATE
+from earmark.bench.switches import PACKET_SECONDS, in_real_time, packets
 from earmark.common.units import HOPS_PER_SECOND, RATE, Floats
 
-_PACKETS_A_HOP = 5
-_PACKET_SECONDS = 1 / HOPS_PER_SECOND / _PACKETS_A_HOP
-_PACKET_BYTES = round(TELEPHONE_RATE * _PACKET_SECONDS)
+_PACKETS_A_HOP = round(1 / HOPS_PER_SECOND / PACKET_SECONDS)
 _TIMEOUT_SECONDS = 30
 MOST_TALKS = 25
 
@@ -32,9 +30,8 @@ class Talk:
     """What a caller says, repeated to fill the call. It is framed beforehand, so that calling costs little."""
 
     def __init__(self, samples: Floats, seconds: int) -> None:
-        mulaw = encode_mulaw(through_telephone(np.resize(samples, seconds * RATE)))
-        packets = (mulaw[start : start + _PACKET_BYTES] for start in range(0, len(mulaw), _PACKET_BYTES))
-        self.frames = [Frame(Opcode.BINARY, packet).serialize(mask=True) for packet in packets]
+        spoken = packets(np.resize(samples, seconds * RATE))
+        self.frames = [Frame(Opcode.BINARY, packet).serialize(mask=True) for packet in spoken]
         self.seconds = seconds
 
 
@@ -72,12 +69,10 @@ async def place(port: int, talk: Talk, *, after: float = 0, end_on_decision: boo
 
 
 async def _speak(connection: ClientConnection, talk: Talk, sent_at: list[float]) -> None:
-    began = time.monotonic()
-    for count, frame in enumerate(talk.frames, 1):
-        await asyncio.sleep(began + count * _PACKET_SECONDS - time.monotonic())
+    async for number, frame in in_real_time(talk.frames):
         if connection.transport.is_closing():
             return
-        if count % _PACKETS_A_HOP == 0:
+        if (number + 1) % _PACKETS_A_HOP == 0:
             sent_at.append(time.monotonic())
         connection.transport.write(frame)
     with suppress(ConnectionClosed):
@@ -101,10 +96,10 @@ async def _listen(connection: ClientConnection, call: Call, sent_at: list[float]
 def read_talks(files: Sequence[Path], seconds: int) -> Sequence[Talk]:
     """The beginnings of a few of the recordings, spread over all of them."""
     chosen = np.linspace(0, len(files), min(len(files), MOST_TALKS), endpoint=False, dtype=int)
-    return [_talk(files[index], seconds) for index in chosen]
+    return [Talk(beginning(files[index], seconds), seconds) for index in chosen]
 
 
-def _talk(file: Path, seconds: int) -> Talk:
+def beginning(file: Path, seconds: int) -> Floats:
     with Recording(file) as recording:
         samples = np.concatenate(list(islice(recording, seconds)))
-        return Talk(resample(samples, recording.rate, RATE), seconds)
+        return resample(samples, recording.rate, RATE)

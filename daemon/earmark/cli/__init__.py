@@ -10,6 +10,7 @@ from cyclopts import App, Parameter
 
 from earmark.cli import (
     bench,
+    call,
     calls,
     classify,
     doctor,
@@ -38,6 +39,7 @@ for command in (
     evaluate.evaluate,
     tune.tune,
     bench.bench,
+    call.call,
     tail.tail,
     lists.devices,
     lists.languages,

@@ -170,7 +170,7 @@ def name_voice(
 
     import httpx
 
-    from earmark.api.client import local_trust
+    from earmark.api.address import local_trust
     from earmark.settings import Settings
 
     settings = Settings.load(config, port=port)

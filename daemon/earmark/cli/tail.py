@@ -11,6 +11,7 @@ def tail(
     stream: str | None = None,
     types: str = "",
     json: bool = False,
+    reconnect: bool = False,
 ) -> None:
     """Follow a daemon's events. The token, if any, comes from the settings.
 
@@ -20,14 +21,15 @@ def tail(
         stream: Only this stream.
         types: Only these types, such as decision,turn.
         json: Print every event as one line of JSON. Otherwise a stream's updates show once a second.
+        reconnect: Outlast the daemon's restarts, and catch up on what was missed.
     """
-    from earmark.api.client import local_trust, subscribe
+    from earmark.api.address import Address
+    from earmark.api.client import subscribe
     from earmark.reports.wording import describe
     from earmark.settings import Settings
 
-    settings = Settings.load(config, port=port)
-    url, tls = (url, None) if url else (settings.local_url, local_trust(settings))
-    for event in subscribe(url, stream=stream, types=types, token=settings.token_for("events"), tls=tls):
+    at = Address.of(Settings.load(config, port=port), url, "events")
+    for event in subscribe(at.url, stream=stream, types=types, token=at.token, tls=at.tls, reconnect=reconnect):
         if json:
             print(event.model_dump_json(), flush=True)
         elif event.type != "update" or event.time.is_integer():

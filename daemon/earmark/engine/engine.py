@@ -219,6 +219,6 @@ def _hand_over(stream: Stream, outcome: Outcome[T], resume: Callable[[T | None],
 
 def _priority(stream: Stream) -> int:
     """Callers who wait for a route come first, then whatever stands still for its scores, then the decided."""
-    if stream.is_offline or stream.is_closing:
+    if (stream.is_offline and not stream.is_awaited) or stream.is_closing:
         return 1
     return 2 if stream.slow_path.sprt.has_decided else 0

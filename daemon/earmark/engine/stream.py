@@ -103,6 +103,8 @@ class Stream:
         self.endpointer = Endpointer(self.settings.decision)
         self.is_offline = True
         """A recording waits for the language model, so that every event repeats. Live audio does not."""
+        self.is_awaited = False
+        """A program waits for its decision, so it comes before recordings even while it is offline."""
         self.tap: Callable[[int, Floats], None] | None = None
         """It is handed each hop's number and its samples, at the engine's rate."""
         self.contains_faults = False
@@ -200,6 +202,12 @@ class Stream:
     def backlog(self) -> int:
         """Hops that have arrived and have not had their update."""
         return 0 if self.has_ended else max(self.input.whole_hops, 0) + self.input.hops_taken - self.hops_done
+
+    @property
+    def is_settled(self) -> bool:
+        """Nothing more will happen until more audio comes."""
+        is_busy = self.slow_path.wanted is not None or bool(self.transcripts and self.transcripts.wanted)
+        return not is_busy and self.backlog <= self.input.awaiting_outbound
 
     @property
     def can_advance(self) -> bool:

@@ -52,6 +52,7 @@ class Services:
         self.sources, self.cluster = Sources(runner, self.health), Cluster()
         self.history = Recorder(settings.history, runner, self.health)
         self.zeromq_address: str | None = None
+        self.audiosocket_port: int | None = None
         self.on_reload: set[Callable[[], None]] = set()
         """Called when new settings are in force."""
         self._jobs: set[asyncio.Task[None]] = set()

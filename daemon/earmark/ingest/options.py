@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter, ValidationError
 
 from earmark.engine.stream import StreamSpec
-from earmark.errors import explain
+from earmark.errors import SettingsError, explain
 from earmark.language import codes
 from earmark.language.priors import parse_priors
 from earmark.routing.settings import DecisionSettings
@@ -15,6 +15,7 @@ from earmark.telephony.parser import Parameters
 
 MOST_METADATA_ENTRIES, LONGEST_METADATA_ENTRY = 64, 500
 DECISION_PARAMETERS = tuple(key for key in DecisionSettings.model_fields if key != "prompts")
+NAMED_PARAMETERS = ("languages", "priors", "paused", "speakers", "transcribe", "end_on_decision", *DECISION_PARAMETERS)
 
 _NOT_METADATA = ("stream", "token")
 _BOOLEAN = TypeAdapter(bool)
@@ -48,6 +49,20 @@ class CallOptions:
                 faults.append(f"{name[:40]}: {str(error)[:200]}")
         return faults
 
+    def update_strictly(self, parameters: Parameters, metadata: Parameters) -> None:
+        """For a program, which can be told its fault, and gives its metadata apart. Raises `SettingsError`."""
+        if unknown := parameters.keys() - NAMED_PARAMETERS:
+            raise SettingsError(f"{min(unknown)}: no such key")
+        if parameters.get("languages") == "":  # From a switch that would be a variable that is not set.
+            self.languages, self.priors = (), {}
+        if faults := self.update(parameters):
+            raise SettingsError(faults[0])
+        try:
+            for name, value in metadata.items():
+                self._add_metadata(name, value)
+        except ValueError as error:
+            raise SettingsError(f"metadata: {error}") from None
+
     def _set(self, name: str, value: object) -> None:
         key = name.lower().removeprefix("decision.")
         if key == "languages":
@@ -67,12 +82,15 @@ class CallOptions:
         elif key in DecisionSettings.model_fields:
             self.decision[key] = _decision_setting(key, value)
         elif key not in _NOT_METADATA and isinstance(value, str | int | float):
-            text = value if isinstance(value, str) else json.dumps(value)
-            if len(name) + len(text) > LONGEST_METADATA_ENTRY:
-                raise ValueError(f"a name and its value may have {LONGEST_METADATA_ENTRY} characters")
-            if name not in self.metadata and len(self.metadata) >= MOST_METADATA_ENTRIES:
-                raise ValueError(f"a call may have {MOST_METADATA_ENTRIES} entries of metadata")
-            self.metadata[name] = text
+            self._add_metadata(name, value)
+
+    def _add_metadata(self, name: str, value: object) -> None:
+        text = value if isinstance(value, str) else json.dumps(value)
+        if len(name) + len(text) > LONGEST_METADATA_ENTRY:
+            raise ValueError(f"a name and its value may have {LONGEST_METADATA_ENTRY} characters")
+        if name not in self.metadata and len(self.metadata) >= MOST_METADATA_ENTRIES:
+            raise ValueError(f"a call may have {MOST_METADATA_ENTRIES} entries of metadata")
+        self.metadata[name] = text
 
 
 def _boolean(value: object) -> bool:

@@ -64,11 +64,12 @@ class Driver:
         if progress.events or progress.jobs or progress.waits:
             self._deliver(progress)
 
-    def open(self, spec: StreamSpec) -> None:
+    def open(self, spec: StreamSpec, is_timed: bool = True) -> None:
+        """Unless it `is_timed`, a wait for its audio runs no timeout."""
         stream = self._engine.open(spec)
         stream.is_offline, stream.contains_faults = False, True
         stream.wake_by(partial(asyncio.get_running_loop().call_soon_threadsafe, self._work.set))
-        self._clocks[stream] = WallClock(stream, self._work.set)
+        self._clocks[stream] = WallClock(stream, self._work.set, runs=is_timed)
 
     def add(self, name: str, samples: Floats, rate: int, is_recording: bool) -> None:
         if stream := self._changing(name):
@@ -100,8 +101,7 @@ class Driver:
         if stream := self._changing(name):
             stream.report(FORGOTTEN, "what was heard so far is set aside; a new decision will follow")
             stream.forget()
-            self._clocks[stream].stop()
-            self._clocks[stream] = WallClock(stream, self._work.set)
+            self._clocks[stream].restart()
         self.flush()  # Other replicas must know before the router asks them.
 
     def report(self, name: str, code: str, message: str, once: bool) -> None:

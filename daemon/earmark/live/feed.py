@@ -20,8 +20,8 @@ Tap: TypeAlias = Callable[[int, Floats], None]
 """Is handed each hop's number and its samples, at the engine's rate. It may neither block nor raise."""
 
 _BACKLOG_HOPS = 10
-_PAUSED = "paused", "what comes from now on is no evidence"
-_RESUMED = "resumed", "what comes from now on counts again"
+PAUSED = "paused", "what comes from now on is no evidence"
+RESUMED = "resumed", "what comes from now on counts again"
 
 
 class Feed:
@@ -83,7 +83,7 @@ class Feed:
             self._send()
             self.is_paused = is_paused
             self.driver.pause(self.id, is_paused)
-            self.report(*(_PAUSED if is_paused else _RESUMED))
+            self.report(*(PAUSED if is_paused else RESUMED))
 
     def press(self, key: str) -> None:
         if not self.is_closing:

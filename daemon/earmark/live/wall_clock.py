@@ -15,18 +15,27 @@ _PHRASE_CHECKS = 3
 class WallClock:
     """From a stream's start, or its forgetting. Stalls are counted in checks, so our own delay is never one."""
 
-    def __init__(self, stream: Stream, wake: Callable[[], None]) -> None:
-        self._stream, self._wake = stream, wake
+    def __init__(self, stream: Stream, wake: Callable[[], None], *, runs: bool = True) -> None:
+        """Unless it `runs`, only the stream's audio counts as time."""
+        self._stream, self._wake, self._runs = stream, wake, runs
+        self._timer: asyncio.TimerHandle | None = None
+        self.restart()
+
+    def restart(self) -> None:
+        self.stop()
         self._began_at = time.monotonic()
         self.idle_checks = 0
         """Since anything last came."""
-        self._schedule()
+        if self._runs:
+            self._schedule()
 
     def is_past_deadline(self, by: float = 0) -> bool:
-        return time.monotonic() - self._began_at >= self._stream.endpointer.settings.deadline_seconds + by
+        deadline = self._began_at + self._stream.endpointer.settings.deadline_seconds + by
+        return self._runs and time.monotonic() >= deadline
 
     def stop(self) -> None:
-        self._timer.cancel()
+        if self._timer:
+            self._timer.cancel()
 
     def _schedule(self) -> None:
         self._timer = asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)

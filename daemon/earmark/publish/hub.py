@@ -156,10 +156,12 @@ class Hub:
         return [stream for stream, peers in self._subscribers.items() if any(peer.wants(kind) for peer in peers)]
 
     @contextmanager
-    def subscribed(self, subscriber: Subscriber) -> Iterator[Subscriber]:
-        """The subscriber first gets the state of the open streams that it follows."""
-        states = self.open.values() if subscriber.stream is None else [self.open.get(subscriber.stream)]
-        subscriber.preface = chain.from_iterable(map(_in_order, [state.latest() for state in states if state]))
+    def subscribed(self, subscriber: Subscriber, since: datetime | None = None) -> Iterator[Subscriber]:
+        """The subscriber first gets the state of the open streams that it follows, or what is new in any `since`."""
+        known = self.ended | self.open if since else self.open
+        states = known.values() if subscriber.stream is None else [known.get(subscriber.stream)]
+        latest = chain.from_iterable(map(_in_order, [state.latest() for state in states if state]))
+        subscriber.preface = (event for event in latest if not (since and event.at and event.at < since))
         peers = self._subscribers[subscriber.stream]
         peers.add(subscriber)
         self.on_subscribers_changed()

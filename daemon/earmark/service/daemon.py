@@ -5,7 +5,7 @@ import logging
 import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from earmark.live.runner import Runner
 from earmark.live.workers.fork_server import ForkServer
 from earmark.live.workers.supervisor import Supervisor
 from earmark.monitoring import logs
-from earmark.monitoring.health import Condition
+from earmark.monitoring.health import Condition, Health
 from earmark.publish import webhooks, zeromq
 from earmark.publish.hub import Hub
 from earmark.service import systemd
@@ -49,6 +49,7 @@ class _Ports(NamedTuple):
     certificate: Certificate | None
     audiosocket: socket.socket | None
     publisher: zeromq.Publisher | None
+    mqtt: Callable[[Hub, Health], AbstractAsyncContextManager[None]]
 
 
 def serve(settings: Settings, config: Path | None = None, read_settings: Callable[[], Settings] | None = None) -> None:
@@ -61,6 +62,7 @@ def serve(settings: Settings, config: Path | None = None, read_settings: Callabl
     check_sources(settings.sources)
     certificate = Certificate.of(settings.tls)
     check_cluster(settings.cluster)
+    mqtt = _mqtt(settings)
     models = Models.load(settings)
     fork_server = ForkServer(models, settings) if settings.worker_count else None
     runner = Runner(models, settings, hub := Hub())
@@ -73,6 +75,7 @@ def serve(settings: Settings, config: Path | None = None, read_settings: Callabl
             certificate,
             stack.enter_context(audiosocket_listener(settings)),
             stack.enter_context(zeromq.publishing(hub, settings.zeromq, settings)),
+            mqtt,
         )
         loop = stack.enter_context(asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()))
         try:
@@ -88,8 +91,9 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
             feed.report("webhook-failed", message)
 
     posting = webhooks.posting(runner.hub, settings.webhook, settings.data_folder, report_webhook)
-    async with posting, asyncio.TaskGroup() as group:
-        services = Services(settings, runner, CallAdmission(settings.calls, runner), group)
+    group = asyncio.TaskGroup()
+    services = Services(settings, runner, CallAdmission(settings.calls, runner), group)
+    async with posting, ports.mqtt(runner.hub, services.health), group:
         services.zeromq_address = ports.publisher.address if ports.publisher else None
         services.on_reload |= {partial(check_routes, services), partial(_guard_zeromq, services, ports.publisher)}
         services.hub.sinks.append(services.history.record)
@@ -112,6 +116,7 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         await asyncio.wait([loading], timeout=_CACHED_LOAD_SECONDS)
         services.sources.start(settings.sources)
         if ports.audiosocket:
+            services.audiosocket_port = ports.audiosocket.getsockname()[1]
             log.info("AudioSocket: %s", address_of(ports.audiosocket))
             services.spawn(serve_audiosocket(services.admission, ports.audiosocket))
         log.info("live view: %s://%s/", settings.scheme, address_of(ports.http))
@@ -130,6 +135,14 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         services.cancel_jobs()
         running.cancel()
     log.info("stopped")
+
+
+def _mqtt(settings: Settings) -> Callable[[Hub, Health], AbstractAsyncContextManager[None]]:
+    if not settings.mqtt.url:
+        return lambda *_: nullcontext()
+    from earmark.publish.mqtt.publisher import Publisher
+
+    return Publisher(settings.mqtt).publishing
 
 
 async def _supervise(services: Services, settings: Settings, forks: ForkServer) -> None:

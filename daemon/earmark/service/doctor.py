@@ -12,8 +12,8 @@ import httpx
 import numpy as np
 
 from earmark.access.tls import Certificate
+from earmark.api.address import local_trust
 from earmark.api.classifier import Classifier
-from earmark.api.client import local_trust
 from earmark.audio.files import read
 from earmark.common.assets import DEMO_RECORDING
 from earmark.common.settings import is_loopback

@@ -17,7 +17,7 @@ from earmark.http.settings import HttpSettings
 from earmark.ingest.settings import CallSettings
 from earmark.live.settings import LiveSettings
 from earmark.monitoring.settings import LogSettings
-from earmark.publish.settings import WebhookSettings, ZeroMQSettings
+from earmark.publish.settings import MqttSettings, WebhookSettings, ZeroMQSettings
 from earmark.settings.file import anchored, find_config, read_tables, users_config
 
 log = logging.getLogger(__name__)
@@ -39,12 +39,13 @@ class Settings(HttpSettings, LiveSettings, BaseSettings):
     calls: CallSettings = CallSettings()
     webhook: WebhookSettings = WebhookSettings()
     zeromq: ZeroMQSettings = ZeroMQSettings()
+    mqtt: MqttSettings = MqttSettings()
     cluster: ClusterSettings = ClusterSettings()
 
     @property
     def has_secrets(self) -> bool:
-        others = (self.twilio.auth_token, self.webhook.secret, self.zeromq.secret_key, *self.cluster.nats)
-        return self.has_tokens or any(others)
+        others = (self.twilio.auth_token, self.webhook.secret, self.zeromq.secret_key, self.mqtt.password)
+        return self.has_tokens or any((*others, *self.cluster.nats))
 
     @classmethod
     def load(cls, config: Path | None = None, **flags: Any) -> Self:

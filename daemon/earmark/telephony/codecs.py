@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import av
 import numpy as np
@@ -15,12 +15,14 @@ from earmark.telephony.parser import INBOUND, Audio, Fault, Signal
 
 @dataclass(frozen=True, slots=True)
 class Codec:
-    encoding: Literal["mulaw", "alaw", "g722", "s16le", "s16be"]
+    encoding: Literal["mulaw", "alaw", "g722", "opus", "s16le", "s16be"]
     rate: int
     channels: int = 1
 
 
 MULAW, ALAW, G722 = Codec("mulaw", 8000), Codec("alaw", 8000), Codec("g722", 16_000)
+OPUS = Codec("opus", 48_000)
+"""Its clock, whatever the audio's bandwidth (RFC 7587). Stereo is mixed down."""
 
 
 class Decoder:
@@ -31,8 +33,9 @@ class Decoder:
         self.codec = codec
         self._legs, self._downmix = legs, Downmix()
         self._frame_bytes = codec.channels * (2 if codec.encoding.startswith("s16") else 1)
-        if codec.encoding == "g722":
-            self._g722 = av.CodecContext.create("g722", "r")
+        if codec in (G722, OPUS):
+            self._ffmpeg = cast(av.AudioCodecContext, av.CodecContext.create(codec.encoding, "r"))
+            self._ffmpeg.layout = "mono"
 
     def __call__(self, payload: bytes) -> Iterator[Signal]:
         if stray := len(payload) % self._frame_bytes:
@@ -40,7 +43,11 @@ class Decoder:
             payload = payload[:-stray]
         if not payload:
             return
-        frames = self._samples(payload).reshape(-1, self.codec.channels)
+        try:
+            frames = self._samples(payload).reshape(-1, self.codec.channels)
+        except av.FFmpegError:
+            yield Fault("bad-message", f"a packet that is not valid {self.codec.encoding} was dropped")
+            return
         channels = frames.T if len(self._legs) > 1 else [self._downmix(frames)]
         # The outbound leg goes first, so that it is there when the inbound one is searched for its echo.
         for leg, samples in reversed([*zip(self._legs, channels, strict=True)]):
@@ -48,8 +55,11 @@ class Decoder:
 
     def _samples(self, payload: bytes) -> Floats:
         if self.codec.encoding == "g722":
-            frames = self._g722.decode(av.Packet(payload))
+            frames = self._ffmpeg.decode(av.Packet(payload))
             return decode(b"".join(frame.to_ndarray().astype("<i2").tobytes() for frame in frames), "s16le")
+        if self.codec.encoding == "opus":
+            planes = [frame.to_ndarray()[0] for frame in self._ffmpeg.decode(av.Packet(payload))]
+            return np.concatenate([np.zeros(0, np.float32), *planes])
         if self.codec.encoding == "s16be":
             return decode(np.frombuffer(payload, np.int16).byteswap().tobytes(), "s16le")
         return decode(payload, self.codec.encoding)

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from earmark.common.units import HIGHEST_RATE, KEYS, LOWEST_RATE
-from earmark.telephony.codecs import ALAW, G722, MULAW, Codec, Decoder
+from earmark.telephony.codecs import ALAW, G722, MULAW, OPUS, Codec, Decoder
 from earmark.telephony.packets import Packet, ReorderBuffer, Restart, distance
 from earmark.telephony.parser import LONGEST_GAP_SECONDS, PAUSE_SECONDS, Audio, Fault, Key, Parser, Signal, silence
 
 LARGEST_DATAGRAM_BYTES = 8192
 
 _STATIC = {0: MULAW, 8: ALAW, 9: G722}
-_NAMED = {"PCMU": MULAW, "PCMA": ALAW, "G722": G722}
+_NAMED = {"PCMU": MULAW, "PCMA": ALAW, "G722": G722, "OPUS": OPUS, "OPUS/48000": OPUS, "OPUS/48000/2": OPUS}
 _L16 = (10, 11)
 """44.1 kHz by RFC 3551, but 8 kHz from Asterisk. So the call must say."""
 _COMFORT_NOISE, _FIRST_DYNAMIC, _USUAL_DTMF, _ASTERISK_SLIN16 = 13, 96, 101, 118
@@ -27,7 +27,7 @@ def parse_codec(name: str) -> Codec:
     linear = re.fullmatch(r"L16/(\d{1,6})(?:/([12]))?", name.upper())
     if linear and LOWEST_RATE <= int(linear[1]) <= HIGHEST_RATE:
         return Codec("s16be", int(linear[1]), int(linear[2] or 1))
-    raise ValueError(f"must be PCMU, PCMA, G722 or L16/RATE, not {name[:40]!r}")
+    raise ValueError(f"must be PCMU, PCMA, G722, opus or L16/RATE, not {name[:40]!r}")
 
 
 class Rtp(Parser[bytes]):
@@ -91,7 +91,7 @@ class Rtp(Parser[bytes]):
 
     def _decode(self, packet: Packet) -> Iterator[Signal]:
         if (codec := self._codec_of(packet.kind)) is None:
-            advice = "send PCMU, PCMA or G722, or open the port with codec=L16/RATE"
+            advice = "send PCMU, PCMA or G722, or open the port with codec=opus or L16/RATE"
             yield Fault("unknown-codec", f"RTP of payload type {packet.kind} is dropped: {advice}")
             return
         if self._decoder is None or self._decoder.codec != codec:

@@ -120,8 +120,12 @@ class Twilio(Parser[Message]):
             yield Fault("bad-message", "audio of a track that `start` did not list was skipped")
 
 
-def is_signed(signature: str, key: str, urls: Iterable[str], form: Iterable[tuple[str, str]] = ()) -> bool:
+def signature(key: str, text: str, digest: str = "sha1") -> bytes:
+    return base64.b64encode(hmac.digest(key.encode(), text.encode(), digest))
+
+
+def is_signed(given: str, key: str, urls: Iterable[str], form: Iterable[tuple[str, str]] = ()) -> bool:
     """Whether Twilio signed this form for one of the URLs. A shared key may sign with SHA-256."""
     fields = "".join(name + value for name, value in sorted(set(form)))
-    digests = (hmac.digest(key.encode(), (url + fields).encode(), name) for url in urls for name in ("sha1", "sha256"))
-    return any(hmac.compare_digest(base64.b64encode(digest), signature.encode()) for digest in digests)
+    valid = (signature(key, url + fields, digest) for url in urls for digest in ("sha1", "sha256"))
+    return any(hmac.compare_digest(one, given.encode()) for one in valid)

@@ -46,7 +46,7 @@ class RtpParameters(CallParameters, coerce_numbers_to_str=True):
     port: int | None = Field(None, ge=1)
     """By default, a free one."""
     codec: str = ""
-    """Such as `L16/16000`, for payload types 10, 11 and the dynamic ones."""
+    """Such as `opus` or `L16/16000`, for payload types 10, 11 and the dynamic ones."""
 
 
 class RtpPort(BaseModel):

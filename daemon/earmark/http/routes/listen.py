@@ -2,23 +2,25 @@
 
 import asyncio
 import uuid
-from typing import Literal
+from dataclasses import replace
+from typing import Self
 
-from fastapi import APIRouter, HTTPException, WebSocket
-from pydantic import BaseModel, Field, ValidationError
+from fastapi import APIRouter, WebSocket
+from pydantic import BaseModel, Field, Json, ValidationError, model_validator
 
 from earmark.audio.pcm import Encoding, PcmDecoder
+from earmark.common.controls import CONTROL, KeyPress
 from earmark.http.guard import may_read_text
 from earmark.http.parameters import named, validated
-from earmark.http.services import Injected
+from earmark.http.services import Injected, Services
 from earmark.http.websockets import converse, until_disconnected
-from earmark.ingest.options import DECISION_PARAMETERS
+from earmark.ingest.options import NAMED_PARAMETERS
 from earmark.live.feed import Feed
 from earmark.publish.hub import Hub, Subscriber
 
 router = APIRouter()
 
-_CALL_PARAMETERS = ("languages", "priors", "paused", "speakers", "transcribe", "end_on_decision", *DECISION_PARAMETERS)
+_USAGE = 'audio goes in binary messages; a text is {"type":"end"}, pause, resume, forget, or dtmf with a digit'
 
 
 class _Query(BaseModel, extra="forbid"):
@@ -27,29 +29,30 @@ class _Query(BaseModel, extra="forbid"):
     rate: int
     encoding: Encoding
     channels: int = Field(1, ge=1, le=32)
+    outbound: bool = False
+    metadata: Json[dict[str, object]] = {}
     stream: str = ""
     token: str = ""
 
-
-class _EndMessage(BaseModel):
-    type: Literal["end"]
+    @model_validator(mode="after")
+    def _has_both_legs(self) -> Self:
+        if self.outbound and self.channels < 2:
+            raise ValueError("outbound: that leg is the last channel, so there must be two or more")
+        return self
 
 
 @router.websocket("/v1/listen")
 async def listen(socket: WebSocket, services: Injected) -> None:
     parameters = named(socket.query_params)
-    own = {name: parameters.pop(name) for name in _CALL_PARAMETERS if name in parameters}
+    own = {name: parameters.pop(name) for name in NAMED_PARAMETERS if name in parameters}
     query = validated(_Query, parameters)
     stream = query.stream or uuid.uuid4().hex[:12]
     options = services.admission.options_of(stream)
-    if own.get("languages") == "":  # From a switch that would be a variable that is not set; here it means any.
-        options.languages, options.priors = (), {}
-    if faults := options.update(own):
-        raise HTTPException(400, faults[0])
+    options.update_strictly(own, query.metadata)
 
     may_read_text(socket, services.settings, is_asking=bool(own.get("transcribe") and options.transcribe))
     subscriber = Subscriber(stream, may_read=lambda: may_read_text(socket, services.settings))
-    spec = options.spec(stream, query.rate, "listen")
+    spec = replace(options.spec(stream, query.rate, "listen"), has_outbound=query.outbound)
     if not services.runner.feed(stream):  # Or else it is refused for that.
         services.runner.check_room(is_arriving=True)
     with services.runner.open(spec, is_own=False) as feed, services.hub.subscribed(subscriber):
@@ -57,8 +60,7 @@ async def listen(socket: WebSocket, services: Injected) -> None:
         ending = asyncio.create_task(_end_on_decision(feed, services.hub)) if options.end_on_decision else None
         try:
             await socket.accept()
-            decoder, idle_seconds = PcmDecoder(query.encoding, query.channels), services.settings.limits.idle_seconds
-            await converse(socket, subscriber, _receive(socket, feed, decoder, idle_seconds), until_end=True)
+            await converse(socket, subscriber, _receive(socket, feed, query, services), until_end=True)
         finally:
             if ending:
                 ending.cancel()
@@ -69,7 +71,8 @@ async def _end_on_decision(feed: Feed, hub: Hub) -> None:
     feed.close()
 
 
-async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder, idle_seconds: float) -> None:
+async def _receive(socket: WebSocket, feed: Feed, query: _Query, services: Services) -> None:
+    decoder, idle_seconds = PcmDecoder(query.encoding, query.channels), services.settings.limits.idle_seconds
     while not feed.is_closing:
         try:
             async with asyncio.timeout(idle_seconds):
@@ -79,14 +82,29 @@ async def _receive(socket: WebSocket, feed: Feed, decoder: PcmDecoder, idle_seco
             break
         if message["type"] == "websocket.disconnect":
             return
-        if (audio := message.get("bytes")) is not None:
-            await feed.write(decoder.feed(audio))
-            continue
-        try:
-            _EndMessage.model_validate_json(message["text"])
-        except ValidationError:
-            feed.report("bad-message", 'audio goes in binary messages; the only text is {"type":"end"}', once=True)
+        if (audio := message.get("bytes")) is None:
+            await _obey(message["text"], feed, services)
+        elif query.outbound:
+            heard, played = decoder.feed_legs(audio)
+            feed.driver.add_outbound(feed.id, played, query.rate)
+            await feed.write(heard)
         else:
-            break
+            await feed.write(decoder.feed(audio))
     feed.close()
     await until_disconnected(socket)
+
+
+async def _obey(text: str, feed: Feed, services: Services) -> None:
+    try:
+        control = CONTROL.validate_json(text)
+    except ValidationError:
+        feed.report("bad-message", _USAGE, once=True)
+        return
+    if isinstance(control, KeyPress):
+        feed.press(control.digit)
+    elif control.type == "forget":
+        await services.admission.forget(feed.id)
+    elif control.type == "end":
+        feed.close()
+    else:
+        feed.pause(is_paused=control.type == "pause")

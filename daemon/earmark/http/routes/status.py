@@ -25,6 +25,7 @@ class DaemonStatus(BaseModel):
     version: str
     parts: dict[str, Condition]
     zeromq: str | None
+    audiosocket_port: int | None
     candidates: tuple[str, ...]
 
 
@@ -54,6 +55,7 @@ async def status(services: Injected) -> DaemonStatus:
         version=VERSION,
         parts=services.health.parts,
         zeromq=services.zeromq_address,
+        audiosocket_port=services.audiosocket_port,
         candidates=services.runner.settings.languages,
     )
 

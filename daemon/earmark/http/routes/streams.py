@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response, WebSocket
 from fastapi.responses import FileResponse, StreamingResponse
+from pydantic import AwareDatetime, BaseModel
 
 from earmark.common.assets import DEMO_RECORDING
-from earmark.events import EVENT, EVENT_TYPES
-from earmark.http.parameters import named
+from earmark.events import EVENT, EVENT_TYPES, TIME_HEADER
+from earmark.http.parameters import named, validated
 from earmark.http.services import Injected
 from earmark.http.websockets import converse, until_disconnected
 from earmark.publish.hub import StreamState, Subscriber
@@ -66,12 +68,18 @@ async def schema() -> dict[str, Any]:
     return header | EVENT.json_schema(mode="serialization")
 
 
+class _Query(BaseModel):
+    types: str = ""
+    since: AwareDatetime | None = None
+
+
 @router.websocket("/v1/events")
 async def events(socket: WebSocket, services: Injected, stream: str = "") -> None:
-    types = named(socket.query_params).get("types", "")
-    wanted = set(types.lower().replace(",", " ").split())
+    query = validated(_Query, named(socket.query_params))
+    wanted = set(query.types.lower().replace(",", " ").split())
     if unknown := wanted - set(EVENT_TYPES):
         raise HTTPException(400, f"types: no such type {min(unknown)!r}; choose from {', '.join(EVENT_TYPES)}")
-    with services.hub.subscribed(Subscriber(stream or None, wanted)) as subscriber:
-        await socket.accept()
+    began = TIME_HEADER.encode(), datetime.now(UTC).isoformat().encode()
+    with services.hub.subscribed(Subscriber(stream or None, wanted), query.since) as subscriber:
+        await socket.accept(headers=[began])
         await converse(socket, subscriber, until_disconnected(socket), until_end=False)

@@ -1,13 +1,9 @@
-"""The manual's Asterisk recipes, on the real program: `scripts/test tests/telephony/real_asterisk.py`.
-
-Debian 12 has no Asterisk, so the suite leaves this file out. It needs version 22.8 or later.
-"""
+"""The manual's Asterisk recipes, as they are written there, on the real program that `scripts/asterisk` unpacks."""
 
 import itertools
 import json
 import re
 import signal
-import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -15,14 +11,16 @@ import httpx
 import pytest
 from websockets.sync.client import connect
 
-from tests.support.daemon import PATIENCE, Daemon, wait_for
-from tests.support.needs import ROOT, need_program
+from tests.support.daemon import PATIENCE, Daemon, free_port, wait_for
+from tests.support.needs import ROOT, need
 from tests.telephony.callers import decision, new_id, open_rtp, outline, watching
 
+ASTERISK = ROOT / ".venv" / "asterisk"
 RECIPES = (ROOT / "docs" / "recipes.md").read_text()
 DIALPLAN, EXPECT, CLIENT, DIAL_WEBSOCKET = re.findall(r"```ini\n(.*?)```", RECIPES, re.DOTALL)
 LISTEN = re.search(r" same => n,Dial.*\n", DIALPLAN)[0]
 WAYS = {
+    "unchanged": LISTEN,
     "dial": EXPECT + LISTEN,
     "application": " same => n,TryExec(AudioSocket(${CALL},127.0.0.1:9092))\n",
     "websocket": re.sub(r"v\(.*?\)", re.search(r"`(v\(stream.*?)`", RECIPES)[1], DIAL_WEBSOCKET),
@@ -41,28 +39,26 @@ func_strings func_uri func_uuid
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 class Asterisk:
     """It has no SIP: callers are local channels that play a prompt. Everything listens on loopback."""
 
-    def __init__(self, folder, daemon, prompts):
+    def __init__(self, folder, daemon, prompts, question=b"\xff" * 800):
+        need((ASTERISK / "asterisk").exists(), "Asterisk (on Debian: scripts/asterisk)")
         self.folder, self.http_port = folder, free_port()
         self._numbers = itertools.count(5550100)
         for name in ("outgoing", "keys"):
             (folder / name).mkdir()
-        (folder / "question.ulaw").write_bytes(b"\xff" * 800)
+        (folder / "question.ulaw").write_bytes(question)
         for language, mulaw in prompts.items():
             (folder / f"{language}.ulaw").write_bytes(mulaw * 3)
         recipes = "".join(DIALPLAN.replace("earmark", way).replace(LISTEN, lines) for way, lines in WAYS.items())
         caller = f"[caller]\nexten => _[a-z].,1,Playback({folder}/${{EXTEN}})\n same => n,Wait(60)\n"
         caller += "exten => mute,1,Wait(60)\n"
-        places = ("etc", "spool", "log", "run", "db", "key", "cache")
+        caller += f"exten => polite,1,Wait({len(question) / 8000 + 0.5})\n same => n,Goto(es,1)\n"
+        places = dict.fromkeys(("etc", "spool", "log", "run", "db", "key", "cache", "varlib"), folder)
+        places |= {"mod": next(ASTERISK.glob("usr/lib/**/asterisk/modules")), "data": ASTERISK / "usr/share/asterisk"}
         files = {
-            "asterisk": "[directories]\n" + "".join(f"ast{place}dir => {folder}\n" for place in places),
+            "asterisk": "[directories]\n" + "".join(f"ast{place}dir => {path}\n" for place, path in places.items()),
             "modules": "[modules]\n" + "".join(f"load = {module}.so\n" for module in MODULES.split()),
             "logger": "[logfiles]\nconsole => notice,warning,error,verbose(3)\n",
             "queues": "".join(f"[{queue}]\njoinempty = yes\n" for queue in (*prompts, "default")),
@@ -81,7 +77,7 @@ class Asterisk:
 
     @contextmanager
     def running(self):
-        command = [need_program("asterisk", "asterisk, in unstable"), "-fnvvv", "-C", self.folder / "asterisk.conf"]
+        command = [ASTERISK / "asterisk", "-fnvvv", "-C", self.folder / "asterisk.conf"]
         with (
             (self.folder / "console").open("w") as console,
             subprocess.Popen(command, stdout=console, stderr=console) as process,
@@ -135,6 +131,17 @@ def test_callers_join_the_queue_of_their_language(asterisk, earmark, prompts, wa
         assert {entries["caller"] for entries in metadata} == set(numbers.values())
     if way == "websocket-json":
         assert {entries["desks"] for entries in metadata} == {"north,south"}
+
+
+def test_spanish_reaches_its_queue_after_an_english_question(classifier, prompts, tmp_path_factory):
+    config = re.search(r"```toml\n(.*?)```", RECIPES, re.DOTALL)[1]
+    with (
+        Daemon("--audiosocket", 0, config=config) as earmark,
+        Asterisk(tmp_path_factory.mktemp("pbx"), earmark, prompts, question=prompts["en"]).running() as asterisk,
+    ):
+        assert asterisk.queue_of(asterisk.call("unchanged", "polite")) == "es"
+        earmark.stop()
+        assert asterisk.queue_of(asterisk.call("unchanged", "polite")) == "default"
 
 
 def test_a_dial_in_mulaw_is_reported_and_takes_the_default(asterisk, earmark):

@@ -1,0 +1,114 @@
+"""Pushed streams whose models run in this process. Those of one classifier share an engine, and so its batches."""
+
+import asyncio
+import logging
+import uuid
+from dataclasses import replace
+
+from earmark.api.push.channel import Channel
+from earmark.api.push.options import Options
+from earmark.common.controls import Control, KeyPress
+from earmark.common.units import Floats
+from earmark.engine.engine import Engine
+from earmark.engine.models import Models
+from earmark.engine.settings import EngineSettings
+from earmark.engine.stream import Stream, StreamSpec
+from earmark.errors import EarmarkError
+from earmark.events import Decision, End, Event
+from earmark.ingest.options import CallOptions
+from earmark.live.driver import Driver
+from earmark.live.feed import PAUSED, RESUMED
+from earmark.live.progress import Progress
+from earmark.live.runner import check_id
+
+log = logging.getLogger(__name__)
+
+
+class SharedEngine:
+    """It has threads only while a stream is open."""
+
+    def __init__(self, models: Models, settings: EngineSettings) -> None:
+        self.models, self.settings = models, settings
+        self._channels: dict[str, Channel] = {}
+        self._running: tuple[Engine, Driver, asyncio.Task[None]] | None = None
+
+    def open(self, spec: StreamSpec, channel: Channel, *, is_timed: bool) -> tuple[Driver, Stream]:
+        engine, driver, _ = self._running = self._running or self._start()
+        try:
+            driver.open(spec, is_timed)
+            self._channels[spec.id], stream = channel, engine.streams[spec.id]
+        finally:
+            self._stop_if_idle()
+        stream.is_awaited = True
+        driver.flush()
+        return driver, stream
+
+    def _start(self) -> tuple[Engine, Driver, asyncio.Task[None]]:
+        engine = Engine(self.models, self.settings)
+        driver = Driver(engine, self.settings.language.workers, self._deliver)
+        task = asyncio.create_task(driver.run())
+        task.add_done_callback(self._notice_crash)
+        return engine, driver, task
+
+    def _deliver(self, progress: Progress) -> None:
+        for event in progress.events:
+            (self._channels.pop(event.stream) if isinstance(event, End) else self._channels[event.stream]).receive(
+                event
+            )
+        for channel in self._channels.values():
+            channel.notify()
+        if progress.events:
+            self._stop_if_idle()
+
+    def _stop_if_idle(self) -> None:
+        if self._running and not self._channels:
+            self._running[2].cancel()
+            self._running = None
+
+    def _notice_crash(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            log.error("the engine has crashed; this is a bug in Earmark", exc_info=task.exception())
+            while self._channels:
+                self._channels.popitem()[1].fail(EarmarkError("the engine has crashed; the log has the details"))
+            self._running = None
+
+
+class LocalChannel(Channel):
+    def __init__(self, shared: SharedEngine, rate: float, options: Options, *, is_timed: bool) -> None:
+        super().__init__(rate, options)
+        check_id(name := options.get("stream") or uuid.uuid4().hex[:12])
+        call = CallOptions(shared.settings.languages)
+        call.update_strictly(self.parameters, options.get("metadata", {}))
+        self._spec = replace(call.spec(name, self.rate, "samples"), has_outbound=self.has_outbound)
+        self._shared, self._is_timed, self._ends_on_decision = shared, is_timed, call.end_on_decision
+
+    def is_settled(self) -> bool:
+        return self._stream.is_settled and not self._stream.is_closing
+
+    def receive(self, event: Event) -> None:
+        super().receive(event)
+        if self._ends_on_decision and isinstance(event, Decision) and not self._stream.has_ended:
+            self._driver.close(self._spec.id)
+
+    async def _connect(self) -> None:
+        await asyncio.to_thread(self._shared.models.registry.refresh)
+        self._driver, self._stream = self._shared.open(self._spec, self, is_timed=self._is_timed)
+
+    async def _send_audio(self, samples: Floats, outbound: Floats | None) -> None:
+        if outbound is not None:
+            self._driver.add_outbound(self._spec.id, outbound, self.rate)
+        # As a recording, it waits for each look. So its events do not depend on how fast it is pushed.
+        self._driver.add(self._spec.id, samples, self.rate, is_recording=True)
+
+    async def _send_control(self, control: Control) -> None:
+        driver, name = self._driver, self._spec.id
+        if isinstance(control, KeyPress):
+            driver.press(name, control.digit)
+        elif control.type == "forget":
+            await driver.forget(name)
+        elif control.type == "end":
+            driver.close(name)
+        elif (is_paused := control.type == "pause") != self._stream.input.is_paused:
+            driver.pause(name, is_paused)
+            driver.report(name, *(PAUSED if is_paused else RESUMED), once=False)
+        driver.flush()

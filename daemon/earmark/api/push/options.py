@@ -1,0 +1,46 @@
+"""What a program can say of a stream: all that a call can."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+from earmark.errors import SettingsError
+
+
+class Options(TypedDict, total=False):
+    """docs/python.md describes them."""
+
+    stream: str | None
+    languages: str | Iterable[str] | None
+    priors: str | Mapping[str, float] | None
+    speakers: int | None
+    transcribe: bool | None
+    paused: bool
+    end_on_decision: bool
+    outbound: bool
+    metadata: Mapping[str, object]
+    decision: Mapping[str, object]
+    confidence: float
+    pause_seconds: float
+    undecided_seconds: float
+    no_speech_seconds: float
+    deadline_seconds: float
+    deadline_confidence: float
+    requests: bool
+    default_route: str
+
+
+_NOT_OF_A_CALL = ("stream", "outbound", "metadata", "decision")
+
+
+def call_parameters(options: Options) -> dict[str, str]:
+    """As a switch would write them, so that a daemon and this process read them alike."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise SettingsError(f"a stream has no option {min(unknown)!r}")
+    given = {name: value for name, value in options.items() if name not in _NOT_OF_A_CALL}
+    return {name: _text(value) for name, value in {**options.get("decision", {}), **given}.items() if value is not None}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{label}:{share}" for label, share in value.items())
+    return ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)

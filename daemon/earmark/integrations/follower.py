@@ -1,0 +1,126 @@
+"""Follows an agent's caller, whatever its framework. The agent's audio never waits for it, nor fails with it."""
+
+import asyncio
+import math
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from earmark.api.push.options import Options, call_parameters
+from earmark.api.push.remote import connect_async
+from earmark.api.push.streams import AsyncStream
+from earmark.api.samples import Samples
+from earmark.errors import EarmarkError
+from earmark.events import OTHER, Decision, Event
+
+if TYPE_CHECKING:
+    from earmark.api.classifier import Classifier
+
+Analyser: TypeAlias = "Classifier | str"
+"""In this process, or a daemon's URL."""
+
+_ECHO_SECONDS = 0.3
+"""The bot's last words may still come back for so long after it has stopped."""
+_RETRY_SECONDS, _FINISHING_SECONDS = 2, 5
+_MOST_WAITING_FRAMES = 3000
+"""Half a minute or more."""
+
+
+class Reports(NamedTuple):
+    event: Callable[[Event], Awaitable[None]]
+    language: Callable[[Decision], Awaitable[None]]
+    """For a decision that names another language than the one before."""
+    fault: Callable[[EarmarkError], Awaitable[None]]
+
+
+class _Frame(NamedTuple):
+    samples: Samples
+    rate: int
+    is_the_bots: bool
+
+
+class Follower:
+    def __init__(
+        self, analyser: Analyser, token: str | None, tls: ssl.SSLContext | None, options: Options, reports: Reports
+    ) -> None:
+        call_parameters(options)  # So that a misspelt option fails where it was written.
+        self._open = (
+            partial(connect_async, analyser, token=token, tls=tls) if isinstance(analyser, str) else analyser.open_async
+        )
+        self._options, self._reports = options, reports
+        self.language: str | None = None
+        self.is_bot_speaking = self._is_finishing = False
+        self._echo_seconds, self._retry_at, self._fault = 0.0, -math.inf, ""
+        self._waiting: asyncio.Queue[_Frame | str | None] = asyncio.Queue()
+        """Audio, keys, and None for the end."""
+
+    def hear(self, pcm: bytes, rate: int, channels: int) -> None:
+        """16-bit samples."""
+        samples = np.frombuffer(pcm, "<i2").reshape(-1, channels)
+        is_the_bots = self.is_bot_speaking or self._echo_seconds > 0
+        self._echo_seconds = _ECHO_SECONDS if self.is_bot_speaking else self._echo_seconds - len(samples) / rate
+        self._add(_Frame(samples, rate, is_the_bots))
+
+    def press(self, key: str) -> None:
+        self._add(key)
+
+    async def finish(self, running: asyncio.Task[None]) -> None:
+        """Give the task of `run` a moment to report on the last audio."""
+        self._is_finishing = True
+        self._waiting.put_nowait(None)
+        await asyncio.wait([running], timeout=_FINISHING_SECONDS)
+
+    async def run(self) -> None:
+        """A stream that ends or fails is followed by another, as soon as audio comes."""
+        item = await self._waiting.get()
+        while item is not None:
+            if isinstance(item, _Frame) and time.monotonic() >= self._retry_at:
+                try:
+                    item = await self._follow(item)
+                    continue
+                except* EarmarkError as faults:
+                    await self._notice(faults.exceptions[0])
+            item = None if self._is_finishing and self._waiting.empty() else await self._waiting.get()
+
+    def _add(self, item: _Frame | str) -> None:
+        if not self._is_finishing and self._waiting.qsize() < _MOST_WAITING_FRAMES:
+            self._waiting.put_nowait(item)
+
+    async def _follow(self, first: _Frame) -> _Frame | str | None:
+        """Returns the first item that is not for this stream."""
+        item: _Frame | str | None = first
+        async with self._open(rate=first.rate, **self._options) as stream, asyncio.TaskGroup() as group:
+            reading, is_paused, self._fault = group.create_task(self._read(stream)), None, ""
+            while item is not None and not reading.done():
+                if isinstance(item, str):
+                    await stream.resume()  # No key is an echo.
+                    await stream.press(item)
+                    is_paused = False
+                elif item.rate != first.rate:
+                    break
+                else:
+                    if item.is_the_bots != is_paused:
+                        await (stream.pause() if (is_paused := item.is_the_bots) else stream.resume())
+                    await stream.push(item.samples)
+                item = await self._waiting.get()
+            await stream.close()
+        if self._options.get("end_on_decision") and self.language:
+            self._retry_at = math.inf
+        return item
+
+    async def _read(self, stream: AsyncStream) -> None:
+        async for event in stream:
+            await self._reports.event(event)
+            if isinstance(event, Decision) and event.language not in (None, OTHER, self.language):
+                self.language = event.language
+                await self._reports.language(event)
+
+    async def _notice(self, fault: BaseException) -> None:
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        if isinstance(fault, EarmarkError) and str(fault) != self._fault:
+            self._fault = str(fault)
+            await self._reports.fault(fault)

@@ -1,0 +1,103 @@
+"""The caller's language, for a LiveKit agent."""
+
+import asyncio
+import logging
+import ssl
+from typing import Any, Literal, Unpack
+
+from pydantic import BaseModel
+
+from earmark.api.push.options import Options
+from earmark.common.extras import needing
+from earmark.errors import EarmarkError
+from earmark.events import Decision, Event
+from earmark.integrations.follower import Analyser, Follower, Reports
+
+with needing("livekit"):
+    from livekit import rtc
+    from livekit.agents import AgentSession
+    from livekit.agents.voice import io
+
+log = logging.getLogger(__name__)
+
+
+class LanguageChangedEvent(BaseModel):
+    """The caller's language is known, or has changed."""
+
+    type: Literal["language_changed"] = "language_changed"
+    language: str
+    decision: Decision
+
+
+class EarmarkListener(rtc.EventEmitter[Literal["language_changed", "event", "error"]]):
+    """Listens to the audio that a session hears, through any handoff between its agents."""
+
+    def __init__(
+        self,
+        analyser: Analyser,
+        *,
+        token: str | None = None,
+        tls: ssl.SSLContext | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """`analyser` is a `Classifier`, or a daemon's URL."""
+        super().__init__()
+        self._follower = Follower(
+            analyser, token, tls, options, Reports(self._on_event, self._on_language, self._on_fault)
+        )
+        self._following: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
+
+    @property
+    def language(self) -> str | None:
+        return self._follower.language
+
+    def start(self, session: AgentSession[Any]) -> None:
+        """After `session.start`, which gives it the room's audio. It stops when the session closes."""
+        if self._following:
+            raise EarmarkError("this listener has been started; make one for each session")
+        if not session.input.audio:
+            raise EarmarkError("the session has no audio input; start the listener after `await session.start(...)`")
+        session.input.audio = _Tap(session, session.input.audio, self._follower)
+        self._following = asyncio.create_task(self._follower.run())
+        session.once("close", lambda _: self._begin_closing())
+
+    def press(self, key: str) -> None:
+        """For a room's `sip_dtmf_received`."""
+        self._follower.press(key)
+
+    async def aclose(self) -> None:
+        """Waits for the last events."""
+        self._begin_closing()
+        if self._closing:
+            await self._closing
+
+    def _begin_closing(self) -> None:
+        async def close(following: asyncio.Task[None]) -> None:
+            await self._follower.finish(following)
+            following.cancel()
+
+        if self._following and not self._closing:
+            self._closing = asyncio.create_task(close(self._following))
+
+    async def _on_event(self, event: Event) -> None:
+        self.emit("event", event)
+
+    async def _on_language(self, decision: Decision) -> None:
+        self.emit("language_changed", LanguageChangedEvent(language=str(decision.language), decision=decision))
+
+    async def _on_fault(self, fault: EarmarkError) -> None:
+        log.warning("the caller's language is not followed for now: %s", fault)
+        self.emit("error", fault)
+
+
+class _Tap(io.AudioInput):
+    def __init__(self, session: AgentSession[Any], source: io.AudioInput, follower: Follower) -> None:
+        super().__init__(label="Earmark", source=source)
+        self._session, self._follower = session, follower
+
+    async def __anext__(self) -> rtc.AudioFrame:
+        frame = await super().__anext__()
+        self._follower.is_bot_speaking = self._session.agent_state == "speaking"
+        self._follower.hear(bytes(frame.data), frame.sample_rate, frame.num_channels)
+        return frame

@@ -1,0 +1,98 @@
+"""The caller's language, for a Pipecat pipeline."""
+
+import asyncio
+import ssl
+from dataclasses import dataclass
+from typing import Unpack
+
+from earmark.api.push.options import Options
+from earmark.common.extras import needing
+from earmark.errors import EarmarkError
+from earmark.events import Decision, Event
+from earmark.integrations.follower import Analyser, Follower, Reports
+
+with needing("pipecat"):
+    from pipecat.frames.frames import (
+        BotStartedSpeakingFrame,
+        BotStoppedSpeakingFrame,
+        CancelFrame,
+        EndFrame,
+        Frame,
+        InputAudioRawFrame,
+        InputDTMFFrame,
+        StartFrame,
+        SystemFrame,
+    )
+    from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+
+
+@dataclass
+class CallerLanguageFrame(SystemFrame):
+    """The caller's language is known, or has changed. As a system frame, it outlives an interruption."""
+
+    language: str
+    decision: Decision
+
+
+class EarmarkProcessor(FrameProcessor):
+    """Put it right after the transport's input. It passes every frame on at once.
+
+    Its events are `on_language(processor, frame)`, and `on_event(processor, event)` for each of Earmark's.
+    """
+
+    def __init__(
+        self,
+        analyser: Analyser,
+        *,
+        token: str | None = None,
+        tls: ssl.SSLContext | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """`analyser` is a `Classifier`, or a daemon's URL."""
+        super().__init__(name=name)
+        self._follower = Follower(
+            analyser, token, tls, options, Reports(self._on_event, self._on_language, self._on_fault)
+        )
+        self._following: asyncio.Task[None] | None = None
+        self._register_event_handler("on_language")
+        self._register_event_handler("on_event")
+
+    @property
+    def language(self) -> str | None:
+        return self._follower.language
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if isinstance(frame, InputAudioRawFrame):
+            self._follower.hear(frame.audio, frame.sample_rate, frame.num_channels)
+        elif isinstance(frame, BotStartedSpeakingFrame | BotStoppedSpeakingFrame):
+            self._follower.is_bot_speaking = isinstance(frame, BotStartedSpeakingFrame)
+        elif isinstance(frame, InputDTMFFrame):
+            self._follower.press(frame.button.value)
+        elif isinstance(frame, StartFrame) and not self._following:
+            self._following = self.create_task(self._follower.run())
+        elif isinstance(frame, EndFrame) and self._following:
+            await self._follower.finish(self._following)
+        if isinstance(frame, EndFrame | CancelFrame):
+            await self._stop()
+        await self.push_frame(frame, direction)
+
+    async def cleanup(self) -> None:
+        await self._stop()
+        await super().cleanup()  # type: ignore[no-untyped-call]
+
+    async def _stop(self) -> None:
+        following, self._following = self._following, None
+        if following:
+            await self.cancel_task(following)
+
+    async def _on_event(self, event: Event) -> None:
+        await self._call_event_handler("on_event", event)
+
+    async def _on_language(self, decision: Decision) -> None:
+        await self.push_frame(frame := CallerLanguageFrame(str(decision.language), decision))
+        await self._call_event_handler("on_language", frame)
+
+    async def _on_fault(self, fault: EarmarkError) -> None:
+        await self.push_error(f"Earmark: {fault}", exception=fault)
