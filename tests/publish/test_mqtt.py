@@ -74,7 +74,8 @@ def condition(daemon):
 
 def test_a_source_is_published_over_tls_and_discovered_and_a_kill_leaves_a_will(classifier, tmp_path):
     port, tls = free_port(), certify(tmp_path)
-    subprocess.run([need_program("mosquitto_passwd", "mosquitto"), "-bc", "users", "earmark", PASSWORD], cwd=tmp_path)
+    account = "-c", "-b", tmp_path / "users", "earmark", PASSWORD
+    subprocess.run([need_program("mosquitto_passwd", "mosquitto"), *account], check=True)
     guard = f"certfile {tmp_path}/chain.pem\nkeyfile {tmp_path}/key.pem\npassword_file {tmp_path}/users"
     config = f'[mqtt]\nurl = "mqtts://127.0.0.1:{port}"\nusername = "earmark"\npassword = "{PASSWORD}"\n'
     with mosquitto(tmp_path, port, guard):

@@ -8,7 +8,7 @@ def joined(*graphs: bytes) -> bytes:
     """Each graph's only output feeds the next one's only input. The outermost names stay."""
     models = [onnx.load_from_string(graph) for graph in graphs]
     first, last = models[0].graph.input[0].name, models[-1].graph.output[0].name
-    nodes, constants, link = [], [], first
+    nodes, constants, link = [], list[onnx.TensorProto](), first
     for number, model in enumerate(models):
         graph = compose.add_prefix_graph(model.graph, f"{number}/")
         nodes += [onnx.helper.make_node("Identity", [link], [graph.input[0].name]), *graph.node]
