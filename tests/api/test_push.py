@@ -88,6 +88,7 @@ def test_a_pause_is_no_evidence_and_forgetting_starts_over(opened, speech):
         events = stream.push(speech["en"]) + stream.resume() + stream.push(speech["fr"])
         events += stream.push(np.zeros(24_000)) + stream.forget() + stream.push(speech["en"]) + stream.close()
     assert decisions(events) == [("fr", "confident"), ("en", "confident")]
+    assert [event.time for event in events if event.type == "status" and event.code == "forgotten"] == [11]
 
 
 def test_the_outbound_legs_echo_is_left_out(opened, speech):
@@ -185,9 +186,23 @@ def test_a_stream_that_is_dropped_is_closed(service):
     wait_for(lambda: service.http.get("/v1/streams/dropped").json()["end"], "its end")
 
 
-def test_a_lost_daemon_is_an_error(classifier):
+def test_an_exception_frees_the_id(opened):
+    for _ in range(3):
+        with pytest.raises(KeyError), opened(stream="again"):
+            raise KeyError
+
+
+def test_a_lost_daemon_is_an_error_after_the_events_that_had_come(classifier):
     with Daemon() as daemon:
         stream = connect(daemon.url, rate=8000)
+        wait_for(lambda: stream._channel.events, "its start")
         daemon.process.kill()
+        assert stream.push(np.zeros(80_000))[0].type == "start"
         with pytest.raises(DaemonError, match="lost the connection"):
-            stream.push(np.zeros(80_000))
+            stream.push(np.zeros(8))
+
+
+def test_a_token_from_a_file_is_taken_and_a_bad_one_is_not_quoted(service):
+    assert connect(service.url, rate=8000, token="from-a-file\n").close()[-1].type == "end"
+    with pytest.raises(DaemonError, match=r"^a token has only ASCII characters, and no space$"):
+        connect(service.url, rate=8000, token="two\nlines")

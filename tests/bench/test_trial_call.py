@@ -31,7 +31,8 @@ def test_every_protocol_gets_its_route_in_real_time_and_without_a_fault(routed, 
 
 
 def test_the_command_signs_as_twilio_does_and_names_what_is_wrong(classifier, recording, tmp_path):
-    config = 'token = "a-token-for-the-test"\ntwilio.auth_token = "key"\ncalls.end_on_decision = true'
+    config = 'tokens = { audio = "a-token-for-audio", events = "a-token-for-events" }\n'
+    config += 'twilio.auth_token = "key"\ncalls.end_on_decision = true'
     with Daemon(config=config) as daemon:
 
         def call(*arguments, **variables):

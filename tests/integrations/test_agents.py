@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 from earmark.audio.pcm import decode
+from earmark.errors import SettingsError
 from tests.support.daemon import PATIENCE, Daemon, environment, free_port
 from tests.support.needs import ROOT
 from tests.telephony import wire
@@ -56,14 +57,23 @@ def test_pipecat_reports_the_callers_language_and_its_change_but_not_the_bots(an
     assert ([frame for frame in down if not isinstance(frame, CallerLanguageFrame)], up) == (sent, [])
 
 
-def test_without_its_daemon_a_pipeline_goes_on_and_is_told_once(prompts):
+def test_a_pipeline_that_is_refused_goes_on_and_is_told_once(classifier, prompts):
     from pipecat.frames.frames import InputAudioRawFrame
 
     from earmark.integrations.pipecat import EarmarkProcessor
 
     sent = [InputAudioRawFrame(pcm, 8000, 1) for pcm in pcm_frames(prompts["fr"])]
-    down, (error,) = run_pipeline(EarmarkProcessor(f"127.0.0.1:{free_port()}"), sent)
-    assert (down, "cannot reach a daemon" in error.error, error.fatal) == (sent, True, False)
+    with Daemon(config='token = "one-that-the-bot-lacks"', ready=False) as daemon:
+        down, (error,) = run_pipeline(processor := EarmarkProcessor(daemon.url), sent)
+    assert (down, "a valid token is needed" in error.error, processor.is_usable) == (sent, True, True)
+
+
+@pytest.mark.parametrize("options", [{"languages": "en,xx"}, {"paused": True}, {"language": "en"}])
+def test_a_wrong_option_fails_before_any_call(options):
+    from earmark.integrations.pipecat import EarmarkProcessor
+
+    with pytest.raises(SettingsError, match=next(iter(options))):
+        EarmarkProcessor("127.0.0.1:1", **options)
 
 
 class Session:
@@ -129,6 +139,7 @@ def test_livekit_reports_the_callers_language_and_its_change_but_not_the_agents(
     listener, languages, events = EarmarkListener(analyser, **OPTIONS), [], []
     listener.on("language_changed", lambda event: languages.append(event.language))
     listener.on("event", lambda event: events.append(event.type))
+    listener.on("language_changed", lambda event: event + 1)  # A handler's bug must not stop it.
 
     async def converse():
         async with Session() as session:

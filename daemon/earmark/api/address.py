@@ -28,6 +28,13 @@ class Address:
     tls: ssl.SSLContext | None = None
     """Whom to trust. By default, the system's authorities."""
 
+    def __post_init__(self) -> None:
+        # Left to the libraries, their error would quote the token.
+        if self.token and not re.fullmatch(r"[!-~]+", self.token.strip()):
+            raise DaemonError("a token has only ASCII characters, and no space")
+        if self.tls and not self._base.startswith("https"):
+            raise DaemonError(f"`tls` is for an https URL, not for {self.url}")
+
     @classmethod
     def of(cls, settings: AccessSettings, url: str | None, *rights: Right) -> Self:
         """For a command: by default, the daemon that the settings describe, with a token for one of the rights."""
@@ -81,7 +88,7 @@ class Address:
 
     @property
     def _headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        return {"Authorization": f"Bearer {self.token.strip()}"} if self.token else {}
 
     def _refusal(self, status: int, cause: str, body: bytes) -> DaemonRefusedError:
         with suppress(ValueError, LookupError, TypeError):  # A proxy's refusal is not our JSON.

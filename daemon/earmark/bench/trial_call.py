@@ -35,7 +35,8 @@ class TrialCall:
     via: str
     twilio_key: str | None = None
     audiosocket_port: int | None = None
-    """By default, the daemon is asked."""
+    """By default the daemon is asked, with `events_token` if there is one."""
+    events_token: str | None = None
 
     async def place(self, packets: Iterable[bytes], parameters: Mapping[str, str]) -> Outcome:
         """After the recording the line is silent, so that the timeouts run. Raises `DaemonError`."""
@@ -80,9 +81,7 @@ class TrialCall:
 
     @asynccontextmanager
     async def _audiosocket(self) -> AsyncIterator[_Send]:
-        port = self.audiosocket_port or (await self._request("GET", "/v1/status")).json()["audiosocket_port"]
-        if not port:
-            raise DaemonError(f"{self.address.url} does not listen for AudioSocket; set calls.audiosocket_port")
+        port = self.audiosocket_port or await self._ask_for_audiosocket_port()
         try:
             _, writer = await asyncio.wait_for(asyncio.open_connection(self.address.host, port), _ANSWER_SECONDS)
         except OSError as error:
@@ -94,6 +93,14 @@ class TrialCall:
 
         with closing(writer):
             yield send
+
+    async def _ask_for_audiosocket_port(self) -> int:
+        credentials = {"Authorization": f"Bearer {self.events_token}"} if self.events_token else {}
+        if (response := await self._http.get("/v1/status", headers=credentials)).status_code == httpx.codes.FORBIDDEN:
+            raise DaemonError(f"{self.address.url} will not tell its AudioSocket port; give it as --audiosocket PORT")
+        if not (port := response.raise_for_status().json().get("audiosocket_port")):
+            raise DaemonError(f"{self.address.url} does not listen for AudioSocket; set calls.audiosocket_port")
+        return port
 
     @asynccontextmanager
     async def _rtp(self) -> AsyncIterator[_Send]:

@@ -45,8 +45,8 @@ def call(
     from earmark.settings import Settings
 
     settings, spoken = Settings.load(config), packets(beginning(file, _LONGEST_SECONDS))
-    key = settings.twilio.auth_token
-    trial = TrialCall(Address.of(settings, url, "audio"), via, key.get_secret_value() if key else None, audiosocket)
+    key = settings.twilio.auth_token.get_secret_value() if settings.twilio.auth_token else None
+    trial = TrialCall(Address.of(settings, url, "audio"), via, key, audiosocket, settings.token_for("events"))
     parameters = {name: value for name, value in {"languages": languages, "priors": priors}.items() if value}
     decision, wait = asyncio.run(trial.place(spoken, parameters))
     if decision.reason == "no-audio":

@@ -12,10 +12,11 @@ import numpy as np
 
 from earmark.api.push.options import Options, call_parameters
 from earmark.api.push.remote import connect_async
-from earmark.api.push.streams import AsyncStream
+from earmark.api.push.streams import AsyncStream, key_press
 from earmark.api.samples import Samples
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, SettingsError
 from earmark.events import OTHER, Decision, Event
+from earmark.language import codes
 
 if TYPE_CHECKING:
     from earmark.api.classifier import Classifier
@@ -47,7 +48,7 @@ class Follower:
     def __init__(
         self, analyser: Analyser, token: str | None, tls: ssl.SSLContext | None, options: Options, reports: Reports
     ) -> None:
-        call_parameters(options)  # So that a misspelt option fails where it was written.
+        _check(options)
         self._open = (
             partial(connect_async, analyser, token=token, tls=tls) if isinstance(analyser, str) else analyser.open_async
         )
@@ -66,7 +67,7 @@ class Follower:
         self._add(_Frame(samples, rate, is_the_bots))
 
     def press(self, key: str) -> None:
-        self._add(key)
+        self._add(key_press(key).digit)
 
     async def finish(self, running: asyncio.Task[None]) -> None:
         """Give the task of `run` a moment to report on the last audio."""
@@ -108,19 +109,29 @@ class Follower:
                     await stream.push(item.samples)
                 item = await self._waiting.get()
             await stream.close()
-        if self._options.get("end_on_decision") and self.language:
-            self._retry_at = math.inf
         return item
 
     async def _read(self, stream: AsyncStream) -> None:
         async for event in stream:
             await self._reports.event(event)
+            if isinstance(event, Decision) and self._options.get("end_on_decision"):
+                self._retry_at = math.inf
             if isinstance(event, Decision) and event.language not in (None, OTHER, self.language):
                 self.language = event.language
                 await self._reports.language(event)
 
     async def _notice(self, fault: BaseException) -> None:
-        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self._retry_at = max(self._retry_at, time.monotonic() + _RETRY_SECONDS)
         if isinstance(fault, EarmarkError) and str(fault) != self._fault:
             self._fault = str(fault)
             await self._reports.fault(fault)
+
+
+def _check(options: Options) -> None:
+    """So that a mistake fails where it was written, and not during a call."""
+    if own := [name for name in ("paused", "outbound") if options.get(name)]:
+        raise SettingsError(f"{own[0]}: an agent's stream pauses by itself while the bot speaks")
+    try:
+        codes.parse(call_parameters(options).get("languages", ""))
+    except ValueError as error:
+        raise SettingsError(f"languages: {error}") from None

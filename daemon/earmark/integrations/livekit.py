@@ -20,6 +20,8 @@ with needing("livekit"):
 
 log = logging.getLogger(__name__)
 
+_EventName = Literal["language_changed", "event", "error"]
+
 
 class LanguageChangedEvent(BaseModel):
     """The caller's language is known, or has changed."""
@@ -29,7 +31,7 @@ class LanguageChangedEvent(BaseModel):
     decision: Decision
 
 
-class EarmarkListener(rtc.EventEmitter[Literal["language_changed", "event", "error"]]):
+class EarmarkListener(rtc.EventEmitter[_EventName]):
     """Listens to the audio that a session hears, through any handoff between its agents."""
 
     def __init__(
@@ -81,14 +83,20 @@ class EarmarkListener(rtc.EventEmitter[Literal["language_changed", "event", "err
             self._closing = asyncio.create_task(close(self._following))
 
     async def _on_event(self, event: Event) -> None:
-        self.emit("event", event)
+        self._tell("event", event)
 
     async def _on_language(self, decision: Decision) -> None:
-        self.emit("language_changed", LanguageChangedEvent(language=str(decision.language), decision=decision))
+        self._tell("language_changed", LanguageChangedEvent(language=str(decision.language), decision=decision))
 
     async def _on_fault(self, fault: EarmarkError) -> None:
         log.warning("the caller's language is not followed for now: %s", fault)
-        self.emit("error", fault)
+        self._tell("error", fault)
+
+    def _tell(self, name: _EventName, event: object) -> None:
+        try:
+            self.emit(name, event)
+        except TypeError:  # The emitter logs a handler's other exceptions itself.
+            log.exception("a handler of %s failed", name)
 
 
 class _Tap(io.AudioInput):

@@ -24,6 +24,7 @@ with needing("pipecat"):
         SystemFrame,
     )
     from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+    from pipecat.utils.errors import ErrorCategory
 
 
 @dataclass
@@ -95,4 +96,5 @@ class EarmarkProcessor(FrameProcessor):
         await self._call_event_handler("on_language", frame)
 
     async def _on_fault(self, fault: EarmarkError) -> None:
-        await self.push_error(f"Earmark: {fault}", exception=fault)
+        # Left to itself, Pipecat takes a 401 for a reason to end the call.
+        await self.push_error(f"Earmark: {fault}", exception=fault, category=ErrorCategory.UNKNOWN)

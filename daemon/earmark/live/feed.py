@@ -72,11 +72,14 @@ class Feed:
         if (completed := received.hops - hops) or is_first:
             self._arrivals.extend([now] * completed)
             self._send()
-        while self.backlog > _BACKLOG_HOPS:
-            self._has_room.clear()
-            await self._has_room.wait()
+        await self.until_backlog(_BACKLOG_HOPS)
         self._written_at = time.monotonic()
         self._pace.held_up(self._written_at - now)
+
+    async def until_backlog(self, hops: int) -> None:
+        while self.backlog > hops:
+            self._has_room.clear()
+            await self._has_room.wait()
 
     def pause(self, *, is_paused: bool) -> None:
         if is_paused != self.is_paused:
@@ -111,7 +114,7 @@ class Feed:
 
     def take_delay(self) -> float:
         """For each `update` in turn: the seconds since its hop's last sample arrived."""
-        if self.backlog == _BACKLOG_HOPS + 1:
+        if self.backlog <= _BACKLOG_HOPS + 1:
             self._has_room.set()
         return time.monotonic() - self._arrivals.popleft()
 

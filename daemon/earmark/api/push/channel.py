@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from earmark.api.push.options import Options, call_parameters
+from earmark.api.push.options import Options, call_parameters, metadata_of
 from earmark.api.samples import Samples, as_frames, whole_array
 from earmark.audio.downmix import Downmix
 from earmark.common.controls import Command, Control
@@ -20,7 +20,7 @@ _MOST_AHEAD_SECONDS = 1
 
 class Channel(ABC):
     def __init__(self, rate: float, options: Options) -> None:
-        self.rate, self.options, self.parameters = round(rate), options, call_parameters(options)
+        self.rate, self.parameters, self.metadata = round(rate), call_parameters(options), metadata_of(options)
         self.has_outbound = bool(options.get("outbound"))
         self.events: deque[Event] = deque()
         """Those not read yet. Any thread may take them."""
@@ -82,7 +82,7 @@ class Channel(ABC):
             if not self.has_ended:
                 await self._send_control(control)
 
-    async def close(self, *, waits: bool = True) -> None:
+    async def close(self) -> None:
         async with self._in_turn:
             was_closing, self._is_closing = self._is_closing, True
             if not self._is_open:
@@ -90,8 +90,7 @@ class Channel(ABC):
                 self.notify()
             elif not (was_closing or self.has_ended or self._fault):
                 await self._send_control(Command(type="end"))
-        if waits:
-            await self._until(lambda: False)
+        await self._until(lambda: False)
 
     async def until_event(self) -> None:
         await self.open()

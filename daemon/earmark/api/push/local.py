@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import uuid
 from dataclasses import replace
 
@@ -29,10 +30,13 @@ class SharedEngine:
 
     def __init__(self, models: Models, settings: EngineSettings) -> None:
         self.models, self.settings = models, settings
+        self._process = os.getpid()
         self._channels: dict[str, Channel] = {}
         self._running: tuple[Engine, Driver, asyncio.Task[None]] | None = None
 
     def open(self, spec: StreamSpec, channel: Channel, *, is_timed: bool) -> tuple[Driver, Stream]:
+        if self._process != os.getpid():  # What was running in the parent has no thread here.
+            self._process, self._channels, self._running = os.getpid(), {}, None
         engine, driver, _ = self._running = self._running or self._start()
         try:
             driver.open(spec, is_timed)
@@ -78,7 +82,7 @@ class LocalChannel(Channel):
         super().__init__(rate, options)
         check_id(name := options.get("stream") or uuid.uuid4().hex[:12])
         call = CallOptions(shared.settings.languages)
-        call.update_strictly(self.parameters, options.get("metadata", {}))
+        call.update_strictly(self.parameters, self.metadata)
         self._spec = replace(call.spec(name, self.rate, "samples"), has_outbound=self.has_outbound)
         self._shared, self._is_timed, self._ends_on_decision = shared, is_timed, call.end_on_decision
 

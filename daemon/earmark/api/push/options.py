@@ -37,7 +37,13 @@ def call_parameters(options: Options) -> dict[str, str]:
     if unknown := options.keys() - Options.__optional_keys__:
         raise SettingsError(f"a stream has no option {min(unknown)!r}")
     given = {name: value for name, value in options.items() if name not in _NOT_OF_A_CALL}
-    return {name: _text(value) for name, value in {**options.get("decision", {}), **given}.items() if value is not None}
+    return {
+        name: _text(value) for name, value in {**(options.get("decision") or {}), **given}.items() if value is not None
+    }
+
+
+def metadata_of(options: Options) -> dict[str, str]:
+    return {str(name): str(value) for name, value in (options.get("metadata") or {}).items() if value is not None}
 
 
 def _text(value: Any) -> str:

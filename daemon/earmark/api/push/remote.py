@@ -4,7 +4,7 @@ import asyncio
 import json
 import ssl
 from contextlib import suppress
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from websockets.asyncio import client
@@ -21,6 +21,7 @@ from earmark.events import EVENT
 
 _MOST_FRAMES = 2**15
 """Of one message, which keeps it under the daemon's least limit."""
+_OPTIONS: dict[str, Any] = {"compression": None, "ping_interval": 5, "ping_timeout": 10, "close_timeout": 1}
 
 
 def connect(
@@ -51,13 +52,13 @@ class _RemoteChannel(Channel):
     def __init__(self, address: Address, rate: float, options: Options) -> None:
         super().__init__(rate, options)
         query = {"rate": self.rate, "encoding": "f32le", "stream": options.get("stream")} | self.parameters
-        query["metadata"] = json.dumps(dict(metadata)) if (metadata := options.get("metadata")) else None
+        query["metadata"] = json.dumps(self.metadata) if self.metadata else None
         query |= {"channels": 2, "outbound": True} if self.has_outbound else {}
         self._address, self._url = address, address.websocket("/v1/listen", query)
 
     async def _connect(self) -> None:
         with self._address.explained():
-            self._socket = await client.connect(self._url, compression=None, **self._address.websocket_options)
+            self._socket = await client.connect(self._url, **_OPTIONS, **self._address.websocket_options)
         self._reading = asyncio.create_task(self._read())
 
     async def _read(self) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import weakref
 from collections.abc import Coroutine
+from concurrent import futures
 from typing import Any, Self
 
 from pydantic import ValidationError
@@ -11,8 +12,11 @@ from earmark.api.push.background import submit
 from earmark.api.push.channel import Channel
 from earmark.api.samples import Samples
 from earmark.common.controls import Command, KeyPress
-from earmark.errors import EarmarkError, explain
+from earmark.errors import DaemonError, EarmarkError, explain
 from earmark.events import Event
+
+_FAILING_SECONDS = 1
+"""How long an exception waits for its stream to end, so that the id is free for another try."""
 
 
 class Stream:
@@ -20,7 +24,7 @@ class Stream:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._abandon = _when_dropped(self, channel)
+        _close_when_dropped(self, channel)
         submit(channel.open()).result()
 
     def push(self, samples: Samples, *, outbound: Samples | None = None) -> list[Event]:
@@ -40,23 +44,32 @@ class Stream:
 
     def press(self, key: str) -> list[Event]:
         """The caller has pressed a telephone's key."""
-        return self._run(self._channel.control(_key_press(key)))
+        return self._run(self._channel.control(key_press(key)))
 
     def close(self) -> list[Event]:
         """The last of them is the `End`."""
-        return self._run(self._channel.close())
+        submit(self._channel.close()).result()
+        return self._take()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        closing = submit(self._channel.close())
         if failure:
-            self._abandon()
+            futures.wait([closing], _FAILING_SECONDS)
         else:
-            submit(self._channel.close()).result()
+            closing.result()
 
     def _run(self, job: Coroutine[Any, Any, None]) -> list[Event]:
-        submit(job).result()
+        try:
+            submit(job).result()
+        except DaemonError:
+            if not self._channel.events:  # Or else the next call raises it.
+                raise
+        return self._take()
+
+    def _take(self) -> list[Event]:
         return [self._channel.events.popleft() for _ in range(len(self._channel.events))]
 
 
@@ -65,7 +78,7 @@ class AsyncStream:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._abandon = _when_dropped(self, channel)
+        _close_when_dropped(self, channel)
 
     async def push(self, samples: Samples, *, outbound: Samples | None = None) -> None:
         """Waits only while the stream is over a second ahead of the analysis."""
@@ -81,7 +94,7 @@ class AsyncStream:
         await _run(self._channel.control(Command(type="forget")))
 
     async def press(self, key: str) -> None:
-        await _run(self._channel.control(_key_press(key)))
+        await _run(self._channel.control(key_press(key)))
 
     async def close(self) -> None:
         """Waits until the `End` can be read."""
@@ -92,10 +105,11 @@ class AsyncStream:
         return self
 
     async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure:
-            self._abandon()
-        else:
-            await self.close()
+        closing = submit(self._channel.close())
+        if not failure:
+            await asyncio.wrap_future(closing)
+        elif issubclass(failure, Exception):  # A cancelled task must not wait.
+            await asyncio.to_thread(futures.wait, [closing], _FAILING_SECONDS)
 
     def __aiter__(self) -> Self:
         return self
@@ -112,14 +126,11 @@ async def _run(job: Coroutine[Any, Any, None]) -> None:
     await asyncio.wrap_future(submit(job))
 
 
-def _when_dropped(stream: object, channel: Channel) -> "weakref.finalize[[], object]":
-    """Closes it without waiting."""
-    closing = weakref.finalize(stream, lambda: submit(channel.close(waits=False)))
-    closing.atexit = False
-    return closing
+def _close_when_dropped(stream: object, channel: Channel) -> None:
+    weakref.finalize(stream, lambda: channel.has_ended or submit(channel.close())).atexit = False
 
 
-def _key_press(key: str) -> KeyPress:
+def key_press(key: str) -> KeyPress:
     try:
         return KeyPress(digit=key)
     except ValidationError as error:

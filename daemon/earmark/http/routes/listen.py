@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
@@ -20,6 +21,7 @@ from earmark.publish.hub import Hub, Subscriber
 
 router = APIRouter()
 
+_HEARING_SECONDS = 5
 _USAGE = 'audio goes in binary messages; a text is {"type":"end"}, pause, resume, forget, or dtmf with a digit'
 
 
@@ -100,6 +102,9 @@ async def _obey(text: str, feed: Feed, services: Services) -> None:
     except ValidationError:
         feed.report("bad-message", _USAGE, once=True)
         return
+    if control.type in ("dtmf", "forget"):  # These act at once, so the audio before them must have been heard.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(feed.until_backlog(0), _HEARING_SECONDS)
     if isinstance(control, KeyPress):
         feed.press(control.digit)
     elif control.type == "forget":

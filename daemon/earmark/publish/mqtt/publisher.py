@@ -96,10 +96,10 @@ class Publisher:
     async def _send_all(self, client: aiomqtt.Client) -> None:
         while self._events or self._unsent or not self._is_leaving:
             self._has_more.clear()
-            events = [self._events.popleft() for _ in range(min(len(self._events), _IN_FLIGHT))]
-            if not (
-                batch := events + [self._unsent.pop(topic) for topic in [*self._unsent][: _IN_FLIGHT - len(events)]]
-            ):
+            # These go first, so that there is always time for `offline`.
+            batch = [self._unsent.pop(topic) for topic in [*self._unsent][:_IN_FLIGHT]]
+            events = [self._events.popleft() for _ in range(min(len(self._events), _IN_FLIGHT - len(batch)))]
+            if not (batch := batch + events):
                 await self._has_more.wait()
             try:
                 await asyncio.gather(*(client.publish(m.topic, m.payload, _AT_LEAST_ONCE, m.retain) for m in batch))
