@@ -54,6 +54,8 @@ def train(
     most: _Most = None,
     model: Annotated[str, Parameter(group=_MODEL)] = "auto",
     compare: Annotated[bool, Parameter(group=_MODEL, show_default=False)] = False,
+    closed: Annotated[bool, Parameter(group=_MODEL, show_default=False)] = False,
+    folds: Annotated[int | None, Parameter(group=_MODEL, validator=validators.Number(gte=1, lte=10))] = None,
     kind: Annotated[Literal["speech", "sound"] | None, Parameter(group=_MODEL)] = None,
     rate: _Rate = None,
     window: Annotated[float | None, Parameter(group=_MODEL, validator=validators.Number(gte=0.3, lte=5))] = None,
@@ -61,6 +63,7 @@ def train(
     copies: Annotated[int | None, Parameter(group=_MODEL, validator=validators.Number(gte=0))] = None,
     steps: Annotated[int, Parameter(group=_MODEL, validator=_POSITIVE)] = 800,
     resnet: Annotated[Path | None, Parameter(group=_MODEL)] = None,
+    audio: Annotated[bool, Parameter(group=_WORK, show_default=False)] = False,
     seed: _Seed = 0,
     threads: _Threads = None,
     overwrite: _Overwrite = False,
@@ -73,9 +76,12 @@ def train(
         name: Of its result in events. `language`, `gender` and `age` replace the built-in ones.
         out: The model folder to write.
         test: Other recordings, laid out like DATA, to test on. By default a fifth of DATA is held out.
-        model: Any of knn, svm, forest, resnet, whisper, mlp, gru, lstm, cnn, crnn and wave, with commas between.
-            The best on the validation part is kept. `auto` is svm, resnet and whisper.
+        model: Any of knn, svm, forest, resnet, whisper, adapted, mlp, gru, lstm, cnn, crnn and wave, with commas
+            between. The best in validation wins. `auto` is svm, resnet, whisper and, for languages, adapted.
         compare: Try every model.
+        closed: Always answer one of the classes, and never `other`.
+        folds: Of the cross-validation; 1 for a single validation part. By default 4, or 1 from 250 recordings on.
+        audio: Put a player beside each mistake in the report, which then holds those recordings.
         kind: Whether it hears speech only, or any sound. By default, what the recordings are.
         rate: The sample rate of a model for any sound. By default, what the recordings need.
         window: The seconds that it judges at a time. By default 3, or less for words.
@@ -98,10 +104,12 @@ def train(
         from earmark_training.custom.discovery import Layout
         from earmark_training.custom.segmentation import Overrides
 
-        selection = Selection(data, Layout(pattern, label, group), test, _words(classes), most)
+        selection = Selection(data, Layout(pattern, label, group), test, _words(classes), most, closed)
         models = [*_words(model.lower()), *["all"] * compare] or ["auto"]
         effects = None if augment is None else _words(augment.lower())
-        plan = trainer.Plan(name, models, Overrides(kind, rate, window), effects, copies, steps, seed, resnet)
+        plan = trainer.Plan(
+            name, models, Overrides(kind, rate, window), effects, copies, steps, seed, resnet, folds, audio
+        )
         trainer.train(selection, plan, out, settings, _workspace(settings, threads), overwrite=overwrite)
 
 
@@ -124,7 +132,7 @@ def explore(
 
     Args:
         data: A folder, or a CSV or TSV file, as for `earmark train`.
-        out: The page to write, or a folder for it.
+        out: The page to write, or a folder for it. A CSV file of embeddings and coordinates goes beside it.
     """
     from earmark.settings import Settings
 
@@ -140,19 +148,29 @@ def explore(
 
 
 def export(
-    model: Path, /, *, format: Literal["tflite"] = "tflite", out: Path | None = None, overwrite: _Overwrite = False
+    model: Path,
+    /,
+    *,
+    family: str | None = None,
+    format: Literal["tflite"] = "tflite",
+    out: Path | None = None,
+    overwrite: _Overwrite = False,
 ) -> None:
-    """Write one of your Keras models for phones, with the recipe for its features.
+    """Write one of your models for phones, with the recipe for its features.
 
     Args:
-        model: A folder that `earmark train` made with mlp, gru, lstm, cnn, crnn or wave.
+        model: A folder that `earmark train` made.
+        family: One of those that it compared, but for whisper and adapted. By default, the winner.
         format: LiteRT's, formerly TensorFlow Lite.
         out: The folder for model.tflite and recipe.json. By default, the model's.
     """
     with _training("Nothing was written."):
-        from earmark_training.custom import tflite
+        from earmark_training.custom.workspace import quietly
 
-        tflite.export(model, out or model, overwrite=overwrite)
+        with quietly():
+            from earmark_training.custom import tflite
+
+        tflite.export(model, out, family, overwrite=overwrite)
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from earmark.common.units import HOPS_PER_SECOND, RATE
+from earmark.common.units import HOPS_PER_SECOND, RATE, Floats
 from earmark.custom.features import FeatureKind
-from earmark.events import AGES, GENDERS
+from earmark.events import AGES, GENDERS, OTHER
 from earmark.language.codes import CODES
 from earmark.models.calibration import Calibration
 from earmark.models.card import Card
@@ -56,6 +56,21 @@ class Segmentation(BaseModel, frozen=True, extra="forbid"):
         return self.rate // HOPS_PER_SECOND
 
 
+class Novelty(BaseModel, frozen=True, extra="forbid"):
+    """How unlike the training data a window is: the log-odds of `other` against the likeliest class."""
+
+    distance: float = 0
+    """The weight of the distance, which the graph gives after the logits. With 0 it gives none."""
+    evidence: float
+    """The weight of the highest logit."""
+    bias: float
+
+    def of(self, outputs: Floats, classes: int) -> Floats:
+        """From the graph's outputs for one window, or for each of several."""
+        far = self.distance * outputs[..., classes] if self.distance else 0
+        return far + self.evidence * outputs[..., :classes].max(axis=-1) + self.bias
+
+
 class CustomCard(Card, frozen=True):
     kind: Literal["custom"] = "custom"
     name: Annotated[str, AfterValidator(checked_name)]
@@ -64,6 +79,14 @@ class CustomCard(Card, frozen=True):
     features: FeatureKind
     segmentation: Segmentation = Field(alias="listening")
     head: Calibration = Calibration()
+    novelty: Novelty | None = Field(None, exclude_if=lambda novelty: novelty is None)
+    """Without it, the answer is always one of the labels."""
+    kept_languages: tuple[str, ...] = Field((), exclude_if=lambda codes: not codes)
+    """The graph gives a calibrated log-likelihood for each of these after its logits."""
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return self.kept_languages or (*self.labels, *[OTHER] * bool(self.novelty))
 
     @model_validator(mode="before")
     @classmethod
@@ -74,7 +97,7 @@ class CustomCard(Card, frozen=True):
 
     @model_validator(mode="after")
     def _can_replace(self) -> Self:
-        check_labels(self.name, self.labels)
+        check_labels(self.name, self.answers)
         if self.name in BUILT_IN_LABELS and (not self.segmentation.is_for_speech or self.segmentation.rate != RATE):
             raise ValueError(f"a model named `{self.name}` must be one for speech")
         return self

@@ -19,7 +19,7 @@ FRAME_MILLISECONDS, LOWEST_HZ, SILENT_POWER = 32, 40, 1e-12
 MFCC_BANDS, MFCCS, MEL_BANDS, PICTURE_BANDS = 48, 24, 64, 128
 FRAME_RANGE_DB, WINDOW_RANGE_DB = 65, 80
 """Bands further below the peak are raised to this floor, which hides codecs and resamplers."""
-_ROLL_OFF, _BACKGROUND = 0.85, 0.3
+ROLL_OFF, BACKGROUND = 0.85, 0.3
 
 
 def frame_samples(rate: int) -> int:
@@ -76,7 +76,7 @@ def mel(samples: Floats, rate: int, bands: int = MEL_BANDS) -> Floats:
 def pictures(samples: Floats, rate: int) -> Floats:
     """`[2, bands, frames]`: a fine mel spectrogram, and what stands out from each band's steady background."""
     picture = mel(samples, rate, PICTURE_BANDS).T
-    foreground = 2 * np.maximum(picture - np.quantile(picture, _BACKGROUND, axis=1, keepdims=True), 0)
+    foreground = 2 * np.maximum(picture - np.quantile(picture, BACKGROUND, axis=1, keepdims=True), 0)
     return np.array([picture, foreground], np.float32)
 
 
@@ -126,7 +126,7 @@ def _shape(powers: Floats) -> list[Floats]:
     return [
         centroid,
         np.sqrt(np.maximum(shares @ place**2 - centroid**2, 0)),
-        (shares.cumsum(axis=1) < _ROLL_OFF).mean(axis=1),
+        (shares.cumsum(axis=1) < ROLL_OFF).mean(axis=1),
         np.log(shares + np.float32(1e-9)).mean(axis=1),
         np.linalg.norm(np.diff(roots, axis=0, prepend=roots[:1]), axis=1),
     ]

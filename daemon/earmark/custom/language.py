@@ -21,6 +21,7 @@ class CustomLanguage:
     def __init__(self, model: CustomModel) -> None:
         self._model = model
         self._places = [CODES.index(code) for code in model.card.labels]
+        self._kept = [CODES.index(code) for code in model.card.kept_languages]
 
     @staticmethod
     def folder_in(paths: Sequence[Path]) -> Path | None:
@@ -33,8 +34,12 @@ class CustomLanguage:
     def score(self, samples: Floats, is_coarse: bool = False) -> Scores:
         card, hops = self._model.card, samples.reshape(-1, HOP_SAMPLES)
         windows = np.array_split(hops, -(-len(hops) // card.segmentation.window))
-        logits = np.mean([self._model.logits(window.ravel()) for window in windows], axis=0)
+        outputs = np.array([self._model.outputs(window.ravel()) for window in windows])
+        logits, kept = np.split(outputs.mean(axis=0), [len(card.labels)])
         scores = np.full(len(CODES), UNSUPPORTED, np.float32)
-        known = (logits - logits.max()) * card.head.scale.after(len(samples) / RATE)
-        scores[self._places] = np.maximum(known, _LEAST_LOG_LIKELIHOOD)
+        known = np.maximum((logits - logits.max()) * card.head.scale.after(len(samples) / RATE), _LEAST_LOG_LIKELIHOOD)
+        if self._kept:  # The user's languages only divide among them what they had together.
+            scores[self._kept] = kept
+            known += np.logaddexp.reduce(scores[self._places]) - np.logaddexp.reduce(known)
+        scores[self._places] = known
         return Scores(scores)

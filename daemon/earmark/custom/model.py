@@ -24,6 +24,8 @@ from earmark.models.network import Network
 
 log = logging.getLogger(__name__)
 
+_SUREST_NOVELTY = 10
+
 
 class WindowNetwork(Network):
     @property
@@ -45,20 +47,33 @@ class CustomModel:
         self.card, self.network = card, network
         self._own = threading.local()
         # Subscribers expect every gender and every age, in order.
-        self._labels = BUILT_IN_LABELS[card.name] if card.name in ("gender", "age") else card.labels
-        self._places = [self._labels.index(label) for label in card.labels]
+        self._labels = BUILT_IN_LABELS[card.name] if card.name in ("gender", "age") else card.answers
+        self._places = [self._labels.index(label) for label in card.answers]
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         model = cls(CustomCard.read(folder), WindowNetwork(folder / GRAPH_FILE))
         try:
-            model.result(model.logits(np.zeros(model.card.segmentation.hop_samples, np.float32)), 1)
+            card, outputs = model.card, model.outputs(np.zeros(model.card.segmentation.hop_samples, np.float32))
+            if len(outputs) != len(card.labels) + len(card.kept_languages) + bool(
+                card.novelty and card.novelty.distance
+            ):
+                raise ValueError("it gives too few numbers")
         except Exception as error:  # onnxruntime's errors share no base class
             raise ModelError(f"{folder}: {GRAPH_FILE} does not belong with the card ({error})") from error
         return model
 
-    def logits(self, window: Floats) -> Floats:
+    def outputs(self, window: Floats) -> Floats:
+        """The logits, and whatever the card says follows them."""
         return self.network(FEATURES[self.card.features](window, self.card.segmentation.rate))
+
+    def logits(self, window: Floats) -> Floats:
+        return self.with_novelty(self.outputs(window))
+
+    def with_novelty(self, outputs: Floats) -> Floats:
+        """A number for each of the card's answers. Novelty is each window's own, so a change of class is not new."""
+        classes, novelty = len(self.card.labels), self.card.novelty
+        return np.append(outputs[:classes], novelty.of(outputs, classes)) if novelty else outputs
 
     def start(self, job: Callable[[], Floats]) -> Future[Floats]:
         """A thread inherits its starter's priority, so an upload must not start those that calls wait for."""
@@ -68,8 +83,16 @@ class CustomModel:
 
     def result(self, mean_logits: Floats, hops: int) -> Result:
         seconds, probabilities = hops / HOPS_PER_SECOND, np.zeros(len(self._labels))
-        probabilities[self._places] = self.card.head.probabilities(mean_logits * seconds, seconds)
+        classes = len(self.card.labels)
+        shares = self.card.head.probabilities(mean_logits[:classes] * seconds, seconds)
+        probabilities[self._places] = with_other(shares, mean_logits[classes]) if self.card.novelty else shares
         return result(self._labels, probabilities)
+
+
+def with_other(shares: Floats, novelty: float | Floats) -> Floats:
+    """The classes' probabilities, then that of `other`."""
+    other = shares.max(axis=-1, keepdims=True) * np.exp(np.minimum(novelty, _SUREST_NOVELTY))
+    return np.concatenate([shares, other], axis=-1) / (1 + other)
 
 
 class CustomModels(NamedTuple):
@@ -93,4 +116,4 @@ class CustomModels(NamedTuple):
 
     @property
     def labels(self) -> dict[str, Sequence[str]]:
-        return {model.card.name: model.card.labels for model in (*self.tracked, self.language) if model}
+        return {model.card.name: model.card.answers for model in (*self.tracked, self.language) if model}

@@ -42,7 +42,7 @@ class CustomTracker:
         self._awaited: deque[_WindowScore] = deque()
         self._recent: deque[_WindowScore] = deque()
         """The latest on each recent window."""
-        self._sum: Floats = np.zeros(len(model.card.labels))
+        self._sum: Floats = np.zeros(len(model.card.answers))
         self._hops = 0
         self.result: Result | None = None
 

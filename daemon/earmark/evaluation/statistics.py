@@ -25,11 +25,11 @@ def estimate(statistic: Callable[[Floats], float], speakers: Sequence[Hashable],
     # Speakers who all agree still prove only so much.
     if unit == "%" and np.isclose(low, high) and round(value, 9) <= 1:
         value = min(value, 1)
-        low, high = _wilson(value, count)
+        low, high = wilson(value, count)
     return Figure(value=value, low=low, high=high, count=len(speakers), unit=unit)
 
 
-def _wilson(proportion: float, count: int) -> tuple[float, float]:
+def wilson(proportion: float, count: float) -> tuple[float, float]:
     """Wilson's score interval."""
     pseudo = _Z**2 / count
     reach = math.sqrt(pseudo * proportion * (1 - proportion) + pseudo**2 / 4)

@@ -10,14 +10,18 @@ from earmark.common.text import listed
 from earmark.custom.card import BUILT_IN_LABELS, Segmentation, check_labels
 from earmark.datasets.manifest import Clip
 from earmark.errors import EarmarkError
-from earmark.events import AGES
+from earmark.events import AGES, OTHER
 from earmark_training.custom.discovery import Entry, Layout, Split, Unusable, announce, find_recordings, spelt_alike
 from earmark_training.custom.duplicates import without_duplicates
 from earmark_training.custom.examples import Numbers
 from earmark_training.custom.recordings import Recording, analyse
 from earmark_training.custom.segmentation import Overrides, choose_segmentation
-from earmark_training.custom.splits import assign_splits
+from earmark_training.custom.splits import assign_splits, folds
 from earmark_training.custom.workspace import Workspace
+
+_BACKGROUND = (OTHER, "background", "_background_noise_", "none", "unknown")
+_FOLDS, _SMALL = 4, 250
+"""With fewer recordings to learn from, one validation part is mostly luck. With the test part, there are five."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Selection:
     classes: Collection[str] = ()
     most: int | None = None
     """Of each class in each split."""
+    is_closed: bool = False
+    """Its model never answers `other`."""
 
     def entries(self, seed: int, name: str = "", *, needs_labels: bool = True) -> tuple[list[Entry], list[Unusable]]:
         entries, unusable = find_recordings(self.data, self.layout, needs_labels=needs_labels)
@@ -42,6 +48,8 @@ class Selection:
         entries = self._of_the_classes(spelt_alike(entries))
         if name in BUILT_IN_LABELS:
             entries = _with_built_in_labels(entries, name)
+        elif name and not self.is_closed:
+            entries = [replace(e, label=OTHER) if e.label.casefold() in _BACKGROUND else e for e in entries]
         return self._few_enough(entries, seed), unusable
 
     def _of_the_classes(self, entries: list[Entry]) -> list[Entry]:
@@ -64,6 +72,20 @@ class Dataset:
     labels: list[str]
     segmentation: Segmentation
     unusable: list[Unusable]
+    folds: list[Numbers]
+    """The rows that are held out in turn, to choose and calibrate a model: one part, or all but the test part."""
+    has_own_test: bool
+    """The user has set the test part aside."""
+
+    @property
+    def development(self) -> Numbers:
+        return self.rows("train", "validation")
+
+    def can_be_held_out(self, rows: Numbers, of: Numbers) -> Numbers:
+        """Those of the rows whose class is then still heard in the rest."""
+        rest = (self.recordings[row] for row in np.setdiff1d(of, rows))
+        taught = {recording.label for recording in rest if recording.activity(self.segmentation).any()}
+        return np.array([row for row in rows if self.recordings[row].label in taught], int)
 
     def rows(self, *splits: Split) -> Numbers:
         return np.flatnonzero([recording.split in splits for recording in self.recordings])
@@ -72,7 +94,14 @@ class Dataset:
         return [self.labels.index(self.recordings[row].label) for row in rows]
 
 
-def prepare(selection: Selection, name: str, overrides: Overrides, seed: int, workspace: Workspace) -> Dataset:
+def prepare(
+    selection: Selection,
+    name: str,
+    overrides: Overrides,
+    seed: int,
+    workspace: Workspace,
+    fold_count: int | None = None,
+) -> Dataset:
     entries, unusable = selection.entries(seed, name)
     recordings, unreadable = analyse(entries, workspace)
     recordings, duplicates = without_duplicates(recordings)
@@ -85,6 +114,7 @@ def prepare(selection: Selection, name: str, overrides: Overrides, seed: int, wo
         example = next(bad for bad in unusable if any(e.path == bad.path and e.label in lost for e in entries))
         raise EarmarkError(f"no recording of {listed(lost)} is usable; {example.path}: {example.reason}")
 
+    given = {recording.split for recording in recordings}
     recordings = assign_splits(recordings, seed)
     segmentation = choose_segmentation([recording for recording in recordings if recording.split != "test"], overrides)
     # A test recording with no active hop stays, and counts against it.
@@ -99,7 +129,16 @@ def prepare(selection: Selection, name: str, overrides: Overrides, seed: int, wo
     ]
     recordings = [recording for recording in recordings if recording not in inactive]
     _check_active(recordings, labels, segmentation)
-    return Dataset(recordings, labels, segmentation, unusable)
+    dataset = Dataset(recordings, labels, segmentation, unusable, [], has_own_test=given != {"train"})
+    if fold_count is None:
+        fold_count = _FOLDS if len(dataset.development) < _SMALL and not {"validation", "test"} <= given else 1
+    return replace(dataset, folds=_folds(dataset, fold_count, seed) or [dataset.rows("validation")])
+
+
+def _folds(dataset: Dataset, count: int, seed: int) -> list[Numbers]:
+    rows = dataset.development
+    parts = folds([dataset.recordings[row] for row in rows], count, seed)
+    return [held for part in parts if len(held := dataset.can_be_held_out(rows[part], rows))]
 
 
 def _check_active(recordings: Sequence[Recording], labels: Sequence[str], segmentation: Segmentation) -> None:

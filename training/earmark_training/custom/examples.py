@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from earmark.common.units import RATE, Floats
 from earmark.custom.card import Segmentation
-from earmark.evaluation.statistics import balanced
+from earmark.evaluation.statistics import balanced, numbered
 from earmark_training.augment import Effect, augment, outdoors, retime
 from earmark_training.custom.recordings import Recording
 from earmark_training.custom.workspace import Workspace
@@ -42,6 +42,7 @@ class Examples:
     hops: Numbers
     labels: Numbers
     recordings: Numbers
+    sources: Numbers
     windows: Numbers
     is_clean: Mask
 
@@ -95,6 +96,7 @@ class Preprocessing:
             hops=np.array([hops for hops, _ in rows]),
             labels=np.array([labels.index(recording.label) for recording in recordings])[owners],
             recordings=owners,
+            sources=numbered([recording.source for recording in recordings])[owners],
             windows=windows,
             is_clean=copies == 0,
         )

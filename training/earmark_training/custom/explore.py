@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from earmark.common.units import HOPS_PER_SECOND, Floats
 from earmark.custom.card import Segmentation
-from earmark.custom.features import MEL_BANDS, mel, mel_filters, statistics
+from earmark.custom.features import statistics
 from earmark.errors import EarmarkError
 from earmark.reports.pages import render
 from earmark_training.custom.dataset import Selection
@@ -20,18 +20,19 @@ from earmark_training.custom.duplicates import without_duplicates
 from earmark_training.custom.examples import Encoder, Preprocessing
 from earmark_training.custom.feature_space import FeatureSpace
 from earmark_training.custom.output import Destination
-from earmark_training.custom.plots import HUES, legend, plot
+from earmark_training.custom.plots import HUES, SHOWN_HOPS, legend, plot, spectrogram
 from earmark_training.custom.recordings import Recording, analyse
 from earmark_training.custom.segmentation import Overrides, choose_segmentation, describe
+from earmark_training.custom.tables import as_csv
 from earmark_training.custom.workspace import Workspace, echo
 
 UNLABELLED = "no label"
 _FEWEST, _MOST_ANALYSED, _MOST_SHOWN = 4, 3000, 12
-_SHOWN_HOPS, _WAVE_POINTS = 100, 400
+_WAVE_POINTS = 400
 
 
 def explore(selection: Selection, out: Path, workspace: Workspace, seed: int, *, overwrite: bool) -> None:
-    destination = Destination(out.parent, [out.name], overwrite=overwrite)
+    destination = Destination(out.parent, [out.name, table := f"{out.stem}-embeddings.csv"], overwrite=overwrite)
     entries, unusable = selection.entries(seed, needs_labels=False)
     recordings, unreadable = analyse([replace(entry, label=entry.label or UNLABELLED) for entry in entries], workspace)
     recordings, duplicates = without_duplicates(recordings)
@@ -46,9 +47,8 @@ def explore(selection: Selection, out: Path, workspace: Workspace, seed: int, *,
     ]
     analysed = [active[row] for row in sorted(np.random.default_rng(seed).permutation(len(active))[:_MOST_ANALYSED])]
     labels = [recording.label if recording.label != UNLABELLED else None for recording in analysed]
-    space = FeatureSpace(
-        _mean_statistics(analysed, segmentation, workspace), labels, [t.source for t in analysed], seed
-    )
+    embeddings = _mean_statistics(analysed, segmentation, workspace)
+    space = FeatureSpace(embeddings, labels, [t.source for t in analysed], seed)
 
     classes: defaultdict[str, list[Recording]] = defaultdict(list)
     for recording in sorted(recordings, key=lambda recording: (recording.label, recording.seconds)):
@@ -65,14 +65,24 @@ def explore(selection: Selection, out: Path, workspace: Workspace, seed: int, *,
         space=space,
         shown=_shown(classes, analysed, space),
         unusable=unusable,
-        plots={plot.__name__.lstrip("_"): plot for plot in (_durations, _waveform, _spectrogram, _scatter, _variance)},
+        plots={plot.__name__.lstrip("_"): plot for plot in (_durations, _waveform, spectrogram, _scatter, _variance)},
     )
-    destination.write({out.name: page.encode(errors="replace")})
+    destination.write({table: _table(analysed, space, embeddings), out.name: page.encode(errors="replace")})
     echo(
         f"{len(recordings)} recordings: "
         + ", ".join(f"{n} {label}" for label, n in Counter(t.label for t in recordings).items())
     )
-    echo(f"Wrote {out}")
+    echo(f"Wrote {out} and {out.with_name(table)}")
+
+
+def _table(recordings: Sequence[Recording], space: FeatureSpace, embeddings: Floats) -> bytes:
+    parts = {"component": space.components, "feature": embeddings}
+    names = [f"{kind}_{number}" for kind, rows in parts.items() for number in range(1, rows.shape[1] + 1)]
+    columns = recordings, space.best.clusters.tolist(), np.hstack([*parts.values()]).round(5).tolist()
+    rows = (
+        (str(one.path), one.label, one.group, cluster + 1, *row) for one, cluster, row in zip(*columns, strict=True)
+    )
+    return as_csv(("path", "label", "group", "cluster", *names), rows)
 
 
 def _mean_statistics(recordings: Sequence[Recording], segmentation: Segmentation, workspace: Workspace) -> Floats:
@@ -103,21 +113,10 @@ def _durations(axes: Axes, recordings: Sequence[Recording]) -> None:
 
 @plot(4.6, 1.4)
 def _waveform(axes: Axes, recording: Recording, rate: int) -> None:
-    hops = recording.read(rate)[:_SHOWN_HOPS]
+    hops = recording.read(rate)[:SHOWN_HOPS]
     stretches, seconds = np.array_split(hops.ravel(), _WAVE_POINTS), len(hops) / HOPS_PER_SECOND
     axes.fill_between(np.linspace(0, seconds, _WAVE_POINTS), [s.min() for s in stretches], [s.max() for s in stretches])
     axes.set(xlim=(0, seconds), xlabel="Seconds")
-
-
-@plot(4.6, 1.4)
-def _spectrogram(axes: Axes, recording: Recording, rate: int) -> None:
-    hops, filters = recording.read(rate)[:_SHOWN_HOPS], mel_filters(rate, MEL_BANDS)
-    extent = (0, len(hops) / HOPS_PER_SECOND, 0, MEL_BANDS)
-    axes.imshow(mel(hops.ravel(), rate).T, "magma", origin="lower", aspect="auto", extent=extent)
-    centres = np.linspace(0, rate / 2000, len(filters)) @ filters
-    ticks = [kilohertz for kilohertz in (1, 4, 8, 16) if kilohertz < centres[-1]]
-    axes.set_yticks(np.interp(ticks, centres, np.arange(MEL_BANDS) + 0.5), [f"{tick} kHz" for tick in ticks])
-    axes.set(xlabel="Seconds")
 
 
 @plot(5, 3.2)

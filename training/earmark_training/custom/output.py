@@ -1,7 +1,8 @@
 """Writes a command's files into a folder, without harming what is there."""
 
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from earmark.errors import EarmarkError
@@ -9,7 +10,14 @@ from earmark.models.card import CARD_FILE, GRAPH_FILE
 
 REPORT_FILE, SPLIT_FILE, KERAS_FILE = "report.html", "split.csv", "network.keras"
 TFLITE_FILE, RECIPE_FILE = "model.tflite", "recipe.json"
-MODEL_FILES = (CARD_FILE, GRAPH_FILE, REPORT_FILE, SPLIT_FILE, KERAS_FILE, TFLITE_FILE, RECIPE_FILE)
+PREDICTIONS_FILE, FAMILIES_FOLDER = "predictions.csv", "families"
+_OF_ANY_MODEL = CARD_FILE, GRAPH_FILE, KERAS_FILE, TFLITE_FILE, RECIPE_FILE
+
+
+def model_files(families: Iterable[str]) -> list[str]:
+    """All that a model's folder may hold of ours."""
+    losers = [f"{FAMILIES_FOLDER}/{family}/{name}" for family in families for name in _OF_ANY_MODEL]
+    return [*_OF_ANY_MODEL, REPORT_FILE, SPLIT_FILE, PREDICTIONS_FILE, *losers]
 
 
 class Destination:
@@ -30,12 +38,16 @@ class Destination:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".", dir=self._folder) as staging:
-                for name, content in files.items():
-                    Path(staging, name).write_bytes(content)
+                for number, content in enumerate(files.values()):
+                    Path(staging, str(number)).write_bytes(content)
                 for name in self._names:
                     (self._folder / name).unlink(missing_ok=True)
-                for name in files:
-                    Path(staging, name).rename(self._folder / name)
+                for inner in {(self._folder / name).parent for name in self._names} - {self._folder}:
+                    with suppress(OSError):  # It is not there, or holds the user's own files.
+                        inner.rmdir()
+                for number, name in enumerate(files):
+                    (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    Path(staging, str(number)).rename(self._folder / name)
         except OSError as error:
             raise EarmarkError(f"cannot write to {self._folder}: {error.strerror}") from error
 

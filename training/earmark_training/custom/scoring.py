@@ -1,13 +1,13 @@
 """From a graph's logits to calibrated predictions, and from predictions to metrics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
-from sklearn.metrics import f1_score
+from sklearn.metrics import precision_recall_fscore_support
 
 from earmark.common.units import HOPS_PER_SECOND, Floats
 from earmark.custom.model import WindowNetwork
@@ -16,12 +16,27 @@ from earmark.models.calibration import Calibration, LogitScale
 from earmark_training.custom.examples import Examples, Numbers
 
 
+class ClassFigures(NamedTuple):
+    recordings: int
+    answered: int
+    right: int
+    precision: float
+    recall: float
+    f1: float
+
+
 @dataclass(frozen=True)
 class Predictions:
-    """A row for each recording. One that got no answer has no probabilities, and counts as wrong."""
+    """For some of the dataset's rows. One that got no answer has no probabilities, and counts as wrong."""
 
+    rows: Numbers
     truth: Numbers
     probabilities: Floats
+    """Of each class, then of `other` where that is no class."""
+
+    @classmethod
+    def together(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__dataclass_fields__))
 
     @property
     def predicted(self) -> Numbers:
@@ -34,15 +49,31 @@ class Predictions:
         return float(balanced(np.ones(len(self.truth)), self.truth) @ (self.predicted == self.truth))
 
     @property
-    def macro_f1(self) -> float:
-        return float(
-            f1_score(self.truth, self.predicted, labels=np.unique(self.truth), average="macro", zero_division=0)
+    def forced(self) -> Self:
+        """Had it always to name a class."""
+        return replace(self, probabilities=self.probabilities * (np.arange(self.classes + 1) < self.classes))
+
+    @property
+    def classes(self) -> int:
+        return self.probabilities.shape[1] - 1
+
+    @property
+    def by_class(self) -> list[ClassFigures]:
+        counts = self.confusion
+        shares = precision_recall_fscore_support(
+            self.truth, self.predicted, labels=range(self.classes), zero_division=0
         )
+        columns = counts.sum(axis=1), counts.sum(axis=0)[: self.classes], counts.diagonal(), *shares[:3]
+        return [*map(ClassFigures._make, zip(*columns, strict=True))]
+
+    @property
+    def macro_f1(self) -> float:
+        return float(np.mean([figures.f1 for figures in self.by_class if figures.recordings]))
 
     @property
     def confusion(self) -> Numbers:
-        """`[truth, predicted]`, with a last column for no answer."""
-        counts = np.zeros((classes := self.probabilities.shape[1], classes + 1), int)
+        """`[truth, predicted]`, with last columns for `other` and for no answer."""
+        counts = np.zeros((self.classes, self.classes + 2), int)
         np.add.at(counts, (self.truth, self.predicted), 1)
         return counts
 
@@ -52,15 +83,23 @@ class Logits:
     """A row for each window or, once pooled, for each recording."""
 
     values: Floats
+    tails: Floats
+    """What the graph gave after them."""
     hops: Numbers
     labels: Numbers
     recordings: Numbers
 
     @classmethod
-    def of(cls, graph: bytes, examples: Examples) -> Self:
+    def of(cls, graph: bytes, examples: Examples, classes: int) -> Self:
         network = WindowNetwork(graph)
-        values = np.array([network(features.astype(np.float32)) for features in examples.features])
-        return cls(values, examples.hops, examples.labels, examples.recordings)
+        outputs = [network(features.astype(np.float32)) for features in examples.features]
+        values, tails = np.hsplit(np.array(outputs or np.zeros((0, classes))), [classes])
+        return cls(values, tails, examples.hops, examples.labels, examples.recordings)
+
+    @classmethod
+    def together(cls, parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if len(part.hops)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__dataclass_fields__))
 
     @property
     def accuracy(self) -> float:
@@ -70,18 +109,24 @@ class Logits:
     def pooled(self) -> Self:
         """As a stream's `end` event pools them."""
         recordings, first, owner = np.unique(self.recordings, return_index=True, return_inverse=True)
-        sums, hops = np.zeros((len(recordings), self.values.shape[1])), np.bincount(owner, self.hops).astype(int)
-        np.add.at(sums, owner, self.values * self.hops[:, None])
-        return type(self)(sums / hops[:, None], hops, self.labels[first], recordings)
+        hops = np.bincount(owner, self.hops).astype(int)
+        return type(self)(self.mean(self.values), self.mean(self.tails), hops, self.labels[first], recordings)
 
-    def predictions(self, head: Calibration, recordings: Numbers, truth: Sequence[int]) -> Predictions:
-        """For those recordings, in order, whether they have windows or not."""
-        pooled, probabilities = self.pooled(), np.zeros((len(recordings), self.values.shape[1]))
+    def mean(self, columns: Floats) -> Floats:
+        """Over each recording's windows."""
+        recordings, owner = np.unique(self.recordings, return_inverse=True)
+        sums = np.zeros((len(recordings), columns.shape[1]))
+        np.add.at(sums, owner, columns * self.hops[:, None])
+        return sums / np.bincount(owner, self.hops)[:, None]
+
+    def predictions(self, head: Calibration, rows: Numbers, truth: Sequence[int]) -> Predictions:
+        """For those rows, which are in order, whether they have windows or not. It never answers `other`."""
+        pooled, probabilities = self.pooled(), np.zeros((len(rows), self.values.shape[1] + 1))
         seconds = pooled.hops[:, None] / HOPS_PER_SECOND
-        probabilities[np.searchsorted(recordings, pooled.recordings)] = head.probabilities(
+        probabilities[np.searchsorted(rows, pooled.recordings), :-1] = head.probabilities(
             pooled.values * seconds, seconds
         )
-        return Predictions(np.array(truth), probabilities)
+        return Predictions(rows, np.array(truth), probabilities)
 
 
 def calibrate(windows: Logits) -> tuple[Calibration, float]:

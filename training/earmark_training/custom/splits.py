@@ -80,7 +80,23 @@ def hold_out(
     return [unit in chosen for unit in units]
 
 
-def caveats(recordings: Sequence[Recording]) -> list[str]:
+def folds(recordings: Sequence[Recording], count: int, seed: int) -> list[list[int]]:
+    """Up to so many parts, as places in `recordings`: stratified, with each source in one."""
+    members = defaultdict(list)
+    for place, unit in enumerate(_units(recordings)):
+        members[unit].append(place)
+    order, parts = [*members.values()], [list[int]() for _ in range(count)]
+    np.random.default_rng(seed).shuffle(order)
+    held = [Counter[str]() for _ in parts]
+    for places in sorted(order, key=len, reverse=True):
+        labels = [recordings[place].label for place in places]
+        emptiest = min(range(count), key=lambda n: (sum(held[n][label] for label in labels), len(parts[n])))
+        parts[emptiest] += places
+        held[emptiest].update(labels)
+    return [sorted(part) for part in parts if part]
+
+
+def caveats(recordings: Sequence[Recording], *, is_cross_validated: bool = False) -> list[str]:
     """How the splits fall short of independence."""
     notes, splits_of = [], defaultdict(set)
     for recording in recordings:
@@ -102,9 +118,8 @@ def caveats(recordings: Sequence[Recording]) -> list[str]:
             notes.append(
                 f"The {split} part shares speakers or sources with training for {listed(shared)}, so {effect}."
             )
-        if absent := {recording.label for recording in recordings} - {
-            recording.label for recording in recordings if recording.split == split
-        }:
+        absent = {one.label for one in recordings} - {one.label for one in recordings if one.split == split}
+        if absent and (split == "test" or not is_cross_validated):
             notes.append(f"The {split} part has nothing of {listed(absent)}.")
     return notes
 

@@ -1,6 +1,6 @@
 """`earmark train`"""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,21 +8,35 @@ from earmark.common.text import listed
 from earmark.common.units import HOPS_PER_SECOND, RATE
 from earmark.custom.card import BUILT_IN_LABELS, CustomCard
 from earmark.custom.model import CustomModel, WindowNetwork
+from earmark.engine.models import load_first_model
 from earmark.errors import EarmarkError, ModelError
+from earmark.events import OTHER
+from earmark.language.codes import CODES
 from earmark.models.card import CARD_FILE, GRAPH_FILE
-from earmark.reports.text import csv_line
 from earmark.settings import Settings
 from earmark_training.augment import EFFECTS, Effect
 from earmark_training.custom import report
 from earmark_training.custom.dataset import Dataset, Selection, prepare
 from earmark_training.custom.discovery import announce
-from earmark_training.custom.evaluation import predict_with_engine
+from earmark_training.custom.evaluation import Trial, try_language_model, try_model
 from earmark_training.custom.examples import Preprocessing
-from earmark_training.custom.families.registry import QUICK, Family, families
+from earmark_training.custom.families.adapted import languages_of
+from earmark_training.custom.families.registry import QUICK, families
+from earmark_training.custom.families.task import Tail
+from earmark_training.custom.findings import Entrant, Findings
 from earmark_training.custom.model_selection import Candidate
-from earmark_training.custom.output import KERAS_FILE, MODEL_FILES, REPORT_FILE, SPLIT_FILE, Destination
+from earmark_training.custom.output import (
+    FAMILIES_FOLDER,
+    KERAS_FILE,
+    PREDICTIONS_FILE,
+    REPORT_FILE,
+    SPLIT_FILE,
+    Destination,
+    model_files,
+)
 from earmark_training.custom.segmentation import Overrides, describe
 from earmark_training.custom.splits import caveats
+from earmark_training.custom.tables import predictions_table, split_table
 from earmark_training.custom.workspace import Workspace, echo
 
 _ENOUGH_SECONDS, _MOST_COPIES = 3000, 4
@@ -44,76 +58,110 @@ class Plan:
     steps: int = 800
     seed: int = 0
     resnet: Path | None = None
+    folds: int | None = None
+    with_audio: bool = False
+    """In the report."""
 
 
 def train(
     selection: Selection, plan: Plan, out: Path, settings: Settings, workspace: Workspace, *, overwrite: bool
 ) -> None:
-    destination = Destination(out, MODEL_FILES, overwrite=overwrite)
-    chosen, effects = _families(plan, settings, workspace.threads), _effects(plan.effects)
-    dataset = prepare(selection, plan.name, _overrides(plan), plan.seed, workspace)
+    known = families(settings.language, plan.resnet, workspace.threads)
+    destination = Destination(out, model_files(known), overwrite=overwrite)
+    names, effects = _family_names(plan, known), _effects(plan.effects)
+    dataset = prepare(selection, plan.name, _overrides(plan), plan.seed, workspace, plan.folds)
     preprocessing = _preprocessing(dataset, effects, plan)
-    notes = caveats(dataset.recordings)
+    notes = caveats(dataset.recordings, is_cross_validated=len(dataset.folds) > 1)
     _describe_dataset(dataset, plan, notes)
 
-    candidates = []
+    if not (dataset.segmentation.is_for_speech and languages_of(dataset.labels)):
+        names -= {"adapted"} - set(plan.models)
+    chosen = [family for name, family in known.items() if name in names]
+    is_open = not (selection.is_closed or plan.name in BUILT_IN_LABELS or OTHER in dataset.labels)
+    # It takes fifteen fits, which is too slow for a network.
+    is_nested = len(dataset.folds) > 1 and not (dataset.has_own_test or any(family.is_keras for family in chosen))
+    entrants = []
     for family in chosen:
+        tail: Tail = (
+            "languages" if (plan.name, family.name) == ("language", "adapted") else "distance" if is_open else None
+        )
         try:
-            candidate = Candidate(family, dataset, preprocessing, plan.steps, workspace)
+            candidate = Candidate(family, dataset, preprocessing, plan.steps, tail, workspace)
         except ModelError as error:
             if family.name in plan.models:
                 raise
-            notes.append(f"`{family.name}` was left out: {error}")
-            echo(notes[-1])
-            continue
-        outcome = candidate.outcome()
-        candidate.release_features()
-        candidates.append(candidate)
-        accuracy, loss = outcome.validation.accuracy, outcome.validation_loss
-        echo(f"  {family.name:8} validation accuracy {accuracy:6.1%}, loss {loss:.3f}")
+            echo(note := f"`{family.name}` was left out: {error}")
+            notes.append(note)
+        else:
+            entrants.append(_enter(candidate, plan.name, dataset, workspace, is_nested=is_nested))
+    entrants.sort(key=lambda entrant: entrant.outcome.validation_loss)
 
-    candidates.sort(key=lambda candidate: candidate.outcome().validation_loss)
-    family, outcomes = candidates[0].family, [candidate.outcome() for candidate in candidates]
-    echo(f"Keeping {family.name}, and fitting it to the validation part too.")
-    fitted = candidates[0].final()
+    built_in = _try_built_in(settings, dataset, workspace, notes) if plan.name == "language" else None
+    findings = Findings(dataset, preprocessing, entrants, built_in, notes)
+    destination.write(_files(findings, with_audio=plan.with_audio))
+    for line in findings.summary():
+        echo(line)
+    if findings.is_worse_than_built_in:
+        echo(f"Wrote {out / REPORT_FILE}. The built-in model does better on these recordings, so keep using that.")
+    else:
+        echo(f"Wrote {out / REPORT_FILE}. Try the model with: earmark classify --model {out} FILE")
+
+
+def _enter(candidate: Candidate, name: str, dataset: Dataset, workspace: Workspace, *, is_nested: bool) -> Entrant:
+    family, outcome, final = candidate.family, candidate.outcome(), candidate.final()
+    echo(
+        f"  {family.name:8} validation accuracy {outcome.validation.accuracy:6.1%}, loss {outcome.validation_loss:.3f}"
+    )
     card = CustomCard(
-        description=f"{family.description}. Trained on {len(dataset.rows('train', 'validation'))} recordings.",
+        description=f"{family.description}. Trained on {len(dataset.development)} recordings.",
         licence="unstated",
         credits=[family.pretrained.credit] if family.pretrained else [],
-        name=plan.name,
+        name=name,
         labels=tuple(dataset.labels),
         family=family.name,
         features=family.features,
         segmentation=dataset.segmentation,
-        head=outcomes[0].head,
+        head=outcome.head,
+        novelty=outcome.novelty,
+        kept_languages=CODES if candidate.tail == "languages" else (),
     )
-    predictions = predict_with_engine(CustomModel(card, WindowNetwork(fitted.graph)), dataset, workspace)
-    measured = {
-        "test_accuracy": predictions.accuracy,
-        "test_macro_f1": predictions.macro_f1,
-        "test_recordings": len(predictions.truth),
-    }
+    trial = try_model(CustomModel(card, WindowNetwork(final.fitted.graph)), dataset, workspace)
+    tested = trial.predictions
+    measured = {"test_accuracy": tested.accuracy, "test_macro_f1": tested.macro_f1, "test_recordings": len(tested.rows)}
     card = card.model_copy(update={"measured": {name: round(value, 4) for name, value in measured.items()}})
-    findings = report.Findings(card, dataset, preprocessing, outcomes, predictions, notes)
-    destination.write(
-        ({KERAS_FILE: fitted.keras} if fitted.keras else {})
-        | {
-            GRAPH_FILE: fitted.graph,
-            REPORT_FILE: findings.page().encode(errors="replace"),
-            SPLIT_FILE: _split_table(dataset).encode(errors="replace"),
-            CARD_FILE: card.text().encode(),
-        }
-    )
-    echo(findings.summary)
-    echo(f"Wrote {out / REPORT_FILE}. Try the model with: earmark classify --model {out} FILE")
+    return Entrant(card, family.description, outcome, final, trial, candidate.rounds() if is_nested else ())
 
 
-def _families(plan: Plan, settings: Settings, threads: int) -> list[Family]:
-    known = families(settings.language, plan.resnet, threads)
+def _try_built_in(settings: Settings, dataset: Dataset, workspace: Workspace, notes: list[str]) -> Trial | None:
+    try:
+        model = load_first_model(settings.model_copy(update={"models": ()}))
+    except ModelError as error:
+        echo(note := f"It could not be compared with the built-in model: {error}")
+        notes.append(note)
+        return None
+    return try_language_model(model, dataset, workspace)
+
+
+def _files(findings: Findings, *, with_audio: bool) -> dict[str, bytes]:
+    """The winner's card comes last, as it marks the folder as finished."""
+    files = {
+        REPORT_FILE: report.page(findings, with_audio=with_audio).encode(errors="replace"),
+        SPLIT_FILE: split_table(findings.dataset),
+        PREDICTIONS_FILE: predictions_table(findings),
+    }
+    for entrant in reversed(findings.entrants):
+        folder = "" if entrant is findings.winner else f"{FAMILIES_FOLDER}/{entrant.card.family}/"
+        fitted = entrant.final.fitted
+        own = {KERAS_FILE: fitted.keras, GRAPH_FILE: fitted.graph, CARD_FILE: entrant.card.text().encode()}
+        files |= {folder + name: content for name, content in own.items() if content}
+    return files
+
+
+def _family_names(plan: Plan, known: Collection[str]) -> set[str]:
     meanings = {name: (name,) for name in known} | {"auto": QUICK, "all": tuple(known)}
     if unknown := [name for name in plan.models if name not in meanings]:
         raise EarmarkError(f"--model: there is no {listed(unknown)}; choose from auto, {', '.join(known)}")
-    return [family for name, family in known.items() if any(name in meanings[word] for word in plan.models)]
+    return {name for word in plan.models for name in meanings[word]}
 
 
 def _effects(words: Sequence[str] | None) -> tuple[Effect, ...] | None:
@@ -149,9 +197,10 @@ def _preprocessing(dataset: Dataset, effects: tuple[Effect, ...] | None, plan: P
 
 def _describe_dataset(dataset: Dataset, plan: Plan, notes: Sequence[str]) -> None:
     announce(dataset.unusable)
-    sizes = (len(dataset.rows(split)) for split in ("train", "validation", "test"))
+    folds, tested = dataset.folds, len(dataset.rows("test"))
+    validation = f"in {len(folds)} folds" if len(folds) > 1 else f"of which {len(folds[0])} validate"
     echo(f"{len(dataset.labels)} classes: {listed(dataset.labels, 12)}.")
-    echo("Recordings: {} to train on, {} to validate on and {} to test on.".format(*sizes))
+    echo(f"Recordings: {len(dataset.development)} to learn from, {validation}, and {tested} to test on.")
     echo(f"The model will hear {describe(dataset.segmentation)}. --kind, --rate and --window change that.")
     if plan.name in BUILT_IN_LABELS:
         echo(f"Where it is loaded, it will replace the built-in {plan.name} result.")
@@ -159,18 +208,3 @@ def _describe_dataset(dataset: Dataset, plan: Plan, notes: Sequence[str]) -> Non
         echo(f"{hours:.0f} hours of recordings will take long, and much memory. --most uses fewer of each class.")
     for note in notes:
         echo(note)
-
-
-def _split_table(dataset: Dataset) -> str:
-    rows = [
-        (
-            str(recording.path),
-            recording.label,
-            recording.group,
-            recording.split,
-            recording.first_hop / HOPS_PER_SECOND,
-            round(recording.seconds, 2),
-        )
-        for recording in dataset.recordings
-    ]
-    return "".join(csv_line(*row) for row in [("path", "label", "group", "split", "start", "seconds"), *rows])

@@ -1,7 +1,10 @@
 """What long work needs: a cache, so that it resumes; threads; and a progress bar."""
 
-from collections.abc import Callable, Iterable, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -42,6 +45,21 @@ class Workspace:
 def progress(items: Iterable[Item], title: str, total: int, done: int = 0) -> Iterable[Item]:
     """Shown on a terminal only."""
     return tqdm(items, title, total, initial=done, bar_format=_BAR, disable=None, leave=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """TensorFlow writes notes straight to the error stream as it starts and converts, whatever its log level."""
+    sys.stderr.flush()
+    real = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(real, 2)
+        os.close(real)
 
 
 def echo(line: str) -> None:

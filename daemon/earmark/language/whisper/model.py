@@ -13,7 +13,7 @@ from earmark.models.network import CPU, Network
 
 _DYNAMIC_RANGE = 8
 """In decades, as in Whisper's training."""
-_TRAILING_SILENT_FRAMES = 20
+PADDING_FRAMES = 20 + 3
 _RMS = 0.05
 """−26 dBFS, the usual level of speech. The adapters were fitted with this, and with that much silence."""
 
@@ -49,6 +49,6 @@ def spectrogram(samples: Floats, bands: int = mel.BANDS) -> Floats:
     centring = mel.WINDOW_SAMPLES // 2
     spectra = mel.log_mel(np.pad(levelled, (centring, centring - FRAME_SAMPLES))[None], bands)[0]
     floor = spectra.max() - _DYNAMIC_RANGE
-    padded = np.full((len(spectra) // 2 * 2 + _TRAILING_SILENT_FRAMES + 3, bands), floor, np.float32)
+    padded = np.full((len(spectra) // 2 * 2 + PADDING_FRAMES, bands), floor, np.float32)
     padded[: len(spectra)] = np.maximum(spectra, floor)
     return (padded + 4) / 4

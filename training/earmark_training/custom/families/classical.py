@@ -1,6 +1,6 @@
 """scikit-learn's models, on one row of features a window, and each as a graph that gives the same scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from onnx import TensorProto
@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 from earmark.common.units import Floats
 from earmark.models.graph_builder import Graph, Value
 from earmark_training.custom.examples import Numbers
+from earmark_training.custom.families.distance import log_distance
 from earmark_training.custom.families.task import Fitted, TrainingTask
 
 _RIDGE = 0.5
@@ -21,14 +22,15 @@ STRAY_VOTES = 0.02
 """Given to every class, so that a class without votes is unlikely and not impossible."""
 
 
-def linear(task: TrainingTask) -> Fitted:
+def linear(task: TrainingTask, emphasis: Sequence[float] = (1,)) -> Fitted:
+    """`emphasis` is the weight of each of so many equal parts of the features."""
+    return _on_scaled_rows(task, ridge, emphasis)
+
+
+def ridge(graph: Graph, row: Value, rows: Floats, labels: Numbers, weights: Floats) -> Value:
     """With more features than examples, least squares is quicker than logistic regression and no worse."""
-
-    def fit(graph: Graph, row: Value, rows: Floats, labels: Numbers, weights: Floats) -> Value:
-        model = Ridge(_RIDGE).fit(rows, np.eye(task.classes, dtype=np.float32)[labels], weights)
-        return graph.op("Gemm", row, model.coef_, model.intercept_, transB=1)
-
-    return _on_scaled_rows(task, fit)
+    model = Ridge(_RIDGE).fit(rows, np.eye(labels.max() + 1, dtype=np.float32)[labels], weights)
+    return graph.op("Gemm", row, model.coef_, model.intercept_, transB=1)
 
 
 def svm(task: TrainingTask) -> Fitted:
@@ -98,15 +100,26 @@ def forest_votes(graph: Graph, row: Value, model: RandomForestClassifier) -> Val
     return op("ReduceMean", op("Cast", op("Gather", shares, nodes), to=TensorProto.FLOAT), [0])
 
 
-def _on_scaled_rows(task: TrainingTask, fit: Callable[..., Value]) -> Fitted:
-    """Rows are scaled to a length of about 1, so one kernel width or penalty suits any number of features."""
-    graph, train, (mean, deviation) = Graph(), task.train, task.scaling()
-    deviation = deviation * np.float32(len(mean) ** 0.5)
-    row = graph.op("Div", graph.op("Sub", graph.input("features", [1, len(mean)]), mean), deviation)
-    weights = (train.weights * len(train)).astype(np.float32)
-    scores = fit(graph, row, (train.matrix() - mean) / deviation, train.labels, weights)
-    graph.output("logits", graph.op("Squeeze", scores, [0]), [task.classes])
+def scaled_scores(
+    graph: Graph, features: Value, task: TrainingTask, fit: Callable[..., Value], emphasis: Sequence[float] = (1,)
+) -> list[Value]:
+    """The scores, and any distance. Rows get a length of about 1, so one penalty suits any number of features."""
+    train, (mean, deviation) = task.train, task.scaling()
+    shares = np.repeat(emphasis, len(mean) // len(emphasis))
+    deviation = (deviation * np.sqrt(shares.sum() / shares)).astype(np.float32)
+    row, rows = graph.op("Div", graph.op("Sub", features, mean), deviation), (train.matrix() - mean) / deviation
+    scores = fit(graph, row, rows, train.labels, (train.weights * len(train)).astype(np.float32))
+    return [scores, log_distance(graph, row, rows, train.sources, task.seed)] if task.tail == "distance" else [scores]
+
+
+def finished(graph: Graph, parts: Sequence[Value]) -> Fitted:
+    graph.output("logits", graph.op("Squeeze", graph.op("Concat", *parts, axis=1), [0]), ["outputs"])
     return Fitted(graph.serialise())
+
+
+def _on_scaled_rows(task: TrainingTask, fit: Callable[..., Value], emphasis: Sequence[float] = (1,)) -> Fitted:
+    features = (graph := Graph()).input("features", task.train.features[0].shape)
+    return finished(graph, scaled_scores(graph, features, task, fit, emphasis))
 
 
 def _squared_distances(graph: Graph, row: Value, rows: Floats) -> Value:

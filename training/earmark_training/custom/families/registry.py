@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from earmark.custom.features import FeatureKind
 from earmark.language.settings import LanguageSettings
-from earmark_training.custom.families import classical, resnet, whisper
+from earmark_training.custom.families import adapted, classical, resnet, whisper
 from earmark_training.custom.families.task import Fitted, TrainingTask
+from earmark_training.custom.workspace import quietly
 
-QUICK = ("svm", "resnet", "whisper")
+QUICK = ("svm", "resnet", "whisper", "adapted")
 
 
 class Pretrained(NamedTuple):
@@ -35,12 +36,15 @@ def families(language: LanguageSettings, resnet_folder: Path | None, threads: in
 
     image = Pretrained(partial(resnet.encoder, resnet_folder), resnet.CREDIT)
     speech = Pretrained(partial(whisper.encoder, language), whisper.credit(language))
+    built_in = Pretrained(partial(adapted.encoder, language), whisper.credit(language))
+    by_stage = partial(classical.linear, emphasis=resnet.EMPHASIS)
     every = (
         Family("knn", "Nearest neighbours on MFCC and spectral statistics", "statistics", classical.knn),
         Family("svm", "An RBF SVM on MFCC and spectral statistics", "statistics", classical.svm),
         Family("forest", "A random forest on MFCC and spectral statistics", "statistics", classical.forest),
-        Family("resnet", "A linear head on an ImageNet ResNet-18, frozen", "pictures", classical.linear, image),
+        Family("resnet", "A linear head on an ImageNet ResNet-18, frozen", "pictures", by_stage, image),
         Family("whisper", "A linear head on Whisper's encoder, frozen", "whisper", classical.linear, speech),
+        Family("adapted", "The built-in language model, with a linear correction", "whisper", adapted.fit, built_in),
         network("mlp", "A perceptron on the means and deviations of MFCCs", "moments"),
         network("gru", "Two stateful GRU layers on MFCCs, deltas, pitch and magnitude", "frames"),
         network("lstm", "Two stateful LSTM layers on MFCCs, deltas, pitch and magnitude", "frames"),
@@ -53,8 +57,9 @@ def families(language: LanguageSettings, resnet_folder: Path | None, threads: in
 
 def _fit_network(name: str, threads: int, task: TrainingTask) -> Fitted:
     # TensorFlow takes seconds to import, and the quick families do without it.
-    from earmark_training.custom.families.networks import fit
-    from earmark_training.fitting import use_threads
+    with quietly():
+        from earmark_training.custom.families.networks import fit
+        from earmark_training.fitting import use_threads
 
-    use_threads(threads)
+        use_threads(threads)
     return fit(name, task)

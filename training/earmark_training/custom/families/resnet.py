@@ -19,6 +19,8 @@ CREDIT = f"ResNet-18: He et al. 2015; the weights {REPOSITORY}, Wightman et al. 
 _PIXEL_MEAN, _PIXEL_DEVIATION = 0.449, 0.226
 _STAGES = 3
 """The fourth knows objects and nothing more of sounds, and holds three quarters of the weights."""
+EMPHASIS = 1, 2, 6
+"""Of each stage's features. Cross-validation on birds chose it."""
 
 
 def encoder(folder: Path | None) -> bytes:

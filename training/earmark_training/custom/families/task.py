@@ -1,13 +1,16 @@
 """What every family is given to train on, and what it gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from earmark.common.units import Floats
 from earmark_training.custom.examples import Examples
+
+Tail: TypeAlias = Literal["distance", "languages"] | None
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,9 @@ class TrainingTask:
     train: Examples
     classes: int
     seed: int
+    labels: Sequence[str] = ()
+    tail: Tail = None
+    """What is to follow the logits, if the family can give it."""
     # The rest concerns Keras networks alone.
     title: str = ""
     checkpoints: Path = Path()
