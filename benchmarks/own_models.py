@@ -81,7 +81,7 @@ def _tasks(clips: Sequence[Clip]) -> dict[str, Task]:
         "digits5": Task("digit", given("digits", digits), {"other digits": other_digits, "speech": speech}),
         "birds10": Task("bird", given("birds10"), {}),
         "esc10": Task("sound", given("esc10"), {}),
-        "commonvoice": Task("language", calls(["commonvoice"], ["zh", "yue", "lt", "cs", "br", "rm"]), {}),
+        "commonvoice": Task("language", calls(["commonvoice"], ["zh", "yue", "lt", "cs", "br", "fa"]), {}),
         "urdu-hindi": Task("language", calls(["urdu-talkshows", "hindi-read"], ["ur", "hi"]), {}),
         "mixing": Task("mixing", calls(["urdu-talkshows", "urdu-english"], ["ur", "ur+en"]), {}),
     }

@@ -13,7 +13,7 @@ from earmark.custom.card import CustomCard
 from earmark.custom.model import CustomModel
 from earmark.datasets.manifest import read_manifest
 from earmark_training.custom.families import networks
-from tests.custom.support import FORMAT_1, WHISTLES, events_of, save, whistle, whistles
+from tests.custom.support import WHISTLES, events_of, save, whistle, whistles
 from tests.support.daemon import patched, run
 from tests.support.needs import CORPUS
 from tests.training.support import earmark
@@ -53,6 +53,7 @@ def test_from_folders_to_a_model_that_classifies(tmp_path, capsys, classifier):
     Path("model/notes.txt").write_text("mine")
     assert train("model", "--model", "knn", "--overwrite").family == "knn"
     assert Path("model/notes.txt").read_text() == "mine"
+    assert not list(Path("model").glob("families/*"))
 
 
 def test_the_test_split_changes_nothing_but_its_figure(tmp_path):
@@ -101,8 +102,8 @@ def test_a_network_resumes_where_it_was_interrupted_and_goes_to_tflite(tmp_path,
     earmark("export", "model", "--format", "tflite")
     assert Path("model/model.tflite").read_bytes()[4:8] == b"TFL3"
     assert json.loads(Path("model/recipe.json").read_text())["labels"] == ["high", "higher", "low"]
-    with pytest.raises(EarmarkError, match="only these go to TFLite"):
-        earmark("export", FORMAT_1)
+    with pytest.raises(EarmarkError, match="has no `gru` model, only mlp"):
+        earmark("export", "model", "--family", "gru")
 
 
 @pytest.mark.parametrize(
@@ -116,6 +117,11 @@ def test_a_pretrained_encoder_learns_real_recordings(corpus, family, collection,
     assert card.measured["test_accuracy"] >= 0.9
     assert card.segmentation.is_for_speech == (collection == "digits")
     assert family in card.credits[0].lower()
+    if family == "resnet":
+        earmark("export", "model")  # It checks the result against ONNX.
+    else:
+        with pytest.raises(EarmarkError, match="whose operators TFLite lacks"):
+            earmark("export", "model")
     assert events_of(CustomModel.read(Path("model")), [np.zeros(16000)], 16000)[-1].results["whistle"] is None
 
 
@@ -125,6 +131,10 @@ def test_exploring_with_labels_and_without(tmp_path):
     page = Path("exploration.html").read_text()
     assert re.search(r'class="chosen">0\.\d\d<td class="chosen">100\.0%', page)
     assert "gets 100.0% of them right" in page
+    rows = [*csv.DictReader(Path("exploration-embeddings.csv").read_text().splitlines())]
+    assert len({(row["label"], row["cluster"]) for row in rows}) == 2
+    assert {row["label"] == "low" for row in rows if float(row["component_1"]) > 0} in ({True}, {False})
+    assert (len(rows), "feature_128" in rows[0]) == (16, True)
     with pytest.raises(EarmarkError, match=r"already holds exploration\.html"):
         earmark("explore", "data")
 
@@ -175,7 +185,7 @@ def test_both_pages_list_what_was_left_out_and_may_fetch_nothing(tmp_path):
     save(tmp_path / "data" / "low" / "a&b.wav", np.zeros(9000))
     train("model", "--model", "knn")
     earmark("explore", "data")
-    for path, images in (("model/report.html", ""), ("exploration.html", "; img-src data:")):
+    for path in ("model/report.html", "exploration.html"):
         page = Path(path).read_text()
         assert re.search(r"Left out: 1<.*a&amp;b\.wav.*is silent", page, re.DOTALL)
-        assert f"content=\"default-src 'none'; style-src 'unsafe-inline'{images}\"" in page
+        assert "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\"" in page

@@ -10,6 +10,7 @@ from earmark.common.units import HOPS_PER_SECOND, RATE, Floats
 from earmark.custom.features import FeatureKind
 from earmark.events import AGES, GENDERS, OTHER
 from earmark.language.codes import CODES
+from earmark.language.hmm import HmmParameters
 from earmark.models.calibration import Calibration
 from earmark.models.card import Card
 
@@ -83,6 +84,8 @@ class CustomCard(Card, frozen=True):
     """Without it, the answer is always one of the labels."""
     kept_languages: tuple[str, ...] = Field((), exclude_if=lambda codes: not codes)
     """The graph gives a calibrated log-likelihood for each of these after its logits."""
+    hmm: HmmParameters | None = Field(None, exclude_if=lambda hmm: hmm is None)
+    """With those: how the model that it adapts has its windows joined."""
 
     @property
     def answers(self) -> tuple[str, ...]:

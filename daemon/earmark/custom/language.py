@@ -11,6 +11,7 @@ from earmark.custom.card import CustomCard
 from earmark.custom.model import CustomModel
 from earmark.language.candidates import UNSUPPORTED
 from earmark.language.codes import CODES
+from earmark.language.hmm import HmmParameters
 from earmark.language.model import Scores
 
 _LEAST_LOG_LIKELIHOOD = -10
@@ -33,7 +34,8 @@ class CustomLanguage:
 
     def score(self, samples: Floats, is_coarse: bool = False) -> Scores:
         card, hops = self._model.card, samples.reshape(-1, HOP_SAMPLES)
-        windows = np.array_split(hops, -(-len(hops) // card.segmentation.window))
+        # The built-in model is surer of one long window than of its parts.
+        windows = [hops] if self._kept else np.array_split(hops, -(-len(hops) // card.segmentation.window))
         outputs = np.array([self._model.outputs(window.ravel()) for window in windows])
         logits, kept = np.split(outputs.mean(axis=0), [len(card.labels)])
         scores = np.full(len(CODES), UNSUPPORTED, np.float32)
@@ -42,4 +44,4 @@ class CustomLanguage:
             scores[self._kept] = kept
             known += np.logaddexp.reduce(scores[self._places]) - np.logaddexp.reduce(known)
         scores[self._places] = known
-        return Scores(scores)
+        return Scores(scores, hmm=card.hmm or HmmParameters())

@@ -6,8 +6,8 @@ from scipy import stats
 from earmark.custom.card import Novelty
 from earmark_training.custom.scoring import Logits
 
-_LOST_SHARE = 0.04
-"""Of the recordings that it would get right."""
+_LOST_SHARE = 0.02
+"""Of the held-out recordings that it gets right. Really new ones differ more, and lose more."""
 _LOG_ODDS_A_DEVIATION = 3
 _LEAST_DEVIATION = 0.05
 """Of a log distance, or of a logit against their range. A few alike recordings must not make every other one new."""
@@ -27,5 +27,5 @@ def fit_novelty(windows: Logits) -> Novelty:
     # Few recordings have no such quantile, so Student's prediction interval stands beside it.
     predicted = novelty.mean() + stats.t.ppf(1 - _LOST_SHARE, max(count - 1, 1)) * deviation * (1 + 1 / count) ** 0.5
     seen = np.quantile(np.where(is_right, novelty, novelty.min()), 1 - _LOST_SHARE)
-    threshold, slope = seen if count * _LOST_SHARE >= 2 else max(seen, predicted), _LOG_ODDS_A_DEVIATION / deviation
+    threshold, slope = max(seen, predicted), _LOG_ODDS_A_DEVIATION / deviation
     return Novelty(distance=slope * weights[1:].sum(), evidence=slope * weights[0], bias=-slope * threshold)

@@ -22,7 +22,7 @@ def run(graph: onnx.GraphProto, features: tf.Tensor) -> tf.Tensor:
 
 
 def _reduction(reduce: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    return lambda x, axes=None, keepdims=1: reduce(x, axes, keepdims=bool(keepdims))
+    return lambda x, axes=None, keepdims=1: reduce(x, None if axes is None else axes.tolist(), keepdims=bool(keepdims))
 
 
 def _on_images(operate: Callable[[tf.Tensor], tf.Tensor], images: tf.Tensor, pads: list[int]) -> tf.Tensor:
@@ -64,7 +64,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceMean": _reduction(tf.reduce_mean),
     "ReduceMin": _reduction(tf.reduce_min),
     "ReduceSum": _reduction(tf.reduce_sum),
-    "ReduceSumSquare": _reduction(lambda x, *axes, keepdims: tf.reduce_sum(x * x, *axes, keepdims=keepdims)),
+    "ReduceSumSquare": _reduction(lambda x, axes, keepdims: tf.reduce_sum(x * x, axes, keepdims)),
     "Relu": tf.nn.relu,
     "Sqrt": tf.sqrt,
     "Squeeze": lambda x, axes: tf.squeeze(x, axes.tolist()),

@@ -20,6 +20,7 @@ from earmark_training.custom.dataset import Dataset, Selection, prepare
 from earmark_training.custom.discovery import announce
 from earmark_training.custom.evaluation import Trial, try_language_model, try_model
 from earmark_training.custom.examples import Preprocessing
+from earmark_training.custom.families import whisper
 from earmark_training.custom.families.adapted import languages_of
 from earmark_training.custom.families.registry import QUICK, families
 from earmark_training.custom.families.task import Tail
@@ -93,7 +94,7 @@ def train(
             echo(note := f"`{family.name}` was left out: {error}")
             notes.append(note)
         else:
-            entrants.append(_enter(candidate, plan.name, dataset, workspace, is_nested=is_nested))
+            entrants.append(_enter(candidate, plan.name, settings, dataset, workspace, is_nested=is_nested))
     entrants.sort(key=lambda entrant: entrant.outcome.validation_loss)
 
     built_in = _try_built_in(settings, dataset, workspace, notes) if plan.name == "language" else None
@@ -107,7 +108,9 @@ def train(
         echo(f"Wrote {out / REPORT_FILE}. Try the model with: earmark classify --model {out} FILE")
 
 
-def _enter(candidate: Candidate, name: str, dataset: Dataset, workspace: Workspace, *, is_nested: bool) -> Entrant:
+def _enter(
+    candidate: Candidate, name: str, settings: Settings, dataset: Dataset, workspace: Workspace, *, is_nested: bool
+) -> Entrant:
     family, outcome, final = candidate.family, candidate.outcome(), candidate.final()
     echo(
         f"  {family.name:8} validation accuracy {outcome.validation.accuracy:6.1%}, loss {outcome.validation_loss:.3f}"
@@ -123,8 +126,9 @@ def _enter(candidate: Candidate, name: str, dataset: Dataset, workspace: Workspa
         segmentation=dataset.segmentation,
         head=outcome.head,
         novelty=outcome.novelty,
-        kept_languages=CODES if candidate.tail == "languages" else (),
     )
+    if candidate.tail == "languages":
+        card = card.model_copy(update={"kept_languages": CODES, "hmm": whisper.built_in(settings.language)[1].card.hmm})
     trial = try_model(CustomModel(card, WindowNetwork(final.fitted.graph)), dataset, workspace)
     tested = trial.predictions
     measured = {"test_accuracy": tested.accuracy, "test_macro_f1": tested.macro_f1, "test_recordings": len(tested.rows)}

@@ -1,8 +1,11 @@
 """The encoder of the daemon's own Whisper, frozen. A copy goes into the model, which later releases cannot change."""
 
+from collections.abc import Mapping
+
 import onnx
 from onnx.utils import Extractor
 
+from earmark.common.units import Floats
 from earmark.features.mel import BANDS
 from earmark.language.settings import LanguageSettings
 from earmark.language.whisper.adapter import Adapter, fingerprint
@@ -25,10 +28,14 @@ def encoder(settings: LanguageSettings) -> bytes:
     return joined(*parts(settings, "voice")[0], after.serialise())
 
 
+def built_in(settings: LanguageSettings) -> tuple[Mapping[str, Floats], Adapter]:
+    weights = load_weights(settings, report=lambda _: None)  # A real download shows a bar.
+    return weights, fitting_adapter(adapters_for(settings), fingerprint(weights))
+
+
 def parts(settings: LanguageSettings, *outputs: str) -> tuple[list[bytes], Adapter]:
     """Graphs that lead from `features` to `mel`, and on to those outputs."""
-    weights = load_weights(settings, report=lambda _: None)  # A real download shows a bar.
-    adapter = fitting_adapter(adapters_for(settings), fingerprint(weights))
+    weights, adapter = built_in(settings)
     whole = build(adapter.applied_to(weights), voice_layers=len(layers(weights, "encoder")))
     needed = Extractor(onnx.load_from_string(whole)).extract_model(["mel"], [*outputs])
     before = Graph()
