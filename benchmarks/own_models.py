@@ -14,6 +14,7 @@ from typing import NamedTuple
 import cyclopts
 
 from earmark import Classifier, Settings
+from earmark.custom.card import CustomCard
 from earmark.datasets.manifest import Clip, read_manifest
 from earmark.events import OTHER
 from earmark.reports.text import csv_line
@@ -28,16 +29,17 @@ class Task(NamedTuple):
     foreign: dict[str, list[Clip]]
 
 
-def measure(manifest: Path, folder: Path, /, *tasks: str, options: str = "") -> None:
+def measure(manifest: Path, folder: Path, /, *tasks: str, options: str = "", seed: int = 0) -> None:
     """Train each task's model, and print its figures.
 
     Args:
         folder: For the tables and the models.
         tasks: By default all.
         options: For `earmark train`.
+        seed: Chooses the speakers that the language tasks train on.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    for title, task in _tasks(read_manifest(manifest)).items():
+    for title, task in _tasks(read_manifest(manifest), seed).items():
         if title in (tasks or [title]):
             print(f"\n## {title}", flush=True)
             rows = [
@@ -47,6 +49,8 @@ def measure(manifest: Path, folder: Path, /, *tasks: str, options: str = "") -> 
             (table := folder / f"{title}.csv").write_text("".join(csv_line(*row) for row in rows), newline="")
             command = ["train", table, "--name", task.name, "--out", folder / title, "--overwrite", *options.split()]
             subprocess.run([sys.executable, "-m", "earmark", *command], check=True)
+            for card in map(CustomCard.read, sorted((folder / title).glob("families/*"))):
+                print(f"Test accuracy of {card.family}: {card.measured['test_accuracy']:.1%}", flush=True)
             classifier = Classifier(Settings(models=[folder / title], language={"model": "light"}))
             for kind, clips in task.foreign.items():
                 results = [classifier.classify(clip.path).results[task.name] for clip in clips]
@@ -54,7 +58,7 @@ def measure(manifest: Path, folder: Path, /, *tasks: str, options: str = "") -> 
                 print(f"{kind}: {rejected} of {len(clips)} get no class ({results.count(None)} not heard)", flush=True)
 
 
-def _tasks(clips: Sequence[Clip]) -> dict[str, Task]:
+def _tasks(clips: Sequence[Clip], seed: int) -> dict[str, Task]:
     def tested(name: str, keep: Callable[[Clip], bool] = lambda clip: True) -> list[Clip]:
         found = [clip for clip in clips if (clip.set, clip.split) == (name, "dev") and keep(clip)]
         return random.Random(0).sample(found, min(len(found), _MOST_FOREIGN))
@@ -65,7 +69,7 @@ def _tasks(clips: Sequence[Clip]) -> dict[str, Task]:
 
     def calls(sets: Sequence[str], languages: Sequence[str]) -> list[tuple[Clip, str, str]]:
         own = [clip for clip in clips if clip.set in sets and clip.split == "dev"]
-        return [row for code in languages for row in _by_speaker([clip for clip in own if clip.language == code])]
+        return [row for code in languages for row in _by_speaker([clip for clip in own if clip.language == code], seed)]
 
     sounds, digits = sorted({clip.label for clip in clips if clip.set == "esc10"})[::2], [*"02468"]
     speech, birds = tested("commonvoice"), tested("birds10")
@@ -87,9 +91,9 @@ def _tasks(clips: Sequence[Clip]) -> dict[str, Task]:
     }
 
 
-def _by_speaker(clips: list[Clip]) -> Iterator[tuple[Clip, str, str]]:
+def _by_speaker(clips: list[Clip], seed: int) -> Iterator[tuple[Clip, str, str]]:
     """Twenty to train on, from half of the speakers or as many more as that takes. The others are the test."""
-    chance, speakers = random.Random(0), sorted({clip.speaker for clip in clips})
+    chance, speakers = random.Random(seed), sorted({clip.speaker for clip in clips})
     chance.shuffle(speakers)
     chance.shuffle(clips)
     known = speakers[: len(speakers) // 2]
