@@ -18,12 +18,12 @@ from earmark.language.codes import CODES
 from earmark_training.custom.findings import Findings
 from earmark_training.custom.scoring import Predictions
 from earmark_training.custom.splits import folds
-from tests.custom.support import events_of, save, whistle, whistles
+from tests.custom.support import WHISTLES, events_of, save, tops, whistle, whistles
 from tests.support.daemon import run
 from tests.training.support import earmark, recording
 
 SOUNDS = Path("/usr/share/asterisk/sounds")
-NOISE = np.random.default_rng(0).normal(0, 0.05, 24_000).astype(np.float32)
+NOISE = np.random.default_rng(0).normal(0, 0.05, 72_000).astype(np.float32)
 
 
 def train(*options, name="whistle"):
@@ -40,10 +40,19 @@ def table(name):
     return [*csv.DictReader(Path("model", name).read_text().splitlines())]
 
 
-def test_what_was_not_taught_is_other_unless_the_model_is_closed(own_cache, tmp_path):
-    whistles(tmp_path / "data")
-    train("--model", "svm")
-    assert [answer(sound) for sound in (whistle(700, 99), whistle(3000, 99), NOISE)] == ["low", "other", "other"]
+def test_what_was_not_taught_is_other_unless_the_model_is_closed(own_cache, tmp_path, capsys):
+    for label, hertz in WHISTLES.items():
+        for number in range(12):
+            save(tmp_path / ("data" if number else "test") / label / f"{number}.wav", whistle(hertz, number, 3))
+    save(tmp_path / "test" / "Other" / "noise.wav", NOISE)
+    train("--model", "svm", "--test", "test")
+    assert "Of the 1 foreign test recordings, 1 get no class" in capsys.readouterr().out
+    model = CustomModel.read(Path("model"))
+    live = [
+        top for seed in range(90, 100) for top in tops(events_of(model, [whistle(700, seed, 3)], 24_000), "whistle")
+    ]
+    assert live.count("other") < 0.1 * live.count("low")
+    assert [answer(sound) for sound in (whistle(700, 99, 3), whistle(3000, 99, 3), NOISE)] == ["low", "other", "other"]
     assert answer(np.concatenate([whistle(700, 99, 3), whistle(9000, 99, 3)])) != "other"
     assert "other" in CustomModels.load([Path("model")]).labels["whistle"]  # So that a rule may name it.
     train("--model", "svm", "--closed")
@@ -60,7 +69,7 @@ def test_classify_repeats_the_predictions_and_a_wrong_label_is_found(own_cache, 
     whistles(tmp_path / "data", 10)
     train("--model", "knn")
     wrong = Path(next(row["path"] for row in table("split.csv") if row["label"] == "low" and row["fold"]))
-    assert re.search(r"Nested cross-validation of other fits, on 30 recordings: 100\.0%", capsys.readouterr().out)
+    assert re.search(r"nested cross-validation on 30 recordings: 100\.0%", capsys.readouterr().out)
     assert "<audio" not in Path("model/report.html").read_text()
 
     for row in table("split.csv"):
@@ -69,7 +78,7 @@ def test_classify_repeats_the_predictions_and_a_wrong_label_is_found(own_cache, 
             Path(row["path"]).unlink()
     wrong.rename("data/high/mislabelled.wav")
     train("--model", "knn", "--test", "test", "--audio")
-    assert "Nested" not in capsys.readouterr().out
+    assert "nested" not in capsys.readouterr().out
     suspects = Path("model/report.html").read_text().partition("Labels that may be wrong")[2]
     assert re.findall(r'class="path">(.*?)<', suspects) == ["data/high/mislabelled.wav"]
     assert "data:audio/wav" in suspects

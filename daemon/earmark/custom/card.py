@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from earmark.common.units import HOPS_PER_SECOND, RATE, Floats
@@ -65,11 +66,15 @@ class Novelty(BaseModel, frozen=True, extra="forbid"):
     evidence: float
     """The weight of the highest logit."""
     bias: float
+    usual_hops: int = Field(1, ge=1)
+    shortness: float = 0
+    """The weight of the log of how many times shorter than usual the window is; beginnings look strange."""
 
-    def of(self, outputs: Floats, classes: int) -> Floats:
+    def of(self, outputs: Floats, classes: int, hops: int | Floats) -> Floats:
         """From the graph's outputs for one window, or for each of several."""
         far = self.distance * outputs[..., classes] if self.distance else 0
-        return far + self.evidence * outputs[..., :classes].max(axis=-1) + self.bias
+        short = self.shortness * np.log(np.maximum(self.usual_hops / hops, 1))
+        return far + short + self.evidence * outputs[..., :classes].max(axis=-1) + self.bias
 
 
 class CustomCard(Card, frozen=True):

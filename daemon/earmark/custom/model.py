@@ -68,12 +68,12 @@ class CustomModel:
         return self.network(FEATURES[self.card.features](window, self.card.segmentation.rate))
 
     def logits(self, window: Floats) -> Floats:
-        return self.with_novelty(self.outputs(window))
+        return self.with_novelty(self.outputs(window), len(window) // self.card.segmentation.hop_samples)
 
-    def with_novelty(self, outputs: Floats) -> Floats:
+    def with_novelty(self, outputs: Floats, hops: int) -> Floats:
         """A number for each of the card's answers. Novelty is each window's own, so a change of class is not new."""
         classes, novelty = len(self.card.labels), self.card.novelty
-        return np.append(outputs[:classes], novelty.of(outputs, classes)) if novelty else outputs
+        return np.append(outputs[:classes], novelty.of(outputs, classes, hops)) if novelty else outputs
 
     def start(self, job: Callable[[], Floats]) -> Future[Floats]:
         """A thread inherits its starter's priority, so an upload must not start those that calls wait for."""

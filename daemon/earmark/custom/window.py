@@ -67,7 +67,7 @@ class RecurrentWindow:
         features = frames(hop, self._model.card.segmentation.rate, self._previous)
         logits, self._state = self._model.network.step(features, self._state)
         self._previous, self._sum = hop, self._sum + logits
-        return self._model.with_novelty(self._sum / length)
+        return self._model.with_novelty(self._sum / length, length)
 
 
 Window: TypeAlias = WholeWindow | RecurrentWindow

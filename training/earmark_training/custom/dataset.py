@@ -19,7 +19,7 @@ from earmark_training.custom.segmentation import Overrides, choose_segmentation
 from earmark_training.custom.splits import assign_splits, folds
 from earmark_training.custom.workspace import Workspace
 
-_BACKGROUND = (OTHER, "background", "_background_noise_", "none", "unknown")
+_BACKGROUND = (OTHER, "background", "_background_noise_")
 _FOLDS, _SMALL = 4, 250
 """With fewer recordings to learn from, one validation part is mostly luck. With the test part, there are five."""
 
@@ -76,6 +76,14 @@ class Dataset:
     """The rows that are held out in turn, to choose and calibrate a model: one part, or all but the test part."""
     has_own_test: bool
     """The user has set the test part aside."""
+    foreign: list[Recording]
+    """Test recordings of `other`, where that is no class."""
+
+    @property
+    def can_be_nested(self) -> bool:
+        """Each part can be the test in turn, with no source in another."""
+        parts = [{self.recordings[row].source for row in rows} for rows in (self.rows("test"), *self.folds)]
+        return len(parts) > 2 and not self.has_own_test and sum(map(len, parts)) == len(set().union(*parts))
 
     @property
     def development(self) -> Numbers:
@@ -106,10 +114,16 @@ def prepare(
     recordings, unreadable = analyse(entries, workspace)
     recordings, duplicates = without_duplicates(recordings)
     unusable = unreadable + duplicates + unusable  # Only the first few are announced.
-    labels = sorted({entry.label for entry in entries})
+    labels, foreign = sorted({entry.label for entry in entries}), []
+    if not selection.is_closed and all(entry.split == "test" for entry in entries if entry.label == OTHER):
+        foreign = [recording for recording in recordings if recording.label == OTHER]
+        recordings = [recording for recording in recordings if recording.label != OTHER]
+        labels = [label for label in labels if label != OTHER]
     if len(labels) < 2:
         announce(unusable)
-        raise EarmarkError(f"{selection.data}: a model needs at least two classes, and there is only {labels[0]!r}")
+        raise EarmarkError(
+            f"{selection.data}: a model needs at least two classes, and there is only {(labels or [OTHER])[0]!r}"
+        )
     if lost := set(labels) - {recording.label for recording in recordings}:
         example = next(bad for bad in unusable if any(e.path == bad.path and e.label in lost for e in entries))
         raise EarmarkError(f"no recording of {listed(lost)} is usable; {example.path}: {example.reason}")
@@ -129,7 +143,7 @@ def prepare(
     ]
     recordings = [recording for recording in recordings if recording not in inactive]
     _check_active(recordings, labels, segmentation)
-    dataset = Dataset(recordings, labels, segmentation, unusable, [], has_own_test=given != {"train"})
+    dataset = Dataset(recordings, labels, segmentation, unusable, [], given != {"train"}, foreign)
     if fold_count is None:
         fold_count = _FOLDS if len(dataset.development) < _SMALL and not {"validation", "test"} <= given else 1
     return replace(dataset, folds=_folds(dataset, fold_count, seed) or [dataset.rows("validation")])

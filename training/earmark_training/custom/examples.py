@@ -129,5 +129,16 @@ class Preprocessing:
         return [make(rng, 4 * RATE) for _ in range(24)]
 
 
+class Beginnings(Preprocessing):
+    """Each recording's first window at the lengths at which a live model is asked about it."""
+
+    def _windows(self, recording: Recording) -> Iterator[Floats]:
+        hops, length = recording.read(self.segmentation.rate), _SHORTEST_EARLY_HOPS
+        for window in recording.windows(self.segmentation)[:1]:
+            while length < len(window):
+                yield hops[window[:length]]
+                length *= 2
+
+
 def _of_length(samples: Floats, length: int) -> Floats:
     return np.pad(samples[:length], (0, max(0, length - len(samples))))

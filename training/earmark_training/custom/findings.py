@@ -115,13 +115,16 @@ class Findings:
             f"recordings, macro F1 {tested.macro_f1:.1%}. On their single windows {winner.final.grouped_accuracy:.1%}, "
             f"where a random split would have shown {winner.final.random_accuracy:.1%}."
         ]
-        if refused := np.count_nonzero(tested.predicted == tested.classes):
+        if winner.card.novelty and (refused := np.count_nonzero(tested.predicted == tested.classes)):
             lines.append(
-                f"It answered `other` for {refused} of them. Made to name a class: {tested.forced.accuracy:.1%}."
+                f"It answered `other` for {refused} of them. Made to name a class: {winner.final.forced_accuracy:.1%}."
             )
+        if foreign := len(self.dataset.foreign):
+            lines.append(f"Of the {foreign} foreign test recordings, {winner.trial.rejected} get no class.")
         if nested := self.nested:
             lines.append(
-                f"Nested cross-validation of other fits, on {len(nested.rows)} recordings: {self.accuracy(nested)}."
+                f"Other fits, made to name a class, in nested cross-validation on {len(nested.rows)} recordings: "
+                f"{self.accuracy(nested)}."
             )
         for name, trial in (("Yours", winner.trial), ("The built-in model", self.built_in)):
             if trial and trial.decided:

@@ -19,7 +19,7 @@ from earmark.custom.model import WindowNetwork
 from earmark.errors import ModelError
 from earmark.models.calibration import Calibration
 from earmark_training.custom.dataset import Dataset
-from earmark_training.custom.examples import Encoder, Examples, Mask, Numbers, Preprocessing
+from earmark_training.custom.examples import Beginnings, Encoder, Examples, Mask, Numbers, Preprocessing
 from earmark_training.custom.families.registry import Family
 from earmark_training.custom.families.task import Fitted, LossPoint, Tail, TrainingTask
 from earmark_training.custom.graphs import joined
@@ -66,6 +66,8 @@ class Final(NamedTuple):
     """The model that has learnt from all but the test part."""
 
     fitted: Fitted
+    forced_accuracy: float
+    """On the test part, had it always to name a class."""
     grouped_accuracy: float
     """On the test part's single windows."""
     random_accuracy: float
@@ -117,7 +119,9 @@ class Candidate:
         steps = [min(fit.history, key=lambda point: point.validation_loss).step for fit in fits if fit.history]
         return Outcome(
             head=head,
-            novelty=fit_novelty(windows) if self.tail == "distance" else None,
+            novelty=fit_novelty(windows, [*map(self._beginnings, fits, dataset.folds)])
+            if self.tail == "distance"
+            else None,
             validation_loss=loss,
             validation=windows.predictions(head, rows, dataset.truth(rows)),
             stop_at=median_high(steps) if steps else None,
@@ -128,8 +132,11 @@ class Candidate:
     def _finish(self) -> Final:
         stop_at = self.outcome().stop_at
         fitted = self._fit("final", self._of(self._dataset.development), stop_at=stop_at, tail=self.tail)
-        grouped, graph = self._logits(fitted, self._of(self._dataset.rows("test"))).accuracy, self._whole(fitted)
-        return Final(fitted._replace(graph=graph), grouped, self._random_accuracy(stop_at), self._milliseconds(graph))
+        rows, graph = self._dataset.rows("test"), self._whole(fitted)
+        windows = self._logits(fitted, self._of(rows))
+        forced = windows.predictions(self.outcome().head, rows, self._dataset.truth(rows))
+        accuracies = forced.accuracy, windows.accuracy, self._random_accuracy(stop_at)
+        return Final(fitted._replace(graph=graph), *accuracies, self._milliseconds(graph))
 
     def _nest(self) -> list[Round]:
         """A fit without two parts serves the rounds of both."""
@@ -206,8 +213,19 @@ class Candidate:
     def _logits(self, fitted: Fitted, examples: Mask) -> Logits:
         return Logits.of(fitted.graph, self._examples[examples].clean, len(self._dataset.labels))
 
+    def _beginnings(self, fitted: Fitted, rows: Numbers) -> Logits:
+        dataset = self._dataset
+        recordings = [dataset.recordings[row] for row in rows]
+        examples = Beginnings(dataset.segmentation).examples(recordings, dataset.labels, self._encoder, self._workspace)
+        return Logits.of(fitted.graph, examples, len(dataset.labels))
+
     @cached_property
     def _examples(self) -> Examples:
+        dataset = self._dataset
+        return self._preprocessing.examples(dataset.recordings, dataset.labels, self._encoder, self._workspace)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
         extract, frozen = FEATURES[self.family.features], WindowNetwork(self._frozen) if self._frozen else None
 
         def encode(samples: Floats, rate: int) -> Floats:
@@ -216,8 +234,7 @@ class Candidate:
                 return frozen(features)
             return features.astype(np.float16) if len(features) > 1 else features  # Sequences are what fills memory.
 
-        encoder = Encoder(self.family.features, encode, self._identity)
-        return self._preprocessing.examples(self._dataset.recordings, self._dataset.labels, encoder, self._workspace)
+        return Encoder(self.family.features, encode, self._identity)
 
     def _whole(self, fitted: Fitted) -> bytes:
         return joined(self._frozen, fitted.graph) if self._frozen else fitted.graph

@@ -60,8 +60,9 @@ _STATEFUL = (
 _WINDOWED = "Give the window's rows as `features`, padded with zeros at the end. `mask` is 1 for each real row, else 0."
 _WHOLE = "Give the window's features as `features`. The `logits` are the labels', then any distance."
 _OTHER = (
-    "A window's novelty is novelty.distance * its distance + novelty.evidence * its highest logit + novelty.bias. Give "
-    "`other` the highest probability * exp(the mean novelty), and divide all by their sum."
+    "A window's novelty is novelty.distance * its distance + novelty.evidence * its highest logit + novelty.bias + "
+    "novelty.shortness * max(0, ln(novelty.usual_hops / its hops)). Give `other` the highest probability * "
+    "exp(the mean novelty), and divide all by their sum."
 )
 
 

@@ -1,7 +1,7 @@
 """From a graph's logits to calibrated predictions, and from predictions to metrics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,11 +47,6 @@ class Predictions:
     def accuracy(self) -> float:
         """The mean of the classes' recalls."""
         return float(balanced(np.ones(len(self.truth)), self.truth) @ (self.predicted == self.truth))
-
-    @property
-    def forced(self) -> Self:
-        """Had it always to name a class."""
-        return replace(self, probabilities=self.probabilities * (np.arange(self.classes + 1) < self.classes))
 
     @property
     def classes(self) -> int:

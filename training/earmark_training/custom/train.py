@@ -73,6 +73,8 @@ def train(
     dataset = prepare(selection, plan.name, _overrides(plan), plan.seed, workspace, plan.folds)
     preprocessing = _preprocessing(dataset, effects, plan)
     notes = caveats(dataset.recordings, is_cross_validated=len(dataset.folds) > 1)
+    if OTHER in dataset.labels and not selection.is_closed:
+        notes.append("Your background class is its `other`, so it has learnt only what that holds.")
     _describe_dataset(dataset, plan, notes)
 
     if not (dataset.segmentation.is_for_speech and languages_of(dataset.labels)):
@@ -80,7 +82,7 @@ def train(
     chosen = [family for name, family in known.items() if name in names]
     is_open = not (selection.is_closed or plan.name in BUILT_IN_LABELS or OTHER in dataset.labels)
     # It takes fifteen fits, which is too slow for a network.
-    is_nested = len(dataset.folds) > 1 and not (dataset.has_own_test or any(family.is_keras for family in chosen))
+    is_nested = dataset.can_be_nested and not any(family.is_keras for family in chosen)
     entrants = []
     for family in chosen:
         tail: Tail = (
