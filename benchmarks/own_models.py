@@ -83,11 +83,8 @@ def _tasks(clips: Sequence[Clip], seed: int) -> dict[str, Task]:
             "sound", given("esc10", sounds), {"other sounds": other_sounds, "birds": birds, "speech": speech}
         ),
         "digits5": Task("digit", given("digits", digits), {"other digits": other_digits, "speech": speech}),
-        "birds10": Task("bird", given("birds10"), {}),
-        "esc10": Task("sound", given("esc10"), {}),
         "commonvoice": Task("language", calls(["commonvoice"], ["zh", "yue", "lt", "cs", "br", "fa"]), {}),
         "urdu-hindi": Task("language", calls(["urdu-talkshows", "hindi-read"], ["ur", "hi"]), {}),
-        "mixing": Task("mixing", calls(["urdu-talkshows", "urdu-english"], ["ur", "ur+en"]), {}),
     }
 
 
