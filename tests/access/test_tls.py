@@ -1,3 +1,5 @@
+import socket
+
 import httpx
 import pytest
 
@@ -36,6 +38,17 @@ def test_every_client_speaks_tls_and_sighup_takes_a_renewed_certificate(classifi
         daemon.reload(table(tmp_path))
         assert (answers(first), answers(second)) == (False, True)
         assert "ERROR" not in daemon.log
+
+
+def test_no_session_ticket_races_with_a_clients_first_request(classifier, tmp_path):
+    trust = certify(tmp_path)
+    with (
+        Daemon(config=table(tmp_path), tls=trust) as daemon,
+        trust.wrap_socket(socket.create_connection(("127.0.0.1", daemon.port)), server_hostname="127.0.0.1") as client,
+    ):
+        client.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert client.recv(4096).startswith(b"HTTP/1.1 200")
+        assert (client.version(), client.session.has_ticket) == ("TLSv1.3", False)
 
 
 @pytest.mark.parametrize(

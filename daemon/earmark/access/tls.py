@@ -29,6 +29,8 @@ class Certificate:
 
     def _load(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        # Python's threaded clients can lose their first request if a session ticket arrives while they send it.
+        context.num_tickets = 0
         try:
             context.load_cert_chain(self._chain, self._key, password=self._refuse_passphrase)
         except ssl.SSLError as error:
