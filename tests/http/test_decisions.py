@@ -102,7 +102,7 @@ def test_as_text_there_is_always_a_route(routed):
         ("POST", "/v1/streams/a/expect", "languages=elvish", 400, "elvish"),
         ("POST", "/v1/streams/a/expect", '{"languages": ', 400, "JSON object"),
         ("POST", "/v1/streams/a/expect", "a" * 70_000, 413, "64 KiB"),
-        ("POST", "/v1/rtp?codec=opus", "", 400, "L16/RATE"),
+        ("POST", "/v1/rtp?codec=speex", "", 400, "L16/RATE"),
         ("POST", "/v1/rtp?port=80", "", 400, "1024 to 65535"),
         ("POST", "/v1/rtp", '{"stream": "a/b"}', 400, "without '/'"),
         ("POST", "/v1/twilio/route", "", 400, "does not name its call"),

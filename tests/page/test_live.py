@@ -27,12 +27,13 @@ def test_a_real_recording_shows_its_language_and_gender(page, daemon, korean_wom
         send(korean_woman)
         expect(verdict(page, "language")).to_have_text("Korean")
         expect(verdict(page, "gender")).to_have_text("Female")
-        expect(verdict(page, "speaker")).to_contain_text("unknown-")
+        expect(card(page, "speaker")).to_contain_text("unknown-1")
         expect(card(page, "age").locator("li")).to_have_text([re.compile(r"\d%")] * len(AGES))
         expect(card(page, "language")).to_contain_text(re.compile(r"Decided on Korean at \d"))
         wait_for(lambda: timeline_pixels(page, "[data-key=language] .verdict") > 200, "the Korean curve")
     expect(page.locator(".badge")).to_have_text("Ended")
     expect(verdict(page, "language")).to_have_text("Korean")
+    expect(verdict(page, "speaker")).to_have_text("unknown-1")
 
 
 def test_the_demo_plays_with_its_level_and_spectrogram(page, daemon):
