@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -49,7 +49,14 @@ class Call:
     """The language and the reason of each."""
 
 
-async def place(port: int, talk: Talk, *, after: float = 0, end_on_decision: bool = False) -> Call:
+async def place(
+    port: int,
+    talk: Talk,
+    *,
+    after: float = 0,
+    end_on_decision: bool = False,
+    on_decision: Callable[[], None] = lambda: None,
+) -> Call:
     await asyncio.sleep(after)
     call, url = Call(talk), f"ws://127.0.0.1:{port}/v1/listen?rate={TELEPHONE_RATE}&encoding=mulaw"
     url += "&end_on_decision=true" * end_on_decision
@@ -63,7 +70,7 @@ async def place(port: int, talk: Talk, *, after: float = 0, end_on_decision: boo
     speaking = asyncio.create_task(_speak(connection, talk, sent_at))
     with suppress(ConnectionClosed, TimeoutError):
         async with connection, asyncio.timeout(talk.seconds + _TIMEOUT_SECONDS):
-            await _listen(connection, call, sent_at, end_on_decision)
+            await _listen(connection, call, sent_at, end_on_decision, on_decision)
     speaking.cancel()
     return call
 
@@ -79,7 +86,13 @@ async def _speak(connection: ClientConnection, talk: Talk, sent_at: list[float])
         await connection.send('{"type":"end"}')
 
 
-async def _listen(connection: ClientConnection, call: Call, sent_at: list[float], end_on_decision: bool) -> None:
+async def _listen(
+    connection: ClientConnection,
+    call: Call,
+    sent_at: list[float],
+    end_on_decision: bool,
+    on_decision: Callable[[], None],
+) -> None:
     began = time.monotonic()
     async for message in connection:
         now, event = time.monotonic(), from_json(message)
@@ -89,6 +102,7 @@ async def _listen(connection: ClientConnection, call: Call, sent_at: list[float]
             call.decisions.append((event["language"], event["reason"]))
             if call.route is None:
                 call.decided_after, call.route = now - began, event["route"]
+                on_decision()
         elif event["type"] == "end" and end_on_decision:
             call.owed_updates = math.floor(round(event["time"] * HOPS_PER_SECOND, 3))
 

@@ -1,6 +1,7 @@
 """Puts a number of calls on a daemon, and says how it went."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from itertools import chain, cycle
@@ -12,6 +13,7 @@ from pydantic import BaseModel, computed_field
 
 from earmark.bench.caller import Call, Talk, place
 from earmark.bench.daemon import DaemonProcess
+from earmark.common.tasks import race
 from earmark.common.units import HOPS_PER_SECOND
 
 T = TypeVar("T")
@@ -68,10 +70,14 @@ def play(daemon: DaemonProcess, usual: Mapping[Talk, Call], pattern: Pattern, co
 
     async def line(start: float) -> list[Call]:
         await asyncio.sleep(start)
-        calls, until = list[Call](), time.monotonic() + next(iter(usual)).seconds
-        while not calls or (pattern == "switch" and not calls[-1].was_refused and time.monotonic() < until):
-            calls.append(await place(daemon.port, next(talks), end_on_decision=pattern == "switch"))
-        return calls
+        calls, until = list[asyncio.Task[Call]](), time.monotonic() + next(iter(usual)).seconds
+        while not calls or (pattern == "switch" and not _was_refused(calls[-1]) and time.monotonic() < until):
+            # The next call does not wait for this one's `end`, or a slow daemon would get fewer.
+            is_free = asyncio.Event()
+            call = place(daemon.port, next(talks), end_on_decision=pattern == "switch", on_decision=is_free.set)
+            calls.append(asyncio.create_task(call))
+            await race(is_free.wait(), asyncio.wait(calls[-1:]))
+        return await asyncio.gather(*calls)
 
     # At random, or every call's hops would end together.
     arrivals = np.random.default_rng(0).uniform(0, ramp_seconds, count)
@@ -114,10 +120,15 @@ def most_carried(is_carried: Callable[[int], bool], first: int, most: int) -> in
     return low
 
 
+def _was_refused(call: asyncio.Task[Call]) -> bool:
+    return call.done() and call.result().was_refused
+
+
 def _together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     async def gathered() -> list[T]:
         return await asyncio.gather(*jobs)
 
+    gc.freeze()  # A long collection here would count as the daemon's delay.
     with asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()) as runner:
         return runner.run(gathered())
 
