@@ -8,7 +8,7 @@ import pytest
 from earmark import Settings
 from earmark.audio.pcm import decode
 from earmark.common.units import RATE
-from earmark.engine.engine import Engine
+from earmark.engine.engine import Engine, Priority
 from earmark.engine.stream import StreamSpec
 from earmark.engine.workers import INLINE
 from earmark.errors import StreamRefusedError
@@ -136,12 +136,17 @@ def test_a_recording_raises_what_a_call_would_survive(engine, part):
         finish(engine)
 
 
-def test_workers_can_be_kept_for_callers_who_wait_for_a_route(classifier):
+@pytest.mark.parametrize(
+    ("only", "expected"),
+    [((), ["caller", "ended", "recording"]), ([Priority.UNDECIDED], ["caller"]), ([Priority.CLOSING], ["ended"])],
+)
+def test_callers_who_wait_for_a_route_come_first_and_workers_can_be_kept_for_them(classifier, only, expected):
     engine = Engine(classifier._models, Settings())
-    caller, recording = (call(engine, name, synthetic_english(1.5)) for name in ("caller", "recording"))
+    recording, ended, _ = (call(engine, name, synthetic_english(1.5)) for name in ("recording", "ended", "caller"))
     recording.is_offline = True
+    ended.close()
     run_fast_path(engine)
-    assert [[*engine.start_scoring(Deferred(), urgent=urgent)] for urgent in (False, True)] == [[recording], [caller]]
+    assert [stream.id for stream in engine.start_scoring(Deferred(), *only)] == expected
 
 
 def test_the_second_pass_is_a_job_so_it_holds_up_no_other_stream(engine, monkeypatch):

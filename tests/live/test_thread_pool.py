@@ -34,3 +34,18 @@ def test_a_jobs_exception_goes_to_its_owner_and_costs_no_worker():
     with pytest.raises(ZeroDivisionError):
         failed()
     assert (thread() is threading.current_thread(), idle[-1]) == (False, 1)
+
+
+@pytest.mark.parametrize(("threads", "expected"), [(1, [0, 1]), (2, [0, 2]), (4, [2, 4])])
+def test_an_urgent_job_keeps_two_threads_of_a_yielding_pool_idle_until_it_is_done(threads, expected):
+    async def run():
+        urgent = ThreadPool("urgent", 1, tasks := asyncio.TaskGroup(), lambda cost: None)
+        later = ThreadPool("later", threads, tasks, lambda cost: None, yields_to=urgent)
+        with urgent.executor:
+            async with tasks:
+                urgent.start(lambda: None, lambda outcome: None)
+                meanwhile = later.idle
+                await urgent.until_idle()
+                return [meanwhile, later.idle]
+
+    assert asyncio.run(run()) == expected

@@ -1,7 +1,8 @@
 """Drives many streams together: batches their hops for the fast path, and queues their windows for the slow one."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from enum import IntEnum, auto
 from functools import partial
 from typing import TypeAlias
 
@@ -27,6 +28,15 @@ RECORDING_BATCH_HOPS = 400
 NO_TRANSCRIBER = "no model for transcripts is loaded; see /v1/status, or with the light model set transcript.model"
 
 Batch: TypeAlias = dict[Stream, list[HopOutputs]]
+
+
+class Priority(IntEnum):
+    """Of a stream's slow path, from the highest."""
+
+    UNDECIDED = auto()
+    CLOSING = auto()
+    RECORDING = auto()
+    DECIDED = auto()
 
 
 class Engine:
@@ -87,13 +97,13 @@ class Engine:
             # For a silent microphone, waking a thread would cost more than the job.
             self._infer(INLINE if is_idle and part is batch else workers, part)
 
-    def start_scoring(self, workers: Workers, *, urgent: bool | None = None) -> dict[Stream, float]:
+    def start_scoring(self, workers: Workers, *only: Priority) -> dict[Stream, float]:
         """Give idle workers the most pressing windows. Returns their streams, with the seconds of audio they waited.
 
-        `urgent` limits them to callers who wait for a route, or to all others.
+        Any priorities that are given limit them to such streams.
         """
         started = {}
-        while workers.idle and (stream := self._next_to_score(urgent)):
+        while workers.idle and (stream := self._next_to_score(only)):
             started[stream] = (stream.hops_done - self._waiting.pop(stream)) / HOPS_PER_SECOND
             self._being_scored.add(stream)
             if callable(wanted := stream.slow_path.wanted):
@@ -173,11 +183,11 @@ class Engine:
         for stream, hops in batch.items():
             stream.ready.extend(hops)
 
-    def _next_to_score(self, urgent: bool | None) -> Stream | None:
+    def _next_to_score(self, only: Collection[Priority]) -> Stream | None:
         for stream in self.streams.values():
             if stream.slow_path.wanted is not None and stream not in self._being_scored:
                 self._waiting.setdefault(stream, stream.hops_done)
-        fitting = (stream for stream in self._waiting if urgent in (None, not _priority(stream)))
+        fitting = (stream for stream in self._waiting if not only or _priority(stream) in only)
         return min(fitting, key=_priority, default=None)
 
     def _finish_scoring(self, stream: Stream, outcome: Outcome[Scores | Wish | None]) -> None:
@@ -217,8 +227,9 @@ def _hand_over(stream: Stream, outcome: Outcome[T], resume: Callable[[T | None],
             resume(result)
 
 
-def _priority(stream: Stream) -> int:
-    """Callers who wait for a route come first, then whatever stands still for its scores, then the decided."""
-    if (stream.is_offline and not stream.is_awaited) or stream.is_closing:
-        return 1
-    return 2 if stream.slow_path.sprt.has_decided else 0
+def _priority(stream: Stream) -> Priority:
+    if stream.is_offline and not stream.is_awaited:
+        return Priority.RECORDING
+    if stream.is_closing:
+        return Priority.CLOSING
+    return Priority.DECIDED if stream.slow_path.sprt.has_decided else Priority.UNDECIDED

@@ -5,13 +5,14 @@ Its methods take nothing that cannot cross to another process, and only the coro
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from earmark.audio.level import is_audible
 from earmark.common.units import Floats
-from earmark.engine.engine import Engine
+from earmark.engine.engine import Engine, Priority
 from earmark.engine.settings import EngineSettings
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.errors import ModelError, StoreError
@@ -34,24 +35,30 @@ class Driver:
         self._tasks = asyncio.TaskGroup()
         self._fast = ThreadPool(FAST, max(1, threads // 2), self._tasks, self._after_job)
         self._slow = ThreadPool(SLOW, threads, self._tasks, self._after_job)
-        # A look cannot be interrupted, but the system sets a whole thread aside for a more urgent one.
-        self._later = ThreadPool(LATER, threads, self._tasks, self._after_job)
+        # Low priority alone is not enough: a thread that is set aside may hold the interpreter's lock.
+        self._later = ThreadPool(LATER, threads, self._tasks, self._after_job, yields_to=self._slow)
+        # A busy switch always has undecided calls, so ends that yielded to them would pile up.
+        self._closing = ThreadPool(LATER, threads, self._tasks, self._after_job)
         self._transcribing = ThreadPool(TRANSCRIPT, max(1, threads // 2), self._tasks, self._after_job)
         self._clocks: dict[Stream, WallClock] = {}
         self._work = asyncio.Event()
 
     async def run(self) -> None:
-        with self._fast.executor, self._slow.executor, self._later.executor, self._transcribing.executor:
+        with ExitStack() as stack:
+            for pool in (self._fast, self._slow, self._later, self._closing, self._transcribing):
+                stack.enter_context(pool.executor)
             async with self._tasks:
                 while True:
                     await self._work.wait()
+                    await self._fast.until_idle()
                     self._work.clear()
-                    if self._fast.idle:
-                        self._engine.start_batch(self._fast, _MOST_HOPS, ahead=_MOST_HOPS)
+                    began = time.monotonic()
+                    self._engine.start_batch(self._fast, _MOST_HOPS, ahead=_MOST_HOPS)
                     self._catch_up()
                     live = sum(not stream.is_offline for stream in self._clocks)
                     # A moment's wait puts more calls' hops into one batch.
-                    await asyncio.sleep(min(live * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS) * (live > 1))
+                    gather = min(live * _GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS) * (live > 1)
+                    await asyncio.sleep(began + gather - time.monotonic())
 
     def flush(self) -> None:
         """Deliver what has happened so far."""
@@ -159,8 +166,9 @@ class Driver:
 
     def _catch_up(self) -> None:
         while True:
-            self._progress.waits += self._engine.start_scoring(self._slow, urgent=True).values()
-            self._engine.start_scoring(self._later, urgent=False)
+            self._progress.waits += self._engine.start_scoring(self._slow, Priority.UNDECIDED).values()
+            self._engine.start_scoring(self._closing, Priority.CLOSING)
+            self._engine.start_scoring(self._later, Priority.RECORDING, Priority.DECIDED)
             self._engine.start_transcribing(self._transcribing)
             if not self._engine.advance():
                 break

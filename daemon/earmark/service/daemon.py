@@ -1,6 +1,7 @@
 """Starts the daemon's parts in order, and stops them so that every stream gets its `end`."""
 
 import asyncio
+import gc
 import logging
 import socket
 import time
@@ -114,6 +115,7 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         web = WebServer(services, ports.certificate)
         # A cached model is worth a moment: the first streams then get their language in time.
         await asyncio.wait([loading], timeout=_CACHED_LOAD_SECONDS)
+        gc.freeze()  # Or each full collection would go through all that is imported, and hold every call up.
         services.sources.start(settings.sources)
         if ports.audiosocket:
             services.audiosocket_port = ports.audiosocket.getsockname()[1]
