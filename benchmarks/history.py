@@ -15,15 +15,13 @@ from pathlib import Path
 import cyclopts
 import numpy as np
 
-from earmark.history.calls import Search, first_number, key_of
-from earmark.history.database import Database
-from earmark.history.entry import text_hash
-from earmark.history.event_rows import add_events
+from earmark.history.calls import Search, key_of, microseconds, next_number
+from earmark.history.entry import CALLER, Change, Row
 from earmark.history.store import HistoryStore
-from tests.history.support import NOON, events_of, keep
+from tests.history.support import NOON, events_of
 
 _WEEK = timedelta(days=7)
-_ROUNDS = 5
+_ROUNDS, _AT_ONCE = 5, 10_000
 
 
 def measure(*, calls: int = 1_000_000) -> None:
@@ -33,11 +31,11 @@ def measure(*, calls: int = 1_000_000) -> None:
         calls: Over a week. Each has a UUID and two telephone numbers, and of its events only the `start`.
     """
     with tempfile.TemporaryDirectory() as folder:
-        store = HistoryStore(Database(Path(folder)))
+        store = HistoryStore(Path(folder))
         first = _fill(store, calls)
         searches = {
             "The newest": Search(),
-            "A page from the middle": Search(cursor=key_of(first_number(NOON + _WEEK / 2))),
+            "A page from the middle": Search(cursor=key_of(next_number(0, NOON + _WEEK / 2))),
             "An id": Search(stream=first),
             "One hour": Search(since=NOON, until=NOON + timedelta(hours=1)),
             "A language, a route and a reason": Search(language="es", route="es", reason="confident"),
@@ -48,33 +46,34 @@ def measure(*, calls: int = 1_000_000) -> None:
         plain = _seconds(partial(_read_through, store))
         print("| a page of 50 calls | time | against reading through the table |\n|---|---|---|")
         work = {title: partial(store.page, search) for title, search in searches.items()}
-        for title, job in (work | {"(The figures of all calls)": partial(store.count, Search())}).items():
+        others = {
+            "(The figures of all calls)": partial(store.count, Search()),
+            "(Erasing a call)": lambda: store.delete(store.search(Search(until=NOON + _WEEK / 2))[0].key),
+        }
+        for title, job in (work | others).items():
             print(f"| {title} | {1000 * (seconds := _seconds(job)):.0f} ms | {seconds / plain:.2f} |", flush=True)
 
 
 def _fill(store: HistoryStore, calls: int) -> str:
-    """Straight into the tables, which is far quicker. Returns the first id."""
-    chance, start, ids = (
-        random.Random(0),
-        events_of("x")[0],
-        [str(uuid.UUID(int=random.getrandbits(128))) for _ in range(calls)],
-    )
-    keep(store)
-    with store.database.transaction(writes=True) as db:
-        for index, stream in enumerate(ids):
-            number, language = first_number(NOON + _WEEK * index / calls), chance.choice(["en", "es", "fr"])
-            start.stream, start.metadata = stream, {"from": f"+1555{chance.randrange(10**7):07}", "to": "+15550100"}
-            words = "\n".join((stream, *start.metadata.values()))
-            row = number, language, language, text_hash(stream), chance.randrange(1000), number >> 30, "default"
-            db.execute("INSERT INTO calls VALUES (?, ?, ?, 'confident', NULL, 1, ?, 2.5, 0.99, 30.5, ?, ?, ?)", row)
-            db.execute("INSERT INTO words (number, text) VALUES (?, ?)", (number, words))
-            add_events(db, number, [start])
-    return ids[0]
+    """Returns the first id."""
+    chance, template = random.Random(0), events_of("x")[0]
+
+    def change(index: int) -> Change:
+        at, language = NOON + _WEEK * index / calls, chance.choice(["en", "es", "fr"])
+        metadata = {"from": f"+1555{chance.randrange(10**7):07}", "to": "+15550100"}
+        start = template.model_copy(update={"stream": str(uuid.uuid4()), "metadata": metadata})
+        outcome = language, language, "confident", 2.5, 0.99, 30.5, chance.randrange(1000)
+        return Change(Row(next_number(0, at), microseconds(at), "default", True, *outcome), [(CALLER, start)], True)
+
+    for first in range(0, calls, _AT_ONCE):
+        store.write(map(change, range(first, min(first + _AT_ONCE, calls))), 0)
+    return store.search(Search(until=NOON + timedelta(microseconds=1)))[0].stream
 
 
 def _read_through(store: HistoryStore) -> None:
-    with store.database.transaction() as db:
-        db.execute("SELECT count(label) FROM calls").fetchone()
+    for day in store.days():
+        with day.transaction() as db:
+            db.execute("SELECT count(label) FROM calls").fetchone()
 
 
 def _seconds(work: Callable[[], object]) -> float:

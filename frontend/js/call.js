@@ -81,7 +81,7 @@ export class CallView {
 
   /** @param {CallDetails} call */
   #show(call) {
-    const { stream, started_at: began, source, metadata, seconds, events } = call;
+    const { stream, started_at: began, source, metadata, seconds, events, outbound_events: outbound } = call;
     const about = [dayAndTime(began), source, seconds === null ? "not ended" : clock(seconds)];
     this.#root.hidden = false;
     fill(this.#root, {
@@ -98,7 +98,9 @@ export class CallView {
         item.dataset.type = event.type;
       },
     );
-    showCaptions(find(this.#root, ".captions"), events.flatMap((event) => (event.type === "transcript" ? event : [])));
+    const played = outbound.map((event) => ({ ...event, speaker: "Outbound leg" }));
+    const phrases = [...events, ...played].flatMap((event) => (event.type === "transcript" ? event : []));
+    showCaptions(find(this.#root, ".captions"), phrases.sort((one, other) => one.start - other.start));
     this.#choices = choicesFor(call);
     this.#showLabel(call.label);
     this.#root.scrollIntoView({ block: "nearest" });

@@ -39,7 +39,7 @@ type Call = {
   label: string | null;
   has_audio: boolean;
 };
-type CallDetails = Call & { events: StreamEvent[] };
+type CallDetails = Call & { events: StreamEvent[]; outbound_events: StreamEvent[] };
 type Figures = { calls: number; undecided: number; mean_wait_seconds: number };
 type Summary = { all: Figures } & Record<"languages" | "routes" | "hours", Record<string, Figures>>;
 type Speaker = { name: string; seconds: number };

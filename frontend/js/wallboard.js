@@ -33,7 +33,9 @@ export class WallboardView {
   }
 
   render() {
-    const { open, recent, faults } = this.#store;
+    const { faults } = this.#store;
+    const open = new Map([...this.#store.open].filter(([, stream]) => isCall(stream)));
+    const recent = this.#store.recent.filter(isCall);
     this.#load.refresh();
     const waits = [...open.values(), ...recent].flatMap(({ secondsToDecide }) => secondsToDecide ?? []);
     this.#showFigures({ open: open.size, median: median(waits), ...this.#load.figures });
@@ -65,6 +67,11 @@ export class WallboardView {
       this.#trends.get(name)?.add(value);
     }
   }
+}
+
+/** @param {Stream} stream An outbound leg is only a part of its call. */
+function isCall({ id }) {
+  return !id.endsWith(".outbound");
 }
 
 /**

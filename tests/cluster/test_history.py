@@ -3,7 +3,6 @@
 import random
 from datetime import UTC, datetime
 
-from earmark.history.database import Database
 from earmark.history.store import HistoryStore
 from tests.cluster.support import calling
 from tests.history.support import events_of, keep, on_disk
@@ -33,7 +32,7 @@ def test_one_query_covers_every_replica(cluster, phrase):
 def test_audio_larger_than_a_message_comes_whole_and_a_replica_that_cannot_answer_is_owned_up_to(cluster):
     here = cluster.replicas[0]
     wav = random.Random(0).randbytes(3 << 20)
-    (key,) = keep(HistoryStore(Database(cluster.data_dir(1))), events_of("long", at=datetime.now(UTC)), wav=wav)
+    (key,) = keep(HistoryStore(cluster.data_dir(1)), events_of("long", at=datetime.now(UTC)), wav=wav)
     assert here.http.get(f"/v1/calls/{key}/audio").content == wav
     file = cluster.data_dir(1) / "history.sqlite"
     whole = file.read_bytes()

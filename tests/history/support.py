@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from earmark.events import Decision, End, Result, Segment, Start, Transcript, Update
-from earmark.history.calls import key_of
+from earmark.history.calls import key_of, next_number
 from earmark.history.entry import Change, Entry
 from earmark.history.settings import HistorySettings
 
@@ -47,20 +47,29 @@ def events_of(stream, language="es", *, at=NOON, confidence=0.99, finally_heard=
     return events
 
 
-def entry_of(start, **settings):
-    return Entry(start, HistorySettings(**settings), "desk", is_caller=":outbound" not in start.stream)
+def entry_of(start, last=0, **settings):
+    entry = Entry(next_number(last, start.at), start.at, HistorySettings(**settings), "desk")
+    entry.open_leg(start, "desk", is_caller=not start.stream.endswith(".outbound"))
+    return entry
 
 
 def change_of(events, wav=None, **settings):
-    entry = entry_of(events[0], **settings)
-    kept = [one for event in events for one in entry.add(event)]
-    return Change(entry.row, kept, wav)
+    """The events may be of both legs."""
+    entry, kept = entry_of(events[0], **settings), []
+    for event in events:
+        if event.stream not in entry.legs:
+            entry.open_leg(event, "desk", is_caller=False)
+        kept += entry.add(event)
+    return Change(entry.row, kept, is_new=True, wav=wav)
 
 
-def keep(store, *calls, wav=None, quota=2**30, **settings):
-    """Returns their keys."""
-    changes = [change_of(events, wav, **settings) for events in calls]
-    store.write(changes, [], quota)
+def keep(store, *calls, wav=None, quota=2**30, follows=False, **settings):
+    """Returns their keys. If it `follows`, they come after the calls that are there, as in a daemon."""
+    changes, last = [], store.last_number() if follows else 0
+    for events in calls:
+        changes.append(change_of(events, wav, last=last, **settings))
+        last = changes[-1].row.number
+    store.write(changes, quota)
     return [key_of(change.row.number) for change in changes]
 
 

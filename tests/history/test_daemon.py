@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import resource
+import sqlite3
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 import pytest
@@ -11,8 +13,10 @@ import soundfile
 
 from earmark.audio.pcm import decode
 from earmark.datasets.manifest import read_manifest
-from tests.history.support import on_disk
-from tests.support.daemon import Daemon, listen, patched, read_until, run, wait_for
+from earmark.history.store import HistoryStore
+from earmark.speakers.lineage import key_of
+from tests.history.support import events_of, keep, on_disk
+from tests.support.daemon import EARMARK, Daemon, listen, patched, read_until, run, wait_for
 from tests.telephony import wire
 
 CONFIG = 'languages = ["en", "fr"]\ndecision.deadline_seconds = 200\n'
@@ -89,12 +93,15 @@ def test_the_review_loop(classifier, prompts, tmp_path):
     listed = run("calls", "list", "--json", "--language", "fr", "--since", "2020-01-01", cwd=tmp_path)[1]
     assert json.loads(listed)["key"] == first
     assert "French" in run("calls", "show", first, cwd=tmp_path)[1]
-    assert run("calls", "delete", first, cwd=tmp_path)[0] == run("calls", "label", second, "en", cwd=tmp_path)[0] == 0
-    assert "no call has the key" in run("calls", "show", first, cwd=tmp_path)[2]
+    assert run("calls", "label", second, "en", cwd=tmp_path)[0] == 0
     assert "has 2." in run("calls", "export", "set", cwd=tmp_path)[1]
     one, other = read_manifest(tmp_path / "set" / "manifest.csv")
     assert (one.language, other.label, one.speaker, one.path.is_file()) == ("fr", "en", other.speaker, True)
     assert not on_disk(tmp_path / "set", "5550100")
+    assert run("calls", "delete", first, cwd=tmp_path)[0] == 0
+    assert "no call has the key" in run("calls", "show", first, cwd=tmp_path)[2]
+    assert "has 1. 1 erased calls were taken out" in run("calls", "export", "set", cwd=tmp_path)[1]
+    assert not one.path.exists()
 
 
 def test_audio_and_text_need_their_own_token_and_a_pause_is_not_recorded(classifier, prompts, tmp_path):
@@ -132,9 +139,116 @@ def test_removing_a_voice_erases_its_name(classifier, prompts, tmp_path, is_runn
         if is_running:
             daemon.http.delete("/v1/speakers/Adaeze").raise_for_status()
             assert not on_disk(tmp_path, "Adaeze")
+            assert "Adaeze" not in daemon.http.get("/v1/streams").text
     if not is_running:
         assert run("speakers", "remove", "Adaeze", cwd=tmp_path)[0] == 0
-        assert not on_disk(tmp_path, "Adaeze")
+    assert not on_disk(tmp_path, "Adaeze")
+    assert not on_disk(tmp_path, key_of("Adaeze"))
+
+
+def test_only_a_removal_takes_a_name_out_and_the_daemon_follows_the_commands(classifier, prompts, tmp_path):
+    voices, away = tmp_path / "data" / "speakers.sqlite", tmp_path / "away"
+    with serving(tmp_path) as daemon:
+        daemon.http.post("/v1/speakers/Adaeze?file=x.ul", content=prompts["en"] * 2).raise_for_status()
+        place(daemon, "a", prompts["en"])
+    voices.rename(away)
+    with serving(tmp_path) as daemon:
+        daemon.http.post("/v1/speakers/Other?file=x.ul", content=prompts["it"] * 2).raise_for_status()
+        assert "Adaeze" in daemon.http.get(path := f"/v1/calls/{calls(daemon)[0]['key']}").text
+        away.replace(voices)
+        assert run("speakers", "rename", "Adaeze", "Sales", cwd=tmp_path)[0] == 0
+        wait_for(lambda: "Sales" in daemon.http.get("/v1/streams").text, "the daemon to follow")
+        assert "Adaeze" not in daemon.http.get("/v1/streams").text + daemon.http.get(path).text
+        assert run("calls", "delete", path.rpartition("/")[2], cwd=tmp_path)[0] == 0
+        wait_for(lambda: not daemon.http.get("/v1/streams").json(), "the daemon to follow")
+
+
+def test_a_call_with_two_legs_is_one_row_and_is_erased_whole(classifier, prompts, tmp_path):
+    with serving(tmp_path) as daemon:
+        for legs in (("a", "a.outbound"), ("b.outbound", "b")):
+            with ExitStack() as stack:
+                sockets = []
+                for leg in legs:
+                    daemon.http.post(f"/v1/streams/{leg}/expect", json={"caller": f"555-{leg[0]}"}).raise_for_status()
+                    sockets.append(stack.enter_context(daemon.connect(f"{LISTEN}&stream={leg}")))
+                    read_until(sockets[-1], "start")
+                for leg, socket in zip(legs, sockets, strict=True):
+                    socket.send(prompts["en" if "." in leg else "fr"])
+                    socket.send('{"type":"end"}')
+                for socket in sockets:
+                    read_until(socket, "end")
+        assert [(call["stream"], call["route"]) for call in calls(daemon)] == [("b", "fr"), ("a", "fr")]
+        path = f"/v1/calls/{calls(daemon)[0]['key']}"
+        assert daemon.http.get(path).json()["outbound_events"][-1]["type"] == "end"
+        assert daemon.http.get(f"{path}/erasure").status_code == 404
+        daemon.http.delete(path).raise_for_status()
+        assert daemon.http.get(f"{path}/erasure").status_code == 204
+        assert (on_disk(tmp_path, "555-a"), on_disk(tmp_path, "555-b")) == (True, False)
+        assert {state["stream"] for state in daemon.http.get("/v1/streams").json()} == {"a", "a.outbound"}
+
+
+def test_no_call_is_lost_however_many_are_open(classifier, tmp_path):
+    command = patched(
+        "from earmark.history import recorder, writer\nwriter._MOST_WAITING_CALLS = recorder._UPKEEP_SECONDS = 1"
+    )
+    with serving(tmp_path, "max_streams = 40", command=command) as daemon, ExitStack() as stack:
+        with read_lock(tmp_path, daemon):
+            for number in range(30):
+                read_until(stack.enter_context(daemon.connect(f"{LISTEN}&stream=open-{number}")), "start")
+            for _ in range(3):
+                listen(daemon, [])
+            wait_for(lambda: "2 calls could not wait" in daemon.http.get("/v1/status").text, "the loss to show")
+        assert len(calls(daemon, q="open-")) == 30
+
+
+@contextmanager
+def read_lock(folder, daemon):
+    """As a backup or a database browser holds it."""
+    listen(daemon, [])
+    calls(daemon)
+    with closing(sqlite3.connect(max(folder.rglob("calls.sqlite")), isolation_level=None)) as db:
+        db.execute("BEGIN")
+        db.execute("SELECT * FROM calls").fetchall()
+        yield
+
+
+def test_calls_that_another_programs_lock_kept_out_are_written_at_the_next_start(classifier, prompts, tmp_path):
+    with serving(tmp_path, "history.audio_seconds = 1") as daemon, read_lock(tmp_path, daemon):
+        place(daemon, "a", prompts["fr"])
+        assert daemon.stop() == 0
+        assert "1 calls wait in" in daemon.log
+    with serving(tmp_path) as daemon:
+        assert [(call["route"], call["has_audio"]) for call in calls(daemon, stream="a")] == [("fr", True)]
+        assert daemon.http.get("/v1/streams/a/decision?format=text").text == "fr"
+    assert not [*tmp_path.rglob("waiting.json")]
+
+
+def test_a_second_daemon_on_the_same_data_is_refused(classifier, tmp_path):
+    with serving(tmp_path) as daemon, daemon.connect(f"{LISTEN}&stream=a") as call:
+        read_until(call, "start")
+        status, _, errors = run("serve", "--source", "none", "--port", 0, cwd=tmp_path)
+        assert (status != 0, f"another Earmark is using {tmp_path / 'data'}" in errors) == (True, True)
+        assert calls(daemon)[0]["reason"] is None
+
+
+def test_the_latest_call_of_an_id_is_known_after_a_restart_with_the_clock_set_back(classifier, prompts, tmp_path):
+    ahead = patched(
+        """import datetime as dates
+from earmark.history import recorder
+from earmark.publish import hub
+class Ahead(dates.datetime):
+    now = staticmethod(lambda zone: dates.datetime.now(zone) + dates.timedelta(days=365))
+hub.datetime = recorder.datetime = Ahead"""
+    )
+    for language, command in (("fr", EARMARK), ("en", ahead), ("fr", EARMARK)):
+        with serving(tmp_path, command=command) as daemon:
+            place(daemon, "a", prompts[language])
+    with serving(tmp_path) as daemon:
+        assert [call["language"] for call in calls(daemon)] == ["fr", "en", "fr"]
+        assert daemon.http.get("/v1/streams/a/decision?format=text").text == "fr"
+        daemon.http.delete(f"/v1/calls/{calls(daemon)[0]['key']}").raise_for_status()
+    with serving(tmp_path) as daemon:
+        assert daemon.http.get("/v1/streams/a/decision").status_code == 404
 
 
 def test_a_full_disk_costs_no_call_and_the_history_catches_up(classifier, prompts, tmp_path):
@@ -157,6 +271,13 @@ def test_a_damaged_file_is_reported_and_left_and_calls_go_on(classifier, prompts
         answer = daemon.http.get("/v1/calls")
         assert (answer.status_code, str(file) in answer.json()["detail"]) == (503, True)
     assert file.read_bytes() == damage
+
+
+def test_the_doctor_finds_damage_that_no_search_would_meet(tmp_path):
+    keep(store := HistoryStore(tmp_path / "data"), *(events_of("a") for _ in range(20)))
+    assert "no damage was found" in run("doctor", cwd=tmp_path)[1]
+    (file := store.days()[0].path).write_bytes(file.read_bytes()[:-4096] + bytes(4096))
+    assert f"{file} is damaged" in run("doctor", cwd=tmp_path)[1]
 
 
 def test_a_stream_that_stays_open_goes_on_in_new_entries_and_an_erased_one_stays_erased(classifier, prompts, tmp_path):

@@ -1,9 +1,9 @@
 import random
 import re
-import shutil
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
+from copy import copy
 from datetime import timedelta
 
 import numpy as np
@@ -14,20 +14,19 @@ from earmark import Settings
 from earmark.errors import StoreError
 from earmark.events import Status
 from earmark.history.calls import Label, Search, Summary, key_of
-from earmark.history.database import HISTORY_FILE, Database
 from earmark.history.entry import Change
-from earmark.history.names import REMOVED, follow_voices
+from earmark.history.names import REMOVED, successors_in
 from earmark.history.store import HistoryStore
 from earmark.speakers.registry import SpeakerRegistry
-from tests.history.support import NOON, entry_of, events_of, keep, on_disk
-from tests.support.needs import ROOT
+from tests.history.support import NOON, change_of, entry_of, events_of, keep, on_disk
 
-HOUR = timedelta(hours=1)
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+WEEK, YEAR = 7 * DAY, 365 * DAY
 
 
 @pytest.fixture
 def store(tmp_path):
-    return HistoryStore(Database(tmp_path))
+    return HistoryStore(tmp_path)
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ def keys(store):
         events_of("b", "en", at=NOON + HOUR, confidence=0.9),
         events_of("a", None, at=NOON + 2 * HOUR, confidence=0),
         events_of("c", "en", at=NOON + 3 * HOUR, finally_heard="es"),
-        events_of("c:outbound", "en", at=NOON + 4 * HOUR),
+        events_of("c.outbound", "en", at=NOON + 4 * HOUR),
     )
 
 
@@ -57,7 +56,7 @@ def found(store, keys, **search):
         ({"q": "' OR 1 --"}, []),
         ({"language": "English", "until": "2027-01-01T16:00"}, [3, 1]),
         ({"language": "None"}, [2]),
-        ({"since": "2027-01-01T15:00:00 01:00", "reason": "Confident"}, [4, 3]),
+        ({"since": "2027-01-01T15:00:00 01:00", "reason": "Confident"}, [3]),
         ({"since": "0001-01-01", "until": "9999-12-31", "route": "default"}, [2]),
         ({"review": True}, [3, 2, 1, 0]),
     ],
@@ -78,7 +77,8 @@ def test_a_search_that_makes_no_sense_is_refused(search):
 def test_pages_give_every_call_once_even_if_many_began_together(store, review):
     chance = random.Random(0)
     calls = (
-        events_of("a", at=NOON + n * timedelta(microseconds=1), confidence=chance.choice([0.9, 1])) for n in range(41)
+        events_of("a", at=NOON + n % 3 * DAY + n * timedelta(microseconds=1), confidence=chance.choice([0.9, 1]))
+        for n in range(41)
     )
     keys, search, seen = keep(store, *calls), Search(limit=7, review=review), []
     while search:
@@ -111,8 +111,10 @@ def test_a_call_shows_the_decision_that_routed_it(store):
     assert [(call.language, call.wait_seconds) for call in map(store.details, keys)] == [("es", 2), ("fr", 3)]
 
 
-def restored_routes(store, since=NOON):
-    return [event.route for call in store.recent(since) for event in call.restored() if event.type == "decision"]
+def restored_routes(store):
+    calls = store.recent(NOON)
+    events = [event for call in calls for event in (*call.standing(0), *(one for _, one in call.ending().events))]
+    return [event.route for event in events if event.type == "decision"]
 
 
 def test_a_killed_call_whose_decision_was_forgotten_gets_its_own_default_route(store):
@@ -121,28 +123,123 @@ def test_a_killed_call_whose_decision_was_forgotten_gets_its_own_default_route(s
     assert restored_routes(store) == ["desk"]
 
 
-def test_deleting_a_call_does_not_bring_back_the_earlier_one_of_its_id(store):
-    _, later = keep(store, events_of("a", "es"), events_of("a", "en", at=NOON + HOUR))
-    assert restored_routes(store) == ["en"]
-    store.delete(later)
-    assert restored_routes(store) == []
-
-
 def test_a_stream_that_goes_on_under_a_new_key_keeps_its_decision_and_is_counted_once(store):
     events = events_of("a")[:3]
     entry = entry_of(events[0])
     kept = [one for event in events for one in entry.add(event)]
-    first, carried = Change(entry.row, kept), entry.renew(NOON + HOUR)
+    first = Change(entry.row, kept, is_new=True, is_superseded=True)
+    store.write([first, entry.renew(entry.row.number + 1, NOON + HOUR)], 0)
     entry.note_open(NOON + 2 * HOUR)
-    store.write([first, Change(entry.row, carried)], [], 0)
-    assert restored_routes(store, NOON + 2 * HOUR) == ["es"]
-    assert store.recent(NOON)[0].restored()[-1].at == NOON + 2 * HOUR
+    store.write([Change(entry.row)], 0)
+    assert restored_routes(store) == ["es"]
+    assert store.recent(NOON)[0].ending().events[-1][1].at == NOON + 2 * HOUR
     assert (Summary.of(store.count(Search())).all.calls, len(store.search(Search(review=True)))) == (1, 1)
+
+
+def test_calls_keep_their_order_when_the_clock_is_set_back(store):
+    for stream, at in (("first", NOON), ("second", NOON - YEAR), ("third", NOON - HOUR)):
+        keep(store, events_of(stream, at=at), follows=True)
+    assert [call.stream for call in store.search(Search())] == ["third", "second", "first"]
+    assert [call.started_at for call in store.search(Search(until=NOON - DAY))] == [NOON - YEAR]
+
+
+def test_a_clock_that_jumps_during_a_call_adds_nothing_to_its_wait(store):
+    events = events_of("a")
+    for event in events[2:]:
+        event.at += HOUR
+    assert store.details(*keep(store, events)).wait_seconds == 2
+
+
+def streams_after(tmp_path, *times):
+    """Each time is seen by a run of its own."""
+    for now in times:
+        HistoryStore(tmp_path).expire(WEEK, now, 0)
+    return [call.stream for call in HistoryStore(tmp_path).search(Search())]
+
+
+def test_a_time_that_has_only_just_been_seen_expires_nothing(store, tmp_path):
+    keep(store, events_of("old", at=NOON - 6 * DAY), events_of("new"))
+    wrong = [NOON + YEAR + minutes * HOUR / 60 for minutes in (0, 1, 59)]
+    assert streams_after(tmp_path, *wrong, NOON + HOUR, *wrong, NOON - YEAR, NOON + 2 * HOUR) == ["new", "old"]
+    assert streams_after(tmp_path, NOON + 2 * DAY) == ["new", "old"]
+    assert streams_after(tmp_path, NOON + 2 * DAY + HOUR) == ["new"]
+
+
+def test_a_clock_that_runs_steadily_expires_each_call_on_time(store, tmp_path):
+    keep(store, *(events_of(str(n), at=NOON - WEEK + n * HOUR / 3 + HOUR / 60) for n in range(40)), events_of("new"))
+    for n in range(40):
+        assert len(streams_after(tmp_path, NOON + n * HOUR / 3)) == 41 - n
+
+
+def test_a_call_that_a_wrong_clock_put_in_the_future_expires_too(store, tmp_path):
+    keep(store, events_of("a", at=NOON + YEAR))
+    start = NOON - YEAR  # Before the folder was really made.
+    assert streams_after(tmp_path, start, start + 6 * DAY, start + 6 * DAY + HOUR) == ["a"]
+    assert streams_after(tmp_path, start + 8 * DAY, start + 8 * DAY + HOUR) == []
+
+
+def test_both_legs_are_one_call_and_are_erased_together(store, tmp_path):
+    (key,) = keep(store, events_of("a", "es", caller="5550100") + events_of("a.outbound", "en", caller="5550100"))
+    (call,), details = store.search(Search(q="5550100")), store.details(key)
+    assert (call.stream, call.route) == ("a", "es")
+    assert [{event.stream for event in leg} for leg in (details.events, details.outbound_events)] == [
+        {"a"},
+        {"a.outbound"},
+    ]
+    store.delete(key)
+    assert not on_disk(tmp_path, "5550100")
+
+
+def test_an_erased_call_leaves_the_file_as_if_it_had_never_been(tmp_path):
+    """But for SQLite's header, which counts changes."""
+    kept = [change_of(events_of(f"kept-{n}", at=NOON + n * HOUR / 99)) for n in range(40)]
+    files = []
+    for name in ("first", "second-and-longer" * 50):
+        store = HistoryStore(tmp_path / name[:3])
+        erased = change_of(events_of(name, "fr", at=NOON + len(name) * HOUR / 9999, caller=name), b"RIFF")
+        store.write([*map(copy, kept[:20]), erased, *map(copy, kept[20:])], 99)
+        store.delete(key_of(erased.row.number))
+        files.append({path.name: path.read_bytes()[100:] for path in store.days()[0].folder.iterdir()})
+    assert files[0] == files[1]
+
+
+def test_on_a_full_disk_calls_can_be_erased_and_expire(small_disk):
+    store = HistoryStore(small_disk)
+    days = {"expired": NOON - 8 * DAY, "just-expired": NOON - WEEK - HOUR, "erased": NOON}
+    others = [events_of(f"kept-{n}", at=at) for n in range(30) for at in (NOON - WEEK + HOUR, NOON)]
+    *_, key = keep(store, *others, *(events_of(f"{name}-call", at=at) for name, at in days.items()))
+    for job in (lambda: store.delete(key), lambda: store.expire(WEEK, NOON, 0)):
+        with suppress(OSError), (small_disk / "filler").open("ab", buffering=0) as filler:
+            while True:
+                filler.write(bytes(4096))
+        with pytest.raises(StoreError, match="full"):
+            keep(store, events_of("a"))
+        job()
+    assert (len(store.search(Search(limit=99))), store.was_erased(key)) == (60, True)
+    assert not any(on_disk(small_disk, f"{name}-call") for name in days)
+
+
+def test_the_files_shrink(store, tmp_path):
+    keys = keep(store, *(events_of("a", caller="x" * 9999) for _ in range(20)))
+    before = store.days()[0].path.stat().st_size
+    for key in keys[1:]:
+        store.delete(key)
+    assert store.days()[0].path.stat().st_size < before / 4
+
+
+def test_a_damaged_day_keeps_no_other_from_being_written_or_expiring(store):
+    keep(store, events_of("a", at=NOON - 9 * DAY), events_of("b", at=NOON - WEEK), events_of("c"))
+    store.expire(YEAR, NOON, 0)
+    store.days()[1].path.write_bytes(b"damaged" * 999)
+    with pytest.raises(StoreError, match="2026-12-25"):
+        store.expire(WEEK, NOON + HOUR, 0)
+    keep(store, events_of("d"), wav=b"RIFF")
+    assert (len(store.days()), len(store.search(Search(since=NOON)))) == (2, 2)
 
 
 def test_a_damaged_call_is_a_fault_of_the_file(store):
     (key,) = keep(store, events_of("a"))
-    with store.database.transaction(writes=True) as db:
+    with store.days()[0].transaction(writes=True) as db:
         db.execute("UPDATE events SET text = '{' WHERE seq = 1")
     with pytest.raises(StoreError, match="damaged"):
         store.details(key)
@@ -170,25 +267,25 @@ def test_what_is_deleted_or_expires_is_in_no_file(store, tmp_path, seed):
         for entry, events in [*unwritten.items()]:
             if events and (events[0].type == "start" or chance.random() < 0.5):
                 kept = entry.add(events.pop(0))
-                changes.append(Change(entry.row, kept, None if events else entry.start.stream.encode() * 9))
-        store.write(changes, [], 2**30)
+                wav = None if events else marks[key_of(entry.row.number)].encode() * 9
+                changes.append(Change(entry.row, kept, is_new=entry.count == 1, wav=wav))
+        store.write(changes, 2**30)
+        store.expire(40 * HOUR, NOON + step * HOUR, 2**30)
+        gone.update([*marks][: max(0, 8 * (step - 40))])
         if step % 10 == 9:
             for key in chance.sample(sorted(marks.keys() - gone), 10):
                 store.label(Label(key=key, language="es"))
                 assert store.delete(key)
                 gone.add(key)
-            store.expire(NOON + (step - 40) * HOUR, 2**30)
-            gone.update([*marks][: max(0, 8 * (step - 40))])
-            data = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+            data = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
             assert set(re.findall(rb"[0-9a-f]{16}z", data)) == {marks[key].encode() for key in marks.keys() - gone}
-    with store.database.transaction() as db:
-        assert db.execute("SELECT min(id) FROM events").fetchone()[0] > 1000
+    assert len(store.days()) <= 3
 
 
 def test_audio_keeps_to_its_quota_and_that_of_labelled_calls_goes_last(store):
     keys = []
     for number in range(5):
-        keys += keep(store, events_of("a", at=NOON + number * HOUR), wav=bytes(100), quota=300)
+        keys += keep(store, events_of("a", at=NOON + number * 9 * HOUR), wav=bytes(100), quota=300)
         store.label(Label(key=keys[0], language="es"))
     assert [store.details(key).has_audio for key in keys] == [True, False, False, True, True]
 
@@ -199,10 +296,10 @@ def test_a_renamed_voice_is_followed_and_a_removed_one_is_erased(store, tmp_path
         for value, name in enumerate(("Adaeze", "Bohumil"), 1):
             contents.put(name, registry.model.files, np.full(registry.model.size, value))
     ada, bo = keep(store, events_of("a", speaker="Adaeze"), events_of("b", speaker="Bohumil"), transcripts=True)
-    follow_voices(store.database, registry.store)
 
     def speakers():
-        follow_voices(store.database, registry.store)
+        with registry.store.reading() as contents:
+            store.rename_speakers(successors_in(contents))
         return [store.details(key).events[-1].segments[0].speaker for key in (ada, bo)]
 
     with registry.store.writing() as contents:
@@ -212,29 +309,24 @@ def test_a_renamed_voice_is_followed_and_a_removed_one_is_erased(store, tmp_path
         contents.remove("Chiamaka")
     assert speakers() == [REMOVED, "Bohumil"]
     assert [on_disk(tmp_path, name) for name in ("Adaeze", "Chiamaka", "Bohumil")] == [False, False, True]
+    registry.store.path.unlink()
+    assert speakers() == [REMOVED, "Bohumil"]
 
 
-def test_the_file_is_its_owners_and_reading_makes_none(store, tmp_path):
-    assert (store.search(Search()), store.delete("0" * 16), store.expire(NOON, 0)) == ([], None, False)
+def test_the_files_are_their_owners_and_reading_makes_none(store, tmp_path):
+    assert (store.search(Search()), store.delete("0" * 16), store.expire(WEEK, NOON, 0)) == ([], None, None)
     assert not [*tmp_path.iterdir()]
-    keep(store, events_of("a"))
-    assert stat.S_IMODE(store.database.path.stat().st_mode) == 0o600
+    store.delete(keep(store, events_of("a"), events_of("b"), wav=b"RIFF")[0])
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")} == {0o600, 0o700}
 
 
 def test_a_later_format_and_a_foreign_file_are_left_as_they_are(store):
     keep(store, events_of("a"))
+    path = store.days()[0].path
     for pragma, cause in (("user_version = 99", "upgrade Earmark"), ("application_id = 1", "is not Earmark's")):
-        with closing(sqlite3.connect(store.database.path)) as db:
+        with closing(sqlite3.connect(path)) as db:
             db.execute(f"PRAGMA {pragma}")
-        before = store.database.path.read_bytes()
+        before = path.read_bytes()
         with pytest.raises(StoreError, match=cause):
             keep(store, events_of("b"))
-        assert store.database.path.read_bytes() == before
-
-
-def test_format_1_opens_whole(store, tmp_path):
-    shutil.copy(ROOT / "tests/formats/1" / HISTORY_FILE, tmp_path)
-    (call,) = store.search(Search(q="0100", stream="call-1", language="es", labelled=True))
-    assert (call.started_at, call.label, call.route, store.audio(call.key)) == (NOON, "en", "es", b"RIFF")
-    kinds = [event.type for event in store.details(call.key).events]
-    assert kinds == ["start", "update", "decision", "transcript", "end"]
+        assert path.read_bytes() == before

@@ -3,7 +3,9 @@ import base64
 import json
 import ssl
 import threading
+import time
 from collections import defaultdict
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import Mock
 
@@ -14,10 +16,11 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from earmark.errors import SettingsError
 from earmark.events import Status
+from earmark.monitoring.health import Health
 from earmark.publish import webhooks
 from earmark.publish.settings import WebhookSettings
 from earmark.publish.webhook_spool import Spool
-from tests.support.daemon import PATIENCE, Daemon, listen, wait_for
+from tests.support.daemon import PATIENCE, Daemon, listen, read_until, wait_for
 from tests.telephony.callers import calling, decision, new_id, outline, watching
 
 SECRET = "whsec_" + base64.b64encode(b"twenty-four bytes of key").decode()
@@ -30,7 +33,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.posts = defaultdict(list)
-        self.is_down = False
+        self.is_down, self.retry_after = False, "0"
         self.released = threading.Event()
 
 
@@ -44,6 +47,7 @@ class Handler(BaseHTTPRequestHandler):
         answers = ["503"] if self.server.is_down else self.path[1:].split("-")
         self.send_response(int(answers[min(len(posts), len(answers)) - 1]))
         self.send_header("location", "/200")
+        self.send_header("retry-after", self.server.retry_after)
         self.end_headers()
 
     def log_message(self, *arguments):
@@ -60,7 +64,7 @@ def receiver():
 
 
 def test_decisions_are_signed_and_a_broken_receiver_holds_nothing_up(receiver, classifier, prompts):
-    paths = ("/hang", "/404", "/503-200")
+    paths = ("/hang", "/410", "/503-200")
     config = f"languages = 'en,fr'\nwebhook.urls = {[receiver.url + path for path in paths]}"
     call, last = new_id(), new_id()
     with Daemon(config=config, env={"EARMARK_WEBHOOK__SECRET": SECRET}) as daemon, watching(daemon, call) as read:
@@ -88,8 +92,8 @@ def post(monkeypatch, tmp_path):
         monkeypatch.setattr(webhooks, wait, 0.01)
 
     async def run(url, events, until):
-        hub, settings = Mock(sinks=[]), WebhookSettings(urls=url, secret="words", types="status")
-        async with webhooks.posting(hub, settings, tmp_path, Mock()):
+        hub, settings = Mock(sinks=[]), WebhookSettings(urls=url, secret=SECRET, types="status")
+        async with webhooks.posting(hub, settings, tmp_path, Health(), Mock()):
             for stream, code in events:
                 event = Status(stream=stream, code=code, message="")
                 hub.sinks[0](event, event.model_dump_json())
@@ -102,13 +106,13 @@ def post(monkeypatch, tmp_path):
 
 
 def codes(posts):
-    return [Webhook(b"words").verify(*posted)["code"] for posted in posts]
+    return [Webhook(SECRET).verify(*posted)["code"] for posted in posts]
 
 
 @pytest.mark.parametrize(
-    ("path", "tries"), [("/" + "500-" * 30 + "200", 31), ("/429-408-204", 3), ("/401", 1), ("/307", 1)]
+    ("path", "tries"), [("/" + "500-" * 30 + "200", 31), ("/429-408-204", 3), ("/401-403-404-307-200", 5), ("/410", 1)]
 )
-def test_what_may_pass_is_retried_until_it_does(receiver, post, path, tries):
+def test_every_failure_but_gone_is_retried(receiver, post, path, tries):
     post(receiver.url + path, [("a", "one")])
     assert {asked: len(posts) for asked, posts in receiver.posts.items()} == {path: tries}
 
@@ -189,6 +193,52 @@ def test_a_decision_outlives_the_daemon(receiver, classifier, tmp_path, stop):
     assert spool.read() == []
 
 
+def test_a_call_that_was_open_at_a_kill_gets_one_webhook_and_failures_show(receiver, classifier, tmp_path):
+    config = f"webhook = {{urls = '{receiver.url}/200', secret = '{SECRET}'}}\ndecision.default_route = 'desk'"
+    env, receiver.is_down = {"EARMARK_DATA_DIR": str(tmp_path)}, True
+
+    def state():
+        return daemon.http.get("/v1/status").json()["parts"].get("webhooks", {}).get("state")
+
+    with Daemon(config=config, env=env) as daemon, daemon.connect("/v1/listen?stream=a&rate=8000") as call:
+        read_until(call, "start")
+        daemon.http.get("/v1/calls")
+        daemon.process.kill()
+    with Daemon(config=config, env=env) as daemon:
+        wait_for(lambda: state() == "failed", "the fault to show")
+        receiver.is_down = False
+        wait_for(lambda: state() == "ok", "the delivery")
+        assert [call["route"] for call in daemon.http.get("/v1/calls").json()["calls"]] == ["desk"]
+    with Daemon(config=config, env=env) as daemon:
+        answer = daemon.http.get("/v1/streams/a/decision").json()
+    assert len({headers["webhook-id"] for _, headers in receiver.posts["/200"]}) == 1
+    assert (Webhook(SECRET).verify(*receiver.posts["/200"][-1]), answer["route"]) == (answer, "desk")
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("120", 120), (None, 600), ("9" * 5000, 0), ("99999", 3600), ("-1", 0), ("soon", 0)]
+)
+def test_retry_after_is_read_as_seconds_or_as_a_date(header, seconds):
+    response = httpx.Response(503, headers={"retry-after": header or formatdate(time.time() + 600, usegmt=True)})
+    assert seconds * 0.9 <= webhooks._retry_after(response) <= seconds
+
+
+def test_retry_after_holds_back_that_stream_alone(receiver, post):
+    receiver.retry_after, posts = "3000", receiver.posts[path := "/429-200"]
+    post(receiver.url + path, [(stream, stream) for stream in "abbbbbbbb"], until=lambda: len(posts) >= 2)
+    assert codes(posts).count(codes(posts)[0]) == 1
+
+
+def test_a_clock_that_is_far_ahead_gives_up_no_waiting_event(receiver, post, monkeypatch):
+    receiver.is_down, url = True, receiver.url + (path := "/503-503-200")
+    post(url, [("a", "one")], until=lambda: receiver.posts[path])
+    receiver.is_down = False
+    receiver.posts.clear()
+    monkeypatch.setattr(webhooks, "time", Mock(time=lambda: time.time() + 4e7, monotonic=time.monotonic))
+    post(url)
+    assert len(receiver.posts[path]) == 3
+
+
 @pytest.mark.parametrize("failures", [2, 9])
 def test_a_streams_events_keep_their_order_through_retries(receiver, post, failures):
     post(receiver.url + (path := "/" + "503-" * failures + "200"), [("a", "one"), ("a", "two")])
@@ -208,7 +258,7 @@ def test_the_backlog_is_bounded(receiver, post, monkeypatch, caplog):
     assert (len(receiver.posts["/200"]), caplog.text.count("others are waiting")) == (3, 2)
 
 
-@pytest.mark.parametrize("secret", [None, "", "whsec_", "whsec_a"])
-def test_nothing_is_posted_unsigned(secret):
+@pytest.mark.parametrize("secret", [None, "", "whsec_", "whsec_a", "whsec_not base64!", "plainwords00"])
+def test_a_secret_that_the_standards_libraries_cannot_use_is_refused(secret):
     with pytest.raises(SettingsError, match="secret"):
         webhooks.signing_key(WebhookSettings(urls=["http://127.0.0.1/"], secret=secret))

@@ -34,6 +34,9 @@ class HistoryClient:
     def delete(self, key: str) -> bool:
         return self._request("DELETE", _path(key)) is not None
 
+    def was_erased(self, key: str) -> bool:
+        return self._request("GET", f"{_path(key)}/erasure") is not None
+
     def _request(self, method: str, path: str, **content: Any) -> bytes | None:
         """None if there is no such call."""
         with self._address.explained():

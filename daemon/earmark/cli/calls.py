@@ -84,7 +84,8 @@ def show(key: str, /, *, json: bool = False, config: Config = None, url: _Url = 
 
     call = _known(_history(config, url).details(key), key)
     details = [printable(f"{name}: {value}") for name, value in call.metadata.items()]
-    print(call.model_dump_json() if json else "\n".join([_line(call), *details, *map(describe, call.events)]))
+    played = ["The outbound leg:", *map(describe, call.outbound_events)] if call.outbound_events else []
+    print(call.model_dump_json() if json else "\n".join([_line(call), *details, *map(describe, call.events), *played]))
 
 
 @app.command
@@ -111,7 +112,7 @@ def export(folder: Path, /, *, filters: _Filters | None = None, config: Config =
     """Write the labelled calls' audio, and a manifest for `tune`, `evaluate` and `train`.
 
     Args:
-        folder: The calls of an earlier export there are kept.
+        folder: The calls of an earlier export there are kept, unless they have been erased.
     """
     from earmark.datasets import labelled_calls
 
@@ -124,10 +125,11 @@ def export(folder: Path, /, *, filters: _Filters | None = None, config: Config =
             else:
                 silent.append(call)
 
-    counts = labelled_calls.export(with_audio(), folder, history.details)
+    counts = labelled_calls.export(with_audio(), folder, history.details, history.was_erased)
     lacks = {"no audio (history.audio_seconds)": len(silent), "no speech in their audio": counts.without_speech}
     left_out = [f"{count} labelled calls have {lack}" for lack, count in lacks.items() if count]
-    if not counts.total:
+    left_out += [f"{counts.erased} erased calls were taken out"] * bool(counts.erased)
+    if not counts.total and not counts.erased:
         raise EarmarkError("; ".join(left_out) or "no labelled call was found; label some on the History page")
     done = f"Calls exported: {counts.written}", f"{folder / labelled_calls.MANIFEST} has {counts.total}"
     print(". ".join([*done, *left_out]) + ".")
@@ -135,14 +137,11 @@ def export(folder: Path, /, *, filters: _Filters | None = None, config: Config =
 
 def _history(config: Path | None, url: str | None) -> "HistoryStore | HistoryClient":
     from earmark.api.history_client import HistoryClient
-    from earmark.history.database import Database
     from earmark.history.store import HistoryStore
     from earmark.settings import Settings
 
     settings = Settings.load(config)
-    return (
-        HistoryClient(settings, url) if url or settings.cluster.nats else HistoryStore(Database(settings.data_folder))
-    )
+    return HistoryClient(settings, url) if url or settings.cluster.nats else HistoryStore(settings.data_folder)
 
 
 def _found(

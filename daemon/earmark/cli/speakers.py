@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -198,10 +199,17 @@ def _store(config: Path | None) -> "Store":
 
 def _update_history(config: Path | None) -> None:
     """No daemon may be running to do so."""
-    from earmark.history.database import Database
-    from earmark.history.names import follow_voices
+    from earmark.history.names import successors_in
+    from earmark.history.store import HistoryStore
+    from earmark.service.data_folder import claimed
 
-    follow_voices(Database((voices := _store(config)).path.parent), voices)
+    with (voices := _store(config)).reading() as contents:
+        successors = successors_in(contents)
+    (history := HistoryStore(voices.path.parent)).rename_speakers(successors)
+    # A daemon needs the former names for the calls that it has yet to write.
+    with suppress(DaemonError), claimed(voices.path.parent):
+        if not history.waiting_file.exists():
+            voices.forget_former_names(successors)
 
 
 def _recordings(paths: list[Path]) -> Iterator["Recording"]:

@@ -24,10 +24,16 @@ _CALLER_FIELDS = ("caller", "from", "callerid", "caller_id", "ani")
 class Exported:
     written: int = 0
     without_speech: int = 0
+    erased: int = 0
     total: int = 0
 
 
-def export(calls: Iterable[tuple[CallDetails, bytes]], folder: Path, look_up: Callable[[str], Call | None]) -> Exported:
+def export(
+    calls: Iterable[tuple[CallDetails, bytes]],
+    folder: Path,
+    look_up: Callable[[str], Call | None],
+    was_erased: Callable[[str], bool],
+) -> Exported:
     """Each call comes with its audio. `look_up` gives a key's call, if the history still has it."""
     manifest, counts = folder / MANIFEST, Exported()
     with naming_file(folder):
@@ -44,20 +50,25 @@ def export(calls: Iterable[tuple[CallDetails, bytes]], folder: Path, look_up: Ca
             cells = name, call.label, call.label, _caller(call), onset, call.language
             rows[name] = earlier.pop(name, {}) | dict(zip(_COLUMNS, cells, strict=True))
             counts.written += 1
-        unlabelled = []
+        # By the files too, since a row may have been taken out of the manifest by hand.
+        names = {*earlier, *(path.name for path in folder.glob("*.wav"))} - rows.keys()
+        unwanted = {name for name in names if number_of(key := name.removesuffix(".wav")) and was_erased(key)}
+        counts.erased = len(unwanted)
         for name, row in earlier.items():
+            if name in unwanted:
+                continue
             if not (number_of(key := name.removesuffix(".wav")) and (known := look_up(key))):
                 rows[name] = row
             elif known.label:
                 rows[name] = row | {"language": known.label, "label": known.label}
             else:
-                unlabelled.append(folder / name)
+                unwanted.add(name)
         if rows or earlier:
             lines = [csv_line(*columns), *(csv_line(*map(rows[name].get, columns)) for name in sorted(rows))]
             with staged(manifest) as partial:
                 partial.write_text("".join(lines), "utf-8", newline="")
-        for path in unlabelled:
-            path.unlink(missing_ok=True)
+        for name in unwanted:
+            (folder / name).unlink(missing_ok=True)
     counts.total = len(rows)
     return counts
 

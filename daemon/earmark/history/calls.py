@@ -1,5 +1,6 @@
 """A call as the history gives it, and the questions that it answers."""
 
+import random
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -17,16 +18,19 @@ MOST_CALLS = 1000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 KEYS_A_MICROSECOND = 1024
-LAST_NUMBER = 2**63 - 1
 
 
-def first_number(at: datetime) -> int:
-    """A call's number is its start with a few random bits, so the calls of all replicas sort together."""
-    return min(max(0, (at - _EPOCH) // _MICROSECOND * KEYS_A_MICROSECOND), LAST_NUMBER)
+def microseconds(at: datetime) -> int:
+    return (at - _EPOCH) // _MICROSECOND
 
 
-def start_of(number: int) -> datetime:
-    return _EPOCH + number // KEYS_A_MICROSECOND * _MICROSECOND
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+def next_number(last: int, at: datetime) -> int:
+    """A hybrid logical clock: the calls of all replicas sort together, and in order even if the clock is set back."""
+    return max(microseconds(at) * KEYS_A_MICROSECOND, last + 1) + random.randrange(KEYS_A_MICROSECOND)
 
 
 def key_of(number: int) -> str:
@@ -72,7 +76,7 @@ class Call(BaseModel, use_attribute_docstrings=True):
     confidence: float | None
     wait_seconds: float | None
     seconds: float | None
-    """Null while it is open, and if the daemon was killed before its end."""
+    """Null until it has ended."""
     label: str | None
     """The true language, as somebody has marked it."""
     doubt: float | None
@@ -83,9 +87,12 @@ class Call(BaseModel, use_attribute_docstrings=True):
 class CallDetails(Call):
     events: list[Event]
     """Of the updates, only the first few that changed the language's probabilities, with no other result."""
+    outbound_events: list[Event] = []
+    """The same of what was played to the caller, if that came as a stream of its own."""
 
     def without_text(self) -> Self:
-        return self.model_copy(update={"events": [*without_text(self.events)]})
+        events, outbound = [*without_text(self.events)], [*without_text(self.outbound_events)]
+        return self.model_copy(update={"events": events, "outbound_events": outbound})
 
 
 def without_text(events: Iterable[Event]) -> Iterable[Event]:

@@ -1,33 +1,36 @@
-"""One open stream's entry: what is kept of its events and its audio, until that is written."""
+"""One open call's entry: what is kept of its legs' events and of its audio, until that is written."""
 
 import io
-import random
+import time
 import wave
-import zlib
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 
 import numpy as np
 
 from earmark.common.units import Floats
 from earmark.events import FORGOTTEN, Decision, End, Event, Start, Status, Update
-from earmark.history.calls import KEYS_A_MICROSECOND, first_number, without_text
+from earmark.history.calls import microseconds, moment, without_text
 from earmark.history.settings import HistorySettings
 
+CALLER = 0
+"""The number of the caller's leg. Outbound legs have higher ones."""
 _MOST_UPDATES = 60
 """About three minutes of looks, which is long after the decision."""
 _NOT_JUDGED = ("no-speech", "no-audio", "said", "digits")
 
 
-class Row(NamedTuple):
-    """Of the table `calls`, but for the label."""
+@dataclass(frozen=True)
+class Row:
+    """Of the table `calls`, but for the label and the audio."""
 
     number: int
-    stream_hash: int
-    is_counted: bool
-    """In the figures and the review queue. An outbound leg is not, nor the rest of a stream that has been counted."""
+    """Its key, which orders the calls."""
+    started: int
+    """In microseconds since 1970."""
     default_route: str
+    is_counted: bool = True
+    """In the figures and the review queue. The rest of a call that has been counted is not."""
     language: str | None = None
     route: str | None = None
     reason: str | None = None
@@ -39,67 +42,100 @@ class Row(NamedTuple):
     heard_at: int | None = None
     """The last second in which it was known to be open. Null once a question about its id means the next call."""
 
+    @property
+    def day(self) -> date:
+        return moment(self.started).date()
+
+    def after(self, event: Event, wait: float) -> "Row":
+        """After an event of the caller's leg, which came `wait` seconds after a decision became due."""
+        if isinstance(event, Status) and event.code == FORGOTTEN:
+            return replace(self, language=None, route=None, reason=None, wait=None, confidence=None, doubt=None)
+        if isinstance(event, Decision) and self.reason is None:
+            doubt = _thousandths(event.confidence) if self.is_counted and event.reason not in _NOT_JUDGED else None
+            routed = replace(self, language=event.language, route=event.route, reason=event.reason)
+            return replace(routed, wait=round(wait, 1), confidence=event.confidence, doubt=doubt)
+        if isinstance(event, End):
+            return replace(self, seconds=event.time, doubt=_final_doubt(self, event))
+        return self
+
 
 @dataclass(eq=False)
 class Change:
     """To one call, since it was last written."""
 
     row: Row
-    events: list[Event] = field(default_factory=list)
+    events: list[tuple[int, Event]] = field(default_factory=list)
+    """Each with the number of its leg."""
+    is_new: bool = False
+    """Otherwise a call that is not in the history has been erased, and stays so."""
+    is_superseded: bool = False
+    """A question about its id means a later call from now on."""
     wav: bytes | None = None
 
 
-def text_hash(text: str) -> int:
-    """To look up an id or a name by, where SQLite could leave copies of the text itself behind."""
-    return zlib.crc32(text.encode(errors="replace"))
-
-
-def _new_number(at: datetime) -> int:
-    return first_number(at) + random.randrange(KEYS_A_MICROSECOND)
+@dataclass
+class _Leg:
+    number: int
+    start: Start
+    decision: Decision | None = None
+    latest: Update | None = None
+    updates: int = 0
 
 
 class Entry:
-    def __init__(self, start: Start, settings: HistorySettings, default_route: str, *, is_caller: bool) -> None:
-        at = start.at or datetime.now(UTC)
-        self.start, self._settings, self._asked = start, settings, (start.time, at)
-        self.row = Row(_new_number(at), text_hash(start.stream), is_caller, default_route)
-        self.count = self._updates = self._samples = self._rate = 0
+    def __init__(self, number: int, at: datetime, settings: HistorySettings, default_route: str) -> None:
+        self.row, self._settings = Row(number, microseconds(at), default_route), settings
+        self.began = time.monotonic()
+        self.legs: dict[str, _Leg] = {}
+        """The open ones, by their streams."""
+        self.has_caller = False
+        self.count = self._outbound_legs = self._samples = self._rate = 0
         """Of the events that were kept."""
-        self._latest: Update | None = None
-        self._decision: Decision | None = None
+        self._asked = 0.0, self.began
         self._audio: list[bytes] = []
 
-    def add(self, event: Event) -> list[Event]:
+    def open_leg(self, start: Start, default_route: str, *, is_caller: bool) -> None:
+        if is_caller:
+            self.has_caller, self._asked = True, (start.time, time.monotonic())
+            self.row = replace(self.row, default_route=default_route)
+        else:
+            self._outbound_legs += 1
+        self.legs[start.stream] = _Leg(CALLER if is_caller else self._outbound_legs, start)
+
+    def add(self, event: Event) -> list[tuple[int, Event]]:
         """Returns what is to be kept of it."""
-        kept: list[Event] = self._thinned(event) if isinstance(event, Update) else [event]
+        leg = self.legs[event.stream]
+        kept: list[Event] = _thinned(event, leg) if isinstance(event, Update) else [event]
         if not kept:
-            return kept
-        at, row = event.at or datetime.now(UTC), self.row
-        if isinstance(event, Decision):
-            self._decision = event
-        if isinstance(event, Status) and event.code == FORGOTTEN:
-            row, self._asked, self._decision = Row(*row[:4]), (event.time, at), None
-        elif isinstance(event, Decision) and row.reason is None:
+            return []
+        now, is_forgotten = time.monotonic(), isinstance(event, Status) and event.code == FORGOTTEN
+        if is_forgotten or isinstance(event, Decision):
+            leg.decision = event if isinstance(event, Decision) else None
+        if isinstance(event, End):
+            del self.legs[event.stream]
+        if leg.number == CALLER:
             # A silent line has no audio to count, and a recording runs ahead of the clock.
-            wait = max(event.time - self._asked[0], (at - self._asked[1]).total_seconds())
-            row = row._replace(language=event.language, route=event.route, reason=event.reason, wait=round(wait, 1))
-            is_judged = row.is_counted and event.reason not in _NOT_JUDGED
-            row = row._replace(confidence=event.confidence, doubt=_thousandths(event.confidence) if is_judged else None)
-        elif isinstance(event, End):
-            row = row._replace(seconds=event.time, doubt=_final_doubt(row, event))
-        self.row, self.count = row, self.count + 1
-        self.note_open(at)
-        return kept if self._settings.transcripts else [*without_text(kept)]
+            self.row = self.row.after(event, max(event.time - self._asked[0], now - self._asked[1]))
+            self._asked = (event.time, now) if is_forgotten else self._asked
+        elif isinstance(event, End) and not self.has_caller:
+            self.row = replace(self.row, seconds=event.time)
+        self.count += 1
+        self.note_open(event.at or datetime.now(UTC))
+        return [(leg.number, one) for one in (kept if self._settings.transcripts else without_text(kept))]
 
     def note_open(self, at: datetime) -> None:
-        self.row = self.row._replace(heard_at=int(at.timestamp()))
+        self.row = replace(self.row, heard_at=int(at.timestamp()))
 
-    def renew(self, at: datetime) -> list[Event]:
-        """Go on under a new key. Returns the events that still count."""
-        is_counted = self.row.is_counted and not self._decision
-        self.row = self.row._replace(number=_new_number(at), is_counted=is_counted, doubt=None)
-        self.count = self._updates = 0
-        return [self.start, *filter(None, [self._decision])]
+    def renew(self, number: int, at: datetime) -> Change:
+        """Go on under a new key, with the events that still count."""
+        is_counted = self.row.is_counted and self.row.reason is None
+        self.row = replace(self.row, number=number, started=microseconds(at), is_counted=is_counted, doubt=None)
+        self.note_open(at)
+        self.count, self.began = 0, time.monotonic()
+        for leg in self.legs.values():
+            leg.updates = 0
+        events = [(leg.number, event) for leg in self.legs.values() for event in (leg.start, leg.decision) if event]
+        return Change(self.row, [*events], is_new=True)
 
     def add_audio(self, samples: Floats, rate: int) -> bool:
         """Returns whether more is wanted."""
@@ -119,12 +155,13 @@ class Entry:
             writer.writeframes(pcm)
         return file.getvalue()
 
-    def _thinned(self, update: Update) -> list[Event]:
-        language = update.results.get("language")
-        if self._updates >= _MOST_UPDATES or language == (self._latest and self._latest.results["language"]):
-            return []
-        self._updates, self._latest = self._updates + 1, update.model_copy(update={"results": {"language": language}})
-        return [self._latest]
+
+def _thinned(update: Update, leg: _Leg) -> list[Event]:
+    language = update.results.get("language")
+    if leg.updates >= _MOST_UPDATES or language == (leg.latest and leg.latest.results["language"]):
+        return []
+    leg.updates, leg.latest = leg.updates + 1, update.model_copy(update={"results": {"language": language}})
+    return [leg.latest]
 
 
 def _final_doubt(row: Row, end: End) -> int | None:

@@ -13,7 +13,8 @@ R = TypeVar("R")
 Question: TypeAlias = Callable[[HistoryStore, A], R]
 
 QUESTIONS: dict[str, Question[Any, Any]] = {
-    name: getattr(HistoryStore, name) for name in ("search", "count", "details", "audio", "label", "delete")
+    name: getattr(HistoryStore, name)
+    for name in ("search", "count", "details", "audio", "label", "delete", "was_erased")
 }
 
 
@@ -27,5 +28,5 @@ class Answers(Generic[R]):
 async def answer(history: Recorder, question: Question[A, R], argument: A) -> R:
     found: Any = await history.ask(partial(question, history.store, argument))
     if found and question is QUESTIONS["delete"]:
-        history.notice_deletion(found)
+        await history.follow_erasures()
     return found

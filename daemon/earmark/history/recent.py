@@ -1,34 +1,46 @@
 """A call of just before a restart, as a router may ask for it."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from earmark.engine.stream import last_events
 from earmark.events import FORGOTTEN, Decision, End, Event, Status, Update
+from earmark.history.entry import CALLER, Change, Row
 
 
 class Recent(NamedTuple):
-    events: Sequence[Event]
-    default_route: str
-    heard_at: datetime
+    row: Row
+    legs: Mapping[int, Sequence[Event]]
 
-    def restored(self) -> list[Event]:
-        """Its events that still count, with an end if the daemon was killed before that."""
-        forgotten = max(
-            (one.seq for one in self.events if isinstance(one, Status) and one.code == FORGOTTEN), default=0
-        )
-        kept: list[Event] = [
+    def standing(self, leg: int) -> list[Event]:
+        """Its events that still count."""
+        forgotten = self._forgotten(leg).seq
+        return [
             one
-            for one in self.events
+            for one in self.legs[leg]
             if not (isinstance(one, Update) or (isinstance(one, Decision) and one.seq < forgotten))
         ]
-        if isinstance(last := self.events[-1], End):
-            return kept
-        decision = next((one for one in reversed(kept) if isinstance(one, Decision)), None)
-        cause = Status(code="daemon-died", message="the daemon was killed while this stream was open")
-        ending = last_events(cause, decision, is_decided=bool(decision), route=self.default_route)
-        at = max(self.heard_at, last.at or self.heard_at)
-        for seq, event in enumerate(ending, last.seq + 1):
-            event.stream, event.seq, event.time, event.at = last.stream, seq, last.time, at
-        return kept + ending
+
+    def ending(self) -> Change:
+        """The events that it is still owed, if the daemon was killed while it was open."""
+        change = Change(self.row)
+        for leg, (*_, last) in self.legs.items():
+            if isinstance(last, End):
+                continue
+            decision = next((one for one in reversed(self.standing(leg)) if isinstance(one, Decision)), None)
+            cause = Status(code="daemon-died", message="the daemon was killed while this stream was open")
+            ending = last_events(cause, decision, is_decided=bool(decision), route=self.row.default_route)
+            heard_at = datetime.fromtimestamp(self.row.heard_at or 0, UTC)
+            at = max(heard_at, last.at or heard_at)
+            for seq, event in enumerate(ending, last.seq + 1):
+                event.stream, event.seq, event.time, event.at = last.stream, seq, last.time, at
+                change.events.append((leg, event))
+                if leg == CALLER or (CALLER not in self.legs and isinstance(event, End)):
+                    change.row = change.row.after(event, last.time - self._forgotten(leg).time)
+        return change
+
+    def _forgotten(self, leg: int) -> Event:
+        """The last `forgotten`, or else the start."""
+        events = self.legs[leg]
+        return next((one for one in reversed(events) if isinstance(one, Status) and one.code == FORGOTTEN), events[0])

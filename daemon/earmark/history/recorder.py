@@ -1,31 +1,32 @@
-"""Follows the daemon's streams into the history. The disk is left to other threads, and no call waits for it."""
+"""Follows the daemon's calls into the history. The disk is left to other threads, and no call waits for it."""
 
 import asyncio
-import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import NoReturn, TypeVar
 
 from earmark.common.units import Floats
 from earmark.errors import StoreError
 from earmark.events import End, Event, Start
-from earmark.history.calls import Call, first_number, number_of, start_of
-from earmark.history.database import Database
-from earmark.history.entry import Change, Entry
-from earmark.history.names import follow_voices
+from earmark.history.calls import next_number
+from earmark.history.clock import PROBATION
+from earmark.history.entry import Change, Entry, Row
+from earmark.history.names import Successors, renamed, successors_in
+from earmark.history.recent import Recent
 from earmark.history.settings import HistorySettings
 from earmark.history.store import HistoryStore
+from earmark.history.writer import RETRY_SECONDS, Writer
 from earmark.live.runner import Runner
-from earmark.monitoring.health import Condition, Health
+from earmark.monitoring.health import Health
 from earmark.publish.hub import KEEP_ENDED_SECONDS
+from earmark.speakers.lineage import key_of as key_of_name
+from earmark.telephony.parser import OUTBOUND
 
-log = logging.getLogger(__name__)
-
-_GATHER_SECONDS, _RETRY_SECONDS, _EXPIRY_SECONDS = 0.05, 5, 60
-_MOST_WAITING_CALLS, _MOST_WAITING_BYTES = 1000, 64 << 20
-"""For a disk that is full or stuck."""
+_UPKEEP_SECONDS = 60
+_EXPIRY_SHARE = 0.001
+"""Of the time. Expiry rebuilds the oldest day's file, so a large one is expired less often."""
 _RESTORE_SECONDS = 3
 """A file that another program has locked must not keep the daemon from taking calls."""
 _MOST_EVENTS = 2000
@@ -37,157 +38,164 @@ T = TypeVar("T")
 
 class Recorder:
     def __init__(self, settings: HistorySettings, runner: Runner, health: Health) -> None:
-        self.settings, self._runner, self._health = settings, runner, health
-        self.store = HistoryStore(Database(runner.settings.data_folder))
+        self.settings, self._runner, self._hub = settings, runner, runner.hub
+        self.store = HistoryStore(runner.settings.data_folder)
+        self._writer = Writer(self.store, health, self._write)
         self._span, self._quota = timedelta(days=settings.days), settings.audio_mebibytes << 20
+        self._interval = max(1, min(_UPKEEP_SECONDS, self._span.total_seconds() / 4 or _UPKEEP_SECONDS))
         self._entries: dict[str, Entry] = {}
-        self._changes: dict[int, Change] = {}
-        self._superseded: list[tuple[str, int]] = []
-        self._waiting_bytes = 0
-        self._has_changes, self._saving = asyncio.Event(), asyncio.Lock()
+        """By the stream of each open leg."""
+        self._ended: dict[str, Row] = {}
+        """By the stream of each ended leg, for as long as the hub shows it."""
+        self._last_number = 0
+        self._successors: Successors = {}
         self._are_names_stale = True
 
-    async def restore(self) -> None:
-        """So that a router is answered about the calls of just before a restart."""
+    async def start(self, *, restores: bool) -> None:
+        """If it `restores`, a router is answered about the calls of just before a restart."""
         since = datetime.now(UTC) - min(self._span, timedelta(seconds=KEEP_ENDED_SECONDS))
+        await self._writer.take_up()
         with suppress(StoreError, TimeoutError):  # `run` reports it.
             async with asyncio.timeout(_RESTORE_SECONDS):
+                await self._writer.save()
                 await self.follow_voices()
-                for call in await asyncio.to_thread(self.store.recent, since):
-                    self._runner.hub.restore(call.restored())
+                if restores and self._span:
+                    self._last_number = max([await asyncio.to_thread(self.store.last_number), *self._writer.waiting])
+                    for call in await asyncio.to_thread(self.store.recent, since):
+                        if call.row.number not in self._writer.waiting:  # Or else the file has only a part of it.
+                            self._restore(call, since)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._writer.keep_saving(), self._keep_entries(), self._keep_erasing())
+
+    async def stop(self) -> None:
+        if not await self._writer.save():
+            self._writer.set_aside()
 
     def record(self, event: Event, text: str) -> None:
         """A sink of the hub."""
-        if isinstance(event, Start) and self._span:
-            self._begin(event)
-        if not (entry := self._entries.get(event.stream)):
+        is_new = isinstance(event, Start) and self._begin(event)
+        if not (entry := self._entries.get(event.stream)) or not (kept := entry.add(event)):
             return
-        if not (kept := entry.add(event)):
-            return
-        self._change(entry).events += kept
+        self._writer.add(Change(entry.row, kept, is_new))
         if isinstance(event, End):
-            self._keep_audio(self._entries.pop(event.stream))
+            self._ended[event.stream] = self._entries.pop(event.stream).row
+            if not event.stream.endswith(OUTBOUND):
+                self._writer.add(Change(entry.row, wav=entry.take_audio()))
         elif entry.count >= _MOST_EVENTS:
             self._renew(entry)
 
     def supersede(self, stream: str) -> None:
-        if self._span:
-            self._superseded.append((stream, first_number(datetime.now(UTC))))
-            self._has_changes.set()
-
-    async def run(self) -> None:
-        await asyncio.gather(self._keep_saving(), self._keep_expiring())
+        """A question about that id now means the next call."""
+        row = entry.row if (entry := self._entries.get(stream)) else self._ended.get(stream)
+        if row and not stream.endswith(OUTBOUND):
+            self._writer.add(Change(row, is_superseded=True))
 
     async def ask(self, question: Callable[[], T]) -> T:
         """Of the store, once that has all that was published so far."""
-        await self.save()
+        await self._writer.save()
         return await asyncio.to_thread(question)
 
-    def notice_deletion(self, call: Call) -> None:
-        """Nothing of it stays in memory either."""
-        ended, entry = self._runner.hub.ended, self._entries.get(call.stream)
-        if call.stream in ended and ended[call.stream].start.at == call.started_at:
-            del ended[call.stream]
-        if entry and entry.row.number == number_of(call.key):
-            del self._entries[call.stream]
+    async def follow_erasures(self) -> None:
+        """Nothing of an erased call stays in memory either, whichever process erased it."""
+        async with self._writer.turn("follow what was erased"):
+            rows = [*self._ended.values(), *(entry.row for entry in self._entries.values())]
+            erased = await asyncio.to_thread(self.store.newly_erased, (row.number for row in rows))
+            for stream in [stream for stream, entry in self._entries.items() if entry.row.number in erased]:
+                del self._entries[stream]
+                self._hub.erase(stream)
+            for stream in [stream for stream, row in self._ended.items() if row.number in erased]:
+                del self._ended[stream]
+                self._hub.erase(stream)
 
     async def follow_voices(self) -> None:
-        """After the enrolled voices have changed."""
-        self._are_names_stale = True
-        await self.save()
+        """After the enrolled voices have changed: a name that a user gave up is in no call and no stream's state."""
+        voices, self._are_names_stale = self._runner.models.registry.store, True
 
-    async def save(self) -> bool:
-        """Returns whether all is written. If not, it waits in memory."""
-        return await asyncio.shield(self._save())
+        def read() -> tuple[Successors, set[str]]:
+            with voices.reading() as contents:
+                return successors_in(contents), {key_of_name(one.name) for one in contents.voiceprints()}
 
-    async def _save(self) -> bool:
-        async with self._saving:
-            changes, superseded, self._changes, self._superseded = self._changes, self._superseded, {}, []
-            self._has_changes.clear()
-            self._waiting_bytes = 0
-            try:
-                if changes or superseded:
-                    write = partial(self.store.write, changes.values(), superseded, self._quota)
-                    if await asyncio.to_thread(write):
-                        self._are_names_stale = True
-                    self._report(None)
-                changes, superseded = {}, []
-                if self._are_names_stale:
-                    self._are_names_stale = False
-                    await asyncio.to_thread(follow_voices, self.store.database, self._runner.models.registry.store)
-            except StoreError as error:
-                self._are_names_stale = True
-                self._put_back(changes, superseded)
-                self._report(error)
-                return False
-            return True
+        async with self._writer.turn("follow the voices' names"):
+            latest, enrolled = await asyncio.to_thread(read)
+            # The earlier ones are kept for events that were already under way.
+            earlier = {key: name for key, name in self._successors.items() if key not in enrolled}
+            self._successors = {key: latest.get(key_of_name(name), name) for key, name in earlier.items()} | {**latest}
+            if latest:
+                self._hub.revise(lambda event: renamed(event, self._successors))
+                await asyncio.to_thread(self.store.rename_speakers, latest)
+                await asyncio.to_thread(voices.forget_former_names, latest)
+            self._are_names_stale = False
 
-    def _put_back(self, changes: dict[int, Change], superseded: list[tuple[str, int]]) -> None:
-        """But for the audio, which is what fills a disk."""
-        for number, later in self._changes.items():
-            later.events[:0] = changes[number].events if number in changes else ()
-        for change in changes.values():
-            change.wav = None
-        self._changes, self._superseded = (
-            changes | self._changes,
-            (superseded + self._superseded)[-_MOST_WAITING_CALLS:],
-        )
-        self._has_changes.set()
+    def _write(self, changes: Collection[Change]) -> None:
+        for change in changes:
+            change.events = [(leg, renamed(event, self._successors)) for leg, event in change.events]
+        self.store.write(changes, self._quota)
 
-    def _report(self, fault: StoreError | None) -> None:
-        if fault:
-            self._health.set("history", Condition(state="failed", message=f"the history is not kept up: {fault}"))
-        elif "history" in self._health.parts:
-            self._health.set("history", Condition(state="ok", message="the history is being kept again"))
+    def _restore(self, call: Recent, since: datetime) -> None:
+        ending = call.ending()
+        for leg in call.legs:
+            owed = [event for number, event in ending.events if number == leg]
+            if (call.row.heard_at or 0) >= int(since.timestamp()):
+                self._hub.restore(events := call.standing(leg) + owed)
+                self._ended[events[0].stream] = ending.row
+            for event in owed:
+                self._hub.announce(event, event.model_dump_json())
+        if ending.events:
+            self._writer.add(ending)
 
-    async def _keep_saving(self) -> NoReturn:
+    async def _keep_entries(self) -> NoReturn:
         while True:
-            await self._has_changes.wait()
-            await asyncio.sleep(_GATHER_SECONDS if await self.save() else _RETRY_SECONDS)
-
-    async def _keep_expiring(self) -> NoReturn:
-        while True:
-            now = datetime.now(UTC)
-            for entry in [*self._entries.values()]:
-                entry.note_open(now)
-                if now - start_of(entry.row.number) > min(_LONGEST_ENTRY, self._span / 2):
+            for entry in set(self._entries.values()):
+                entry.note_open(datetime.now(UTC))
+                self._writer.add(Change(entry.row))
+                if time.monotonic() - entry.began > min(_LONGEST_ENTRY, self._span / 2).total_seconds():
                     self._renew(entry)
-                self._change(entry)
-            try:
-                while await asyncio.to_thread(self.store.expire, now - self._span, self._quota):  # noqa: ASYNC110
-                    await asyncio.sleep(_GATHER_SECONDS)
-            except StoreError as error:
-                self._report(error)
-            await asyncio.sleep(max(1, min(_EXPIRY_SECONDS, self._span.total_seconds() / 4)) if self._span else 86400)
+            self._ended = {stream: row for stream, row in self._ended.items() if stream in self._hub.ended}
+            self._writer.trim({entry.row.number for entry in self._entries.values()})
+            await asyncio.sleep(self._interval)
 
-    def _begin(self, start: Start) -> None:
-        if not (feed := self._runner.feed(start.stream)):  # It is another replica's.
-            return
+    async def _keep_erasing(self) -> NoReturn:
+        due = 0.0
+        while True:
+            await self.follow_erasures()
+            if self._are_names_stale:
+                await self.follow_voices()
+            if time.monotonic() >= due:
+                async with self._writer.turn("expire old calls"):
+                    began = time.monotonic()
+                    await asyncio.to_thread(self.store.expire, self._span, datetime.now(UTC), self._quota)
+                    rest = min((time.monotonic() - began) / _EXPIRY_SHARE, PROBATION.total_seconds() / 3)
+                    due = began + max(self._interval, min(rest, self._span.total_seconds() / 100))
+            await asyncio.sleep(min(self._interval, RETRY_SECONDS))
+
+    def _begin(self, start: Start) -> bool:
+        """Returns whether the stream begins a call, and is not another leg of one."""
+        if not self._span or not (feed := self._runner.feed(start.stream)):  # Without a feed, it is another replica's.
+            return False
+        is_caller, at = feed.spec.is_caller, start.at or datetime.now(UTC)
+        known = self._entries.get(start.stream + OUTBOUND if is_caller else start.stream.removesuffix(OUTBOUND))
+        is_new = not known or (is_caller and known.has_caller)
         default_route = self._runner.decision_settings(feed).default_route
-        entry = Entry(start, self.settings, default_route, is_caller=feed.spec.is_caller)
+        entry = known if known and not is_new else Entry(self._next_number(at), at, self.settings, default_route)
+        self.supersede(start.stream)
+        self._ended.pop(start.stream, None)
+        entry.open_leg(start, default_route, is_caller=is_caller)
         self._entries[start.stream] = entry
 
         def listen(samples: Floats, rate: int) -> None:
             if not entry.add_audio(samples, rate):
                 feed.listener = None
-                self._keep_audio(entry)
+                self._writer.add(Change(entry.row, wav=entry.take_audio()))
 
-        if self.settings.audio_seconds and feed.spec.is_caller:
+        if self.settings.audio_seconds and is_caller:
             feed.listener = listen
+        return is_new
 
     def _renew(self, entry: Entry) -> None:
-        events = entry.renew(datetime.now(UTC))
-        self._change(entry).events += events
+        self._writer.add(Change(entry.row, is_superseded=True))
+        self._writer.add(entry.renew(self._next_number(now := datetime.now(UTC)), now))
 
-    def _keep_audio(self, entry: Entry) -> None:
-        if (wav := entry.take_audio()) and self._waiting_bytes < _MOST_WAITING_BYTES:
-            self._change(entry).wav = wav
-            self._waiting_bytes += len(wav)
-
-    def _change(self, entry: Entry) -> Change:
-        change = self._changes.setdefault(entry.row.number, Change(entry.row))
-        change.row = entry.row
-        if len(self._changes) > _MOST_WAITING_CALLS:
-            del self._changes[next(iter(self._changes))]
-        self._has_changes.set()
-        return change
+    def _next_number(self, at: datetime) -> int:
+        self._last_number = next_number(self._last_number, at)
+        return self._last_number

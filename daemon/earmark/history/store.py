@@ -1,189 +1,223 @@
 """Writes calls into the history, finds them, and erases them."""
 
+import hashlib
+import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
-from typing import Any
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import product
+from pathlib import Path
 
-from earmark.events import Start
-from earmark.history.calls import (
-    KEYS_A_MICROSECOND,
-    UNDECIDED,
-    Call,
-    CallDetails,
-    Count,
-    Label,
-    Page,
-    Search,
-    first_number,
-    key_of,
-    number_of,
-    start_of,
-)
-from earmark.history.database import Database
-from earmark.history.entry import Change, Row, text_hash
-from earmark.history.erasing import erase_calls, free_erased_rows
-from earmark.history.event_rows import add_events, read_events
-from earmark.history.names import note_names
+from earmark.errors import StoreError
+from earmark.history.calls import Call, CallDetails, Count, Label, Page, Search, key_of, microseconds, number_of
+from earmark.history.clock import ExpiryClock
+from earmark.history.days import Day, check_file, each_day, explained, make_private_folder
+from earmark.history.entry import CALLER, Change, Row
+from earmark.history.migration import FORMAT_1_FILE, migrate
+from earmark.history.names import Successors, renamed
 from earmark.history.recent import Recent
-
-_EXPIRED_AT_ONCE = 2000
-"""So that new calls can be written in between."""
-_NUMBERS_AN_HOUR = 3600 * 10**6 * KEYS_A_MICROSECOND
-_INSERT = f"INSERT OR IGNORE INTO calls ({', '.join(Row._fields)}) VALUES ({', '.join('?' * len(Row._fields))})"
-_UPDATE = f"""UPDATE calls SET {", ".join(f"{name} = :{name}" for name in Row._fields[4:-1])},
-    heard_at = CASE WHEN heard_at NOT NULL THEN :heard_at END WHERE number = :number"""
-_SUPERSEDE = """UPDATE calls SET heard_at = NULL
-    WHERE number = (SELECT max(number) FROM calls WHERE stream_hash = ? AND number < ?)"""
-_HAS_WORDS = "words.text GLOB ?"
-_START = "(SELECT text FROM events WHERE call = number AND seq = 0 AND NOT is_erased)"
-_SELECT = f"""SELECT number, {_START}, language, route, reason, confidence, wait, seconds, label, doubt / 1000.0,
-    EXISTS (SELECT 1 FROM audio WHERE call = number)"""
+from earmark.history.rows import COLUMNS, read_legs, write_change, write_events
+from earmark.history.search import count_days, find, search_days
+from earmark.speakers.lineage import key_of as key_of_name
 
 
 class HistoryStore:
     """Its methods wait for the disk, and raise `StoreError`."""
 
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, data_folder: Path) -> None:
+        self.folder, self._format_1 = data_folder / "history", data_folder / FORMAT_1_FILE
+        self.waiting_file, self._erased = self.folder / "waiting.json", self.folder / "erased"
+        self._clock: ExpiryClock | None = None
+        self._marks: set[Path] = set()
 
-    def write(self, changes: Iterable[Change], superseded: Iterable[tuple[str, int]], audio_bytes: int) -> bool:
-        """`superseded` are ids, each with the number up to which it is. Returns whether a name is new to the file."""
-        has_audio = has_new_name = False
-        with self.database.transaction(creates=True) as db:
-            for change in changes:
-                number, events = change.row.number, change.events
-                if events and isinstance(events[0], Start):
-                    _add_call(db, change.row, events[0])
-                if not db.execute(_UPDATE, change.row._asdict()).rowcount:  # It has been deleted.
-                    continue
-                add_events(db, number, events)
-                has_new_name |= note_names(db, number, events)
-                if change.wav:
-                    has_audio = True
-                    db.execute("REPLACE INTO audio (call, wav) VALUES (?, ?)", (number, change.wav))
-            db.executemany(_SUPERSEDE, [(text_hash(stream), number) for stream, number in superseded])
-            if has_audio:
-                _keep_to_quota(db, audio_bytes)
-        return has_new_name
+    def days(self) -> list[Day]:
+        """The latest first."""
+        if os.path.exists(self._format_1):  # noqa: PTH110 - `Path.exists` raises in a folder that cannot be read.
+            migrate(self._format_1, self.folder)
+        return Day.all_in(self.folder)
 
-    def expire(self, before: datetime, audio_bytes: int) -> bool:
-        """Erase some of the calls that began before then. Returns whether there may be more."""
-        with self.database.transaction(writes=True) as db:
-            _keep_to_quota(db, audio_bytes)
-            query = f"SELECT number FROM calls WHERE number < ? LIMIT {_EXPIRED_AT_ONCE}"
-            erase_calls(db, oldest := [number for (number,) in db.execute(query, [first_number(before)])])
-            free_erased_rows(db)
-        return len(oldest) == _EXPIRED_AT_ONCE
+    def check(self) -> int:
+        """Reads every file through, and counts them."""
+        with explained(self.folder):
+            paths = [path for path in (self._format_1, *(day.path for day in Day.all_in(self.folder))) if path.exists()]
+        for path in paths:
+            check_file(path)
+        return len(paths)
+
+    def write(self, changes: Iterable[Change], audio_bytes: int) -> None:
+        by_day = defaultdict(list)
+        for change in changes:
+            by_day[change.row.day].append(change)
+
+        def write_day(day: Day) -> None:
+            with day.transaction(writes=True, creates=any(change.is_new for change in by_day[day.date])) as db:
+                make_private_folder(self._erased)  # While there is room for it.
+                for change in by_day[day.date]:
+                    if write_change(db, change) and change.wav:
+                        day.write_wav(number := change.row.number, change.wav)
+                        db.execute("UPDATE calls SET audio_bytes = ? WHERE number = ?", (len(change.wav), number))
+            for change in by_day[day.date]:  # Should another day fail, these must not bring an erased call back.
+                change.is_new = False
+
+        each_day([Day(self.folder, date) for date in by_day], write_day)
+        if any(change.wav for changes in by_day.values() for change in changes):
+            self._keep_to_quota(audio_bytes)
+
+    def expire(self, span: timedelta, now: datetime, audio_bytes: int) -> None:
+        """Erase the calls that are older than that. A day that is over is deleted, which needs no room on the disk."""
+        if not span:
+            with explained(self._format_1):
+                self._format_1.unlink(missing_ok=True)
+            return each_day(Day.all_in(self.folder), Day.remove)
+        path = self.folder / "clock.json"
+        self._clock = self._clock or ExpiryClock.load(path, lambda: self._last_start() or now)
+        before = self._clock.read(now, path) - span
+        each_day(Day.all_in(self.folder)[::-1], partial(_expire, before=before, now=now))
+        return self._keep_to_quota(audio_bytes)
+
+    def rename_speakers(self, successors: Successors) -> None:
+        def rename(names: Sequence[str], db: sqlite3.Connection) -> None:
+            for name in names:
+                for (call,) in db.execute("DELETE FROM mentions WHERE name = ? RETURNING call", [name]).fetchall():
+                    events = [(leg, event) for leg, events in read_legs(db, call).items() for event in events]
+                    changed = [(leg, new) for leg, old in events if (new := renamed(old, successors)) is not old]
+                    write_events(db, call, changed)
+
+        def rename_in(day: Day) -> None:
+            with day.transaction() as db:
+                mentioned = [name for (name,) in db.execute("SELECT DISTINCT name FROM mentions")]
+            if names := [name for name in mentioned if key_of_name(name) in successors]:
+                day.purge(partial(rename, names))
+
+        each_day(self.days(), rename_in)
 
     def recent(self, since: datetime) -> list[Recent]:
-        """Each call that was open since then, unless a later one has taken its id."""
-        query = "SELECT number, default_route, heard_at FROM calls WHERE heard_at >= ? ORDER BY heard_at"
-        with self.database.transaction() as db:
-            rows = db.execute(query, [int(since.timestamp())]).fetchall()
-            return [
-                Recent(read_events(db, number), route, datetime.fromtimestamp(at, UTC)) for number, route, at in rows
-            ]
+        """In order, each call that was open since then or never ended, unless a later one has taken its id."""
+        query = f"SELECT {COLUMNS} FROM calls WHERE heard_at >= ? OR (heard_at NOT NULL AND seconds IS NULL)"
+        found = []
+        for day in self.days():
+            with day.transaction() as db:
+                rows = db.execute(query, [int(since.timestamp())]).fetchall()
+                found += [Recent(Row(*row), read_legs(db, row[0])) for row in rows]
+        return sorted(found, key=lambda call: call.row.number)
+
+    def last_number(self) -> int:
+        return max((number_of(call.key) for call in self.search(Search(limit=1))), default=0)
 
     def search(self, search: Search) -> list[Call]:
-        """One more than its limit, if there are that many, so that a `Page` knows whether another follows."""
-        conditions = _conditions(search)
-        order = "doubt DESC, number DESC" if search.review else "number DESC"
-        if search.cursor and search.review:
-            doubt, key = search.cursor.split("-")
-            conditions["(doubt, number) < (?, ?)"] = int(doubt), number_of(key)
-        elif search.cursor:
-            conditions["? > number"] = [number_of(search.cursor)]
-        with self.database.transaction() as db:
-            return [*map(_call, _where(db, _SELECT, conditions, f"ORDER BY {order} LIMIT {search.limit + 1}"))]
+        return search_days(self.days(), search)
 
     def page(self, search: Search) -> Page:
         return Page.of(self.search(search), search)
 
     def count(self, search: Search) -> list[Count]:
-        query = f"SELECT number / {_NUMBERS_AN_HOUR}, language, route, count(*), sum(wait)"
-        with self.database.transaction() as db:
-            rows = _where(db, query, _conditions(search) | {"is_counted AND route NOT NULL": ()}, "GROUP BY 1, 2, 3")
-        return [
-            Count(hour=datetime.fromtimestamp(3600 * hour, UTC), language=code, route=route, calls=n, wait_seconds=wait)
-            for hour, code, route, n, wait in rows
-        ]
+        return [*count_days(self.days(), search)]
 
     def details(self, key: str) -> CallDetails | None:
-        with self.database.transaction() as db:
-            call = _find(db, key)
-            return CallDetails(**dict(call), events=read_events(db, number_of(key))) if call else None
+        if not (day := self._day_of(key)):
+            return None
+        with day.transaction() as db:
+            call, legs = find(db, number_of(key)), read_legs(db, number_of(key))
+        events, outbound = legs.pop(CALLER, []), [event for events in legs.values() for event in events]
+        return CallDetails(**dict(call), events=events, outbound_events=outbound) if call else None
 
     def audio(self, key: str) -> bytes | None:
-        with self.database.transaction() as db:
-            row = db.execute("SELECT wav FROM audio WHERE call = ?", [number_of(key)]).fetchone()
-        return row and row[0]
+        if day := self._day_of(key):
+            with explained(day.folder), suppress(FileNotFoundError):
+                return day.wav(number_of(key)).read_bytes()
+        return None
 
     def label(self, label: Label) -> Call | None:
-        with self.database.transaction(writes=True) as db:
+        if not (day := self._day_of(label.key)):
+            return None
+        with day.transaction(writes=True) as db:
             db.execute("UPDATE calls SET label = ? WHERE number = ?", (label.language, number_of(label.key)))
-            return _find(db, label.key)
+            return find(db, number_of(label.key))
 
     def delete(self, key: str) -> Call | None:
-        with self.database.transaction(writes=True) as db:
-            call = _find(db, key)
-            erase_calls(db, [number_of(key)])
+        if not (day := self._day_of(key)):
+            return None
+        with day.transaction() as db:
+            call = find(db, number_of(key))
+        _erase(day, [number_of(key)])
+        with explained(mark := self._mark_of_erasure(key)):
+            make_private_folder(self._erased)
+            mark.touch(0o600)
         return call
 
+    def was_erased(self, key: str) -> bool:
+        """As against expired, or never kept here."""
+        with explained(mark := self._mark_of_erasure(key)):
+            return mark.exists()
 
-def _add_call(db: sqlite3.Connection, row: Row, start: Start) -> None:
-    words = "\n".join((start.stream, *start.metadata.values())).casefold().replace("\0", "")
-    db.execute(_SUPERSEDE, (row.stream_hash, row.number))
-    db.execute(_INSERT, row)
-    db.execute("INSERT OR IGNORE INTO words (number, text) VALUES (?, ?)", (row.number, words))
+    def newly_erased(self, numbers: Iterable[int]) -> set[int]:
+        """Those of them that any process has erased since the last time that this was asked."""
+        with explained(self._erased):
+            marks = set(self._erased.glob("*"))
+        new, self._marks = marks - self._marks, marks
+        return {number for number in numbers if new and self._mark_of_erasure(key_of(number)) in new}
 
+    def _keep_to_quota(self, most_bytes: int) -> None:
+        """The oldest audio goes first, and that of labelled calls last."""
+        sizes = {}
+        for day in self.days()[::-1]:
+            with suppress(StoreError), day.transaction() as db:  # A damaged day must not let the others grow.
+                (sizes[day],) = db.execute("SELECT total(audio_bytes) FROM calls WHERE audio_bytes NOT NULL").fetchone()
+        surplus = sum(sizes.values()) - most_bytes
+        query = "SELECT number, audio_bytes FROM calls WHERE audio_bytes NOT NULL AND (label NOT NULL) = ? ORDER BY 1"
+        for is_labelled, day in product((False, True), sizes):
+            if surplus <= 0:
+                return
+            with day.transaction(writes=True) as db:
+                for number, size in db.execute(query, [is_labelled]).fetchall():
+                    if surplus > 0:
+                        surplus -= size
+                        day.wav(number).unlink(missing_ok=True)
+                        db.execute("UPDATE calls SET audio_bytes = NULL WHERE number = ?", [number])
 
-def _conditions(search: Search) -> dict[str, Sequence[object]]:
-    """Each with its parameters."""
-    is_undecided = search.language == UNDECIDED
-    given: dict[str, object] = {
-        "number >= ?": search.since and first_number(search.since),
-        "number < ?": search.until and first_number(search.until),
-        "language = ?": None if is_undecided else search.language,
-        "route = ?": search.route,
-        "reason = ?": search.reason,
-        "(label NOT NULL) = ?": search.labelled,
-        _HAS_WORDS: search.q and _anywhere(search.q.strip().casefold()),
-        "stream_hash = ?": search.stream and text_hash(search.stream),
-        f"json_extract({_START}, '$.stream') = ?": search.stream,
-    }
-    fixed = {"language IS NULL AND reason NOT NULL": is_undecided, "doubt IS NOT NULL AND label IS NULL": search.review}
-    conditions: dict[str, Sequence[object]] = {condition: () for condition, holds in fixed.items() if holds}
-    return conditions | {condition: [value] for condition, value in given.items() if value is not None}
+    def _mark_of_erasure(self, key: str) -> Path:
+        """An empty file, which fits on a full disk. A key tells when its call began, and its hash does not."""
+        return self._erased / hashlib.sha256(key.lower().encode(errors="replace")).hexdigest()[:32]
 
+    def _day_of(self, key: str) -> Day | None:
+        for day in self.days():
+            with day.transaction() as db:
+                if db.execute("SELECT 1 FROM calls WHERE number = ?", [number_of(key)]).fetchone():
+                    return day
+        return None
 
-def _anywhere(text: str) -> str:
-    return "*" + "".join(f"[{letter}]" if letter in "*?[" else letter for letter in text if letter != "\0") + "*"
-
-
-def _where(db: sqlite3.Connection, query: str, conditions: dict[str, Sequence[object]], rest: str) -> list[Any]:
-    parameters = [value for values in conditions.values() for value in values]
-    tables = "words CROSS JOIN calls USING (number)" if _HAS_WORDS in conditions else "calls"
-    return db.execute(f"{query} FROM {tables} WHERE {' AND '.join(conditions) or 1} {rest}", parameters).fetchall()
-
-
-def _find(db: sqlite3.Connection, key: str) -> Call | None:
-    row = db.execute(f"{_SELECT} FROM calls WHERE number = ?", [number_of(key)]).fetchone()
-    return row and _call(row)
-
-
-def _call(row: Sequence[Any]) -> Call:
-    number, start = row[0], Start.model_validate_json(row[1])
-    known = key_of(number), start.stream, start_of(number), start.source, start.metadata, *row[2:]
-    return Call.model_validate(dict(zip(Call.model_fields, known, strict=True)))
+    def _last_start(self) -> datetime | None:
+        return next((call.started_at for call in self.search(Search(limit=1))), None)
 
 
-def _keep_to_quota(db: sqlite3.Connection, most_bytes: int) -> None:
-    """The oldest audio goes first, and that of labelled calls last."""
-    if (surplus := db.execute("SELECT total(length(wav)) FROM audio").fetchone()[0] - most_bytes) <= 0:
-        return
-    query = "SELECT call, length(wav) FROM audio CROSS JOIN calls ON call = number ORDER BY label NOT NULL, call"
-    for number, size in db.execute(query).fetchall():
-        db.execute("DELETE FROM audio WHERE call = ?", [number])
-        if (surplus := surplus - size) <= 0:
-            return
+def _expire(day: Day, before: datetime, now: datetime) -> None:
+    if day.end <= before or (day.start > now and _first_seen(day, now) < before):
+        day.remove()
+    elif day.start < before:
+        with day.transaction() as db:
+            rows = db.execute("SELECT number FROM calls WHERE started < ?", [microseconds(before)]).fetchall()
+            (total,) = db.execute("SELECT count(*) FROM calls").fetchone()
+        if len(rows) == total:
+            day.remove()
+        elif rows:
+            _erase(day, [number for (number,) in rows])
+
+
+def _first_seen(day: Day, now: datetime) -> datetime:
+    """A day that a wrong clock has put in the future ages from when that was noticed."""
+    with explained(day.folder):
+        if day.folder.stat().st_mtime > now.timestamp():
+            os.utime(day.folder, (now.timestamp(), now.timestamp()))
+        return datetime.fromtimestamp(day.folder.stat().st_mtime, UTC)
+
+
+def _erase(day: Day, numbers: Sequence[int]) -> None:
+    def delete(db: sqlite3.Connection) -> None:
+        for number in numbers:
+            day.wav(number).unlink(missing_ok=True)
+            db.execute("DELETE FROM calls WHERE number = ?", [number])
+
+    day.purge(delete)

@@ -100,6 +100,7 @@ class StreamState(BaseModel):
     end: End | None = None
     is_superseded: SkipJsonSchema[bool] = Field(False, exclude=True)
     """Whoever asks about its id now means the next stream."""
+    is_erased: SkipJsonSchema[bool] = Field(False, exclude=True)
 
     def latest(self) -> tuple[Event | None, ...]:
         return self.start, self.update, self.decision, self.status, self.end
@@ -126,6 +127,10 @@ class Hub:
         event.at = datetime.now(UTC)
         text = event.model_dump_json()
         self.relay(event, text)
+        self.announce(event, text)
+
+    def announce(self, event: Event, text: str) -> None:
+        """To the sinks alone."""
         for sink in self.sinks:
             try:
                 sink(event, text)
@@ -137,6 +142,18 @@ class Hub:
             state.is_superseded = True
             if state.end:
                 state.decision = None
+
+    def erase(self, stream: str) -> None:
+        """Keep nothing of it, from its end on."""
+        if state := self.open.get(stream):
+            state.is_erased = True
+        self.ended.pop(stream, None)
+
+    def revise(self, revised: Callable[[Event], Event]) -> None:
+        """Replace each event that is remembered."""
+        for state in (*self.open.values(), *self.ended.values()):
+            for event in filter(None, state.latest()):
+                setattr(state, event.type, revised(event))
 
     def relay(self, event: Event, text: str) -> None:
         """To the subscribers alone. Another replica's event has been through that replica's sinks."""
@@ -203,6 +220,7 @@ class Hub:
             setattr(state, event.type, event)
         if isinstance(event, End):
             self.ended[event.stream] = self.open.pop(event.stream)
+            seconds = 0 if self.ended[event.stream].is_erased else seconds
             asyncio.get_running_loop().call_later(seconds, self._forget, event.stream, event.at)
             if len(self.ended) > _MOST_ENDED:
                 del self.ended[next(iter(self.ended))]

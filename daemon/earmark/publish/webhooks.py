@@ -9,7 +9,9 @@ import time
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,6 +20,7 @@ import httpx
 from earmark.errors import SettingsError
 from earmark.events import Event
 from earmark.monitoring import metrics
+from earmark.monitoring.health import Condition, Health
 from earmark.publish.hub import Hub
 from earmark.publish.settings import WebhookSettings
 from earmark.publish.webhook_spool import Delivery, Spool
@@ -28,28 +31,33 @@ RETRY_SECONDS = (0.25, 1, 4)
 _LATER_RETRY_SECONDS, _GIVE_UP_SECONDS = 15, 72 * 3600
 _LATER_AT_ONCE, _REST_SECONDS = 4, 1
 """However many events wait, a receiver that is down gets only a few of these tries a second."""
-_TIMEOUT_SECONDS = 5
+_TIMEOUT_SECONDS = 20
+_LONGEST_WAIT_SECONDS = 3600
+"""For `Retry-After`. An event that waited on disk is also tried for this long, in case the clock is wrong."""
 _MOST_AT_ONCE, _MOST_STREAMS_AT_ONCE, _MOST_PENDING_BYTES = 16, 1000, 128 << 20
 _FLUSH_SECONDS = 3
-_WORTH_RETRYING = (408, 429)
 _PREFIX = "whsec_"
 
 
 def signing_key(settings: WebhookSettings) -> bytes:
-    """Standard Webhooks writes a secret as `whsec_` and base64. Any other is its own key."""
-    secret = settings.secret.get_secret_value() if settings.secret else ""
-    try:
-        key = base64.b64decode(secret[len(_PREFIX) :] + "==") if secret.startswith(_PREFIX) else secret.encode()
-    except ValueError:
-        raise SettingsError(f"webhook.secret: what follows {_PREFIX} must be base64") from None
-    if settings.urls and not key:
+    """The standard's libraries decode every secret as base64, so no other can be verified with them."""
+    if not settings.urls:
+        return b""
+    if not (secret := settings.secret.get_secret_value().strip() if settings.secret else ""):
         raise SettingsError("webhook.urls needs a secret: set EARMARK_WEBHOOK__SECRET, or `secret` in config.toml")
-    return key
+    encoded = secret.removeprefix(_PREFIX).rstrip("=")
+    with suppress(ValueError):
+        if secret.startswith(_PREFIX) and encoded:
+            return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    raise SettingsError(
+        f"webhook.secret must be {_PREFIX} and the key in base64; "
+        f'to keep your key, use what `echo {_PREFIX}$(printf %s "$SECRET" | openssl base64 -A)` prints'
+    )
 
 
 @asynccontextmanager
 async def posting(
-    hub: Hub, settings: WebhookSettings, folder: Path, on_failure: Callable[[str, str], None]
+    hub: Hub, settings: WebhookSettings, folder: Path, health: Health, on_failure: Callable[[str, str], None]
 ) -> AsyncIterator[None]:
     """It takes up what the last run left. On the way out, what is pending gets a moment to be delivered."""
 
@@ -59,14 +67,20 @@ async def posting(
         if delivery.type not in ("status", "end"):
             on_failure(delivery.stream, message)
 
+    def show_faults() -> None:
+        if faults := "; ".join(receiver.fault for receiver in receivers if receiver.fault):
+            health.set("webhooks", Condition(state="failed", message=faults))
+        elif "webhooks" in health.parts:
+            health.set("webhooks", Condition(state="ok", message="webhooks are being delivered again"))
+
     spool = Spool(folder / "webhooks.sqlite")
     limits = httpx.Limits(max_connections=None)  # Each receiver has its own limit, so that none starves another.
     async with AsyncExitStack() as stack:
         stack.callback(asyncio.create_task(spool.keep_saving()).cancel)
-        receivers = []
+        receivers: list[_Receiver] = []
         if urls := dict.fromkeys(map(str, settings.urls)):
             client = await stack.enter_async_context(httpx.AsyncClient(limits=limits, trust_env=False, timeout=None))
-            receivers = [_Receiver(client, httpx.URL(url), settings, spool, report) for url in urls]
+            receivers = [_Receiver(client, httpx.URL(url), settings, spool, report, show_faults) for url in urls]
         _resume(spool, receivers)
         metrics.WAITING_WEBHOOKS.set_function(lambda: sum(receiver.waiting for receiver in receivers))
         hub.sinks.extend(receiver.offer for receiver in receivers)
@@ -86,16 +100,23 @@ def _resume(spool: Spool, receivers: Iterable["_Receiver"]) -> None:
     for delivery in spool.read():
         if delivery.receiver in by_name:
             by_name[delivery.receiver].enqueue(delivery)
-        elif _is_too_old(delivery):
-            spool.remove(delivery)
         else:
+            asyncio.get_running_loop().call_later(_seconds_left(delivery), spool.remove, delivery)
             orphans += 1
     if orphans:
         log.warning("%d events wait for a webhook that is no longer in webhook.urls", orphans)
 
 
-def _is_too_old(delivery: Delivery) -> bool:
-    return time.time() - delivery.made_at > _GIVE_UP_SECONDS
+def _seconds_left(delivery: Delivery) -> float:
+    return min(_GIVE_UP_SECONDS, max(_GIVE_UP_SECONDS - (time.time() - delivery.made_at), _LONGEST_WAIT_SECONDS))
+
+
+def _retry_after(response: httpx.Response) -> float:
+    """The seconds that the receiver asks for, or 0."""
+    text, seconds = response.headers.get("retry-after", "0"), 0.0
+    with suppress(ValueError, TypeError, OverflowError):
+        seconds = int(text) if text.isdigit() else (parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds()
+    return min(max(seconds, 0), _LONGEST_WAIT_SECONDS)
 
 
 class _Receiver:
@@ -108,21 +129,30 @@ class _Receiver:
         settings: WebhookSettings,
         spool: Spool,
         report: Callable[[Delivery, str], None],
+        on_fault: Callable[[], None],
     ) -> None:
         self._client, self._url, self._settings, self._spool, self._report = client, url, settings, spool, report
         self.name = hashlib.sha256(str(url).encode()).hexdigest()[:32]
         self._key = signing_key(settings)
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
-        self._pending: dict[str, deque[Delivery]] = {}
-        """Each stream here is either being sent or overdue."""
-        self._pending_bytes, self._is_failing = 0, False
+        self._pending: dict[str, deque[tuple[Delivery, float]]] = {}
+        """Each stream here is either being sent or overdue. Each event has the time at which it is given up."""
+        self._pending_bytes, self._on_fault = 0, on_fault
+        self._failing: dict[str | None, str] = {}
+        """Why each stream's last try failed. None stands for an event that was given up."""
         self._sending: set[asyncio.Task[None]] = set()
-        self._overdue: asyncio.PriorityQueue[tuple[float, str]] = asyncio.PriorityQueue()
+        self._overdue: asyncio.Queue[str] = asyncio.Queue()
         self._retriers = [asyncio.create_task(self._retry_overdue()) for _ in range(_LATER_AT_ONCE)]
 
     @property
     def waiting(self) -> int:
         return sum(map(len, self._pending.values()))
+
+    @property
+    def fault(self) -> str | None:
+        """The rest of a URL may be a secret."""
+        cause = next(reversed(self._failing.values()), None)
+        return cause and f"the webhook at {self._url.host} is failing: {cause}"
 
     def offer(self, event: Event, text: str) -> None:
         if event.type not in self._settings.types:
@@ -137,7 +167,7 @@ class _Receiver:
     def enqueue(self, delivery: Delivery) -> None:
         self._pending_bytes += len(delivery.body)
         queue = self._pending.setdefault(delivery.stream, deque())
-        queue.append(delivery)
+        queue.append((delivery, time.monotonic() + _seconds_left(delivery)))
         if len(queue) == 1:
             self._start(delivery.stream)
 
@@ -151,7 +181,7 @@ class _Receiver:
 
     def _start(self, stream: str) -> None:
         if len(self._sending) >= _MOST_STREAMS_AT_ONCE:
-            self._overdue.put_nowait((time.monotonic(), stream))
+            self._overdue.put_nowait(stream)
         else:
             self._sending.add(task := asyncio.create_task(self._send(stream)))
             task.add_done_callback(self._sending.remove)
@@ -159,49 +189,54 @@ class _Receiver:
     async def _send(self, stream: str) -> None:
         waits = iter(RETRY_SECONDS)
         while stream in self._pending:
-            if await self._try_first_of(stream):
+            if (asked := await self._try_first_of(stream)) is None:
                 waits = iter(RETRY_SECONDS)
-            elif wait := next(waits, None):
+            elif (wait := next(waits, None)) and asked <= wait:
                 await asyncio.sleep(wait)
             else:
-                self._overdue.put_nowait((time.monotonic() + _LATER_RETRY_SECONDS, stream))
+                self._postpone(stream, asked or _LATER_RETRY_SECONDS)
                 return
 
     async def _retry_overdue(self) -> NoReturn:
         while True:
-            due, stream = await self._overdue.get()
-            await asyncio.sleep(due - time.monotonic())
-            if not await self._try_first_of(stream):
-                self._overdue.put_nowait((time.monotonic() + _LATER_RETRY_SECONDS, stream))
+            stream = await self._overdue.get()
+            if (asked := await self._try_first_of(stream)) is not None:
+                self._postpone(stream, asked or _LATER_RETRY_SECONDS)
                 await asyncio.sleep(_REST_SECONDS)
             elif stream in self._pending:
                 self._start(stream)
 
-    async def _try_first_of(self, stream: str) -> bool:
-        """Whether that event is done with, for better or worse."""
-        delivery = self._pending[stream][0]
+    def _postpone(self, stream: str, seconds: float) -> None:
+        asyncio.get_running_loop().call_later(seconds, self._overdue.put_nowait, stream)
+
+    async def _try_first_of(self, stream: str) -> float | None:
+        """None if that event is done with, for better or worse. Otherwise the least time until its next try."""
+        delivery, deadline = self._pending[stream][0]
         try:
-            status = await self._post(delivery)
-            cause, may_pass = f"it answered {status}", httpx.codes.is_server_error(status) or status in _WORTH_RETRYING
+            response = await self._post(delivery)
+            status, cause, asked = response.status_code, f"it answered {response.status_code}", _retry_after(response)
         except Exception as error:  # httpx lets some of TLS's errors through.
-            status, cause, may_pass = 0, f"it could not be reached ({type(error).__name__})", True
-        if may_pass and not _is_too_old(delivery):
-            if not self._is_failing:
-                log.warning("the webhook at %s is being tried again: %s", self._url.host, cause)
-            self._is_failing = True
-            return False
-        self._spool.remove(self._pending[stream].popleft())
+            status, cause, asked = 0, f"it could not be reached ({type(error).__name__})", 0
+        is_delivered = httpx.codes.is_success(status)
+        if not is_delivered and status != httpx.codes.GONE and time.monotonic() < deadline:
+            self._failing[stream] = cause
+            self._on_fault()
+            return asked
+        self._spool.remove(delivery)
+        self._pending[stream].popleft()
         self._pending_bytes -= len(delivery.body)
         if not self._pending[stream]:
             del self._pending[stream]
-        self._is_failing &= bool(self._pending)
-        if httpx.codes.is_success(status):
+        self._failing.pop(stream, None)
+        if is_delivered:
             metrics.WEBHOOKS.labels("delivered").inc()
+            self._failing.pop(None, None)
+            self._on_fault()
         else:
             self._give_up(delivery, cause)
-        return True
+        return None
 
-    async def _post(self, delivery: Delivery) -> int:
+    async def _post(self, delivery: Delivery) -> httpx.Response:
         async with self._slots, asyncio.timeout(_TIMEOUT_SECONDS):
             now = int(time.time())
             digest = hmac.digest(self._key, f"{delivery.id}.{now}.".encode() + delivery.body, "sha256")
@@ -212,8 +247,9 @@ class _Receiver:
                 "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
             }
             async with self._client.stream("POST", self._url, content=delivery.body, headers=headers) as response:
-                return response.status_code  # The body is not read: it could be of any size.
+                return response  # The body is not read: it could be of any size.
 
     def _give_up(self, delivery: Delivery, cause: str) -> None:
-        # The rest of a URL may be a secret.
+        self._failing[None] = cause
+        self._on_fault()
         self._report(delivery, f"a {delivery.type} was not delivered to the webhook at {self._url.host}: {cause}")

@@ -31,6 +31,7 @@ from earmark.monitoring.health import Condition, Health
 from earmark.publish import webhooks, zeromq
 from earmark.publish.hub import Hub
 from earmark.service import systemd
+from earmark.service.data_folder import claimed
 from earmark.service.reload import Reloader, check_routes, follow_store
 from earmark.service.signals import Signals
 from earmark.service.startup import address_of, audiosocket_listener, check_cluster, check_exposure, http_listener
@@ -39,6 +40,8 @@ from earmark.settings import Settings
 log = logging.getLogger(__name__)
 
 _CACHED_LOAD_SECONDS = 2
+_CLAIM_SECONDS = 1
+"""A command claims the data folder for a moment, to learn whether a daemon has it."""
 _ASKING_SECONDS = 3
 _LAST_SCORES_SECONDS = 30
 _CLOSING_SECONDS = 50
@@ -71,6 +74,8 @@ def serve(settings: Settings, config: Path | None = None, read_settings: Callabl
         runner.models.registry.refresh()
     hub.sinks.append(logs.record)
     with ExitStack() as stack:
+        # After the fork, or a worker could keep it when this process is killed.
+        stack.enter_context(claimed(settings.data_folder, _CLAIM_SECONDS))
         ports = _Ports(
             stack.enter_context(http_listener(settings)),
             certificate,
@@ -91,9 +96,9 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         if feed := runner.feed(stream):
             feed.report("webhook-failed", message)
 
-    posting = webhooks.posting(runner.hub, settings.webhook, settings.data_folder, report_webhook)
     group = asyncio.TaskGroup()
     services = Services(settings, runner, CallAdmission(settings.calls, runner), group)
+    posting = webhooks.posting(runner.hub, settings.webhook, settings.data_folder, services.health, report_webhook)
     async with posting, ports.mqtt(runner.hub, services.health), group:
         services.zeromq_address = ports.publisher.address if ports.publisher else None
         services.on_reload |= {partial(check_routes, services), partial(_guard_zeromq, services, ports.publisher)}
@@ -105,10 +110,9 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         services.spawn(follow_store(services))
         if forks:
             services.spawn(_supervise(services, settings, forks))
+        await services.history.start(restores=not settings.cluster.nats)  # A cluster keeps its recent decisions itself.
         services.spawn(services.history.run())
-        if not settings.cluster.nats:  # A cluster keeps its recent decisions itself.
-            await services.history.restore()
-        else:
+        if settings.cluster.nats:
             from earmark.cluster.replica import Replica
 
             services.cluster = Replica(settings.cluster, services)
@@ -132,7 +136,7 @@ async def _run(settings: Settings, reloader: Reloader, runner: Runner, ports: _P
         await _let_routers_ask(runner, signals.hurry)
         web.stop()
         await serving
-        await services.history.save()
+        await services.history.stop()
         await services.cluster.leave()
         services.cancel_jobs()
         running.cancel()

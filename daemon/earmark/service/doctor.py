@@ -22,6 +22,7 @@ from earmark.custom.model import CustomModels
 from earmark.engine.models import Models, load_language_models, load_recognisers
 from earmark.errors import DaemonError, EarmarkError
 from earmark.events import End
+from earmark.history.store import HistoryStore
 from earmark.ingest.microphone.capture import Microphone
 from earmark.ingest.microphone.devices import find_input
 from earmark.ingest.sources import check_sources, is_microphone
@@ -29,6 +30,7 @@ from earmark.ingest.url import is_url, url_name
 from earmark.publish import webhooks, zeromq
 from earmark.publish.hub import Hub
 from earmark.routing.checks import check_model_labels, dead_routes
+from earmark.service.data_folder import claimed
 from earmark.service.startup import audiosocket_listener, check_cluster, check_exposure, http_listener
 from earmark.settings import Settings, daemons_config
 from earmark.speakers.registry import SpeakerRegistry
@@ -61,6 +63,7 @@ def examine(config: Path | None) -> Iterator[Finding]:
     yield _finding("models", partial(_models, settings))
     yield _finding("language", partial(_language, settings))
     yield _finding("voices", partial(_voices, settings))
+    yield _finding("history", partial(_history, settings))
     if settings.routes:
         yield _finding("routes", partial(_routes, settings))
     for source in settings.sources:
@@ -153,6 +156,15 @@ def _voices(settings: Settings) -> str:
     if not os.access(nearest, os.W_OK):
         raise _Warning(f"nobody can be enrolled, because {nearest} cannot be written; see data_dir")
     return f"{count} enrolled in {store.path}"
+
+
+def _history(settings: Settings) -> str:
+    store = HistoryStore(settings.data_folder)
+    count = store.check()
+    if count and not _is_running(settings):
+        with claimed(settings.data_folder):
+            pass
+    return f"no damage was found in {store.folder}" if count else "no call is kept yet"
 
 
 def _routes(settings: Settings) -> str:

@@ -9,7 +9,7 @@ import os
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -48,6 +48,8 @@ _LINEAGES = """CREATE TABLE IF NOT EXISTS lineages (
     key TEXT PRIMARY KEY, digest TEXT NOT NULL, change TEXT, moves INTEGER NOT NULL, past TEXT NOT NULL
 )"""
 """Release 0.1.0 ignores this table. The digest shows when it has changed a voiceprint."""
+_FORMER_NAMES = "CREATE TABLE IF NOT EXISTS former_names (key TEXT PRIMARY KEY, digest TEXT NOT NULL)"
+"""The names that were removed or changed, with their voiceprints' digests, until the history has followed that."""
 
 
 class Voiceprint(NamedTuple):
@@ -108,6 +110,7 @@ class Store:
                 if not self._is_laid_out(db):
                     _laid_out(db)
                 db.execute(_LINEAGES)
+                db.execute(_FORMER_NAMES)
                 yield Contents(db)
                 db.execute("DELETE FROM models WHERE id NOT IN (SELECT model FROM voices)")
                 db.execute("UPDATE revision SET token = random()")
@@ -126,6 +129,10 @@ class Store:
                     raise SpeakerError(f"{old.name!r} is enrolled already; rename it, or replace it", "taken")
                 ours.put(voiceprint.name, models[voiceprint.model], voiceprint.evidence, voiceprint.enrolled_at)
         return [voiceprint.name for voiceprint in prints]
+
+    def forget_former_names(self, keys: Iterable[str]) -> None:
+        with self.writing() as contents:
+            contents.forget_former_names(keys)
 
     @contextmanager
     def _transaction(self, path: Path | str, kind: str) -> Iterator[sqlite3.Connection]:
@@ -202,6 +209,13 @@ class Contents:
         with self._changing(name):
             self._db.execute("DELETE FROM voices WHERE name = ?", [self.voiceprint(name).name])
 
+    def former_names(self) -> dict[str, str]:
+        """By the key of each name that a user has removed or changed: the digest of the voiceprint that had it."""
+        return dict(self._db.execute("SELECT * FROM former_names")) if self._has("former_names") else {}
+
+    def forget_former_names(self, keys: Iterable[str]) -> None:
+        self._db.executemany("DELETE FROM former_names WHERE key = ?", [[key] for key in keys])
+
     @property
     def is_shared(self) -> bool:
         return self._has("agreed")
@@ -238,6 +252,10 @@ class Contents:
         lineage = _lineage(key, old.digest if old else "", row)
         yield
         if new := self.find(name):
+            self.forget_former_names([key])
+        elif old:
+            self._db.execute("REPLACE INTO former_names VALUES (?, ?)", [key, old.digest])
+        if new:
             self.note(key, new.digest, lineage.followed_by(new_id()))
         elif self.is_shared:
             self.note(key, "", lineage.followed_by(None))

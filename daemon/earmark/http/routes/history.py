@@ -60,7 +60,7 @@ async def calls(request: Request, services: Injected) -> Page | Response:
 
 @router.get("/v1/calls/summary", openapi_extra=_described())
 async def summary(request: Request, services: Injected) -> Summary:
-    """The decided calls that a search finds, by language, route and hour. Outbound legs do not count."""
+    """The decided calls that a search finds, by language, route and hour."""
     answers = await _ask_all(services, HistoryStore.count, _search(request))
     return await asyncio.to_thread(Summary.of, [*chain(*answers.given)], partial=answers.is_partial)
 
@@ -75,6 +75,12 @@ async def call(key: str, request: Request, services: Injected) -> CallDetails:
 @router.delete("/v1/calls/{key}", status_code=204)
 async def erase(key: str, services: Injected) -> None:
     await _ask_owner(services, HistoryStore.delete, key, key)
+
+
+@router.get("/v1/calls/{key}/erasure", status_code=204)
+async def erasure(key: str, services: Injected) -> None:
+    """204 if the call was erased, and 404 if it is kept, has expired or never was."""
+    await _ask_owner(services, HistoryStore.was_erased, key, key, "that was erased ")
 
 
 @router.put(

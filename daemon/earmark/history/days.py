@@ -1,0 +1,175 @@
+"""The history's files: a folder for each day, with a database of the calls that began on it, and their audio."""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, date, datetime, time, timedelta
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from earmark.errors import StoreError
+from earmark.history.calls import key_of
+
+FORMAT = 2
+
+_APPLICATION = int.from_bytes(b"EMKH")
+_READ_LOCK_SECONDS, _WRITE_LOCK_SECONDS = 10, 2
+"""A writer keeps new readers out while it waits, so it gives up sooner."""
+_CALL = "call INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE"
+_SCHEMA = (
+    # A search reads through this table, so all that is bulky is in others.
+    """CREATE TABLE calls (
+        number INTEGER PRIMARY KEY, started INTEGER NOT NULL, language TEXT, route TEXT, reason TEXT, label TEXT,
+        is_counted INTEGER NOT NULL, wait REAL, confidence REAL, seconds REAL, doubt INTEGER, heard_at INTEGER,
+        default_route TEXT NOT NULL, audio_bytes INTEGER
+    )""",
+    "CREATE INDEX by_start ON calls (started)",
+    "CREATE INDEX by_doubt ON calls (doubt) WHERE doubt IS NOT NULL AND label IS NULL",
+    "CREATE INDEX by_audio ON calls (audio_bytes) WHERE audio_bytes NOT NULL",
+    f"CREATE TABLE texts ({_CALL} PRIMARY KEY, stream TEXT NOT NULL, words TEXT NOT NULL)",
+    "CREATE INDEX by_stream ON texts (stream)",
+    f"CREATE TABLE events ({_CALL}, leg INTEGER NOT NULL, seq INTEGER NOT NULL, text TEXT, UNIQUE (call, leg, seq))",
+    f"CREATE TABLE mentions ({_CALL}, name TEXT NOT NULL, PRIMARY KEY (call, name)) WITHOUT ROWID",
+    "CREATE INDEX by_name ON mentions (name)",
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+class Day:
+    """Any thread and any process may use it. Its methods raise `StoreError`."""
+
+    def __init__(self, history: Path, day: date) -> None:
+        self.date, self.folder = day, history / day.isoformat()
+        self.path = self.folder / "calls.sqlite"
+        self.start = datetime.combine(day, time(), UTC)
+        self.end = self.start + timedelta(days=1)
+
+    @classmethod
+    def all_in(cls, history: Path) -> list["Day"]:
+        """The latest first."""
+        with explained(history):
+            names = sorted((path.name for path in history.glob("[0-9][0-9][0-9][0-9]-??-??")), reverse=True)
+        return [cls(history, date.fromisoformat(name)) for name in names]
+
+    def wav(self, number: int) -> Path:
+        return self.folder / f"{key_of(number)}.wav"
+
+    def write_wav(self, number: int, wav: bytes) -> None:
+        self.wav(number).touch(0o600)
+        self.wav(number).write_bytes(wav)
+
+    @contextmanager
+    def transaction(self, *, writes: bool = False, creates: bool = False) -> Iterator[sqlite3.Connection]:
+        """Unless it `creates` the file, a missing one is a day without calls."""
+        with explained(self.path):
+            if creates and not self.path.exists():
+                make_private_folder(self.folder)
+                os.close(os.open(self.path, os.O_CREAT, 0o600))
+            with self._connection(writes=writes or creates, creates=creates) as db, _begun(db, writes or creates):
+                self._lay_out(db)
+                yield db
+
+    def purge(self, change: Callable[[sqlite3.Connection], None]) -> None:
+        """Make a change that removes text, and rebuild the file from what is left. `change` may be run twice."""
+        with explained(self.path):
+            try:
+                self._purge(change, "DELETE")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                    raise
+                self._purge(change, "MEMORY")  # This needs no room, but a crash in the middle would damage the day.
+
+    def remove(self) -> None:
+        with explained(self.folder):
+            shutil.rmtree(self.folder)
+
+    def _purge(self, change: Callable[[sqlite3.Connection], None], journal: str) -> None:
+        with self._connection(writes=True) as db:
+            db.execute(f"PRAGMA journal_mode = {journal}")
+            with _begun(db, writes=True):
+                self._lay_out(db)
+                change(db)
+                db.execute("PRAGMA locking_mode = EXCLUSIVE")  # No reader may come between this and the rebuilding.
+            db.execute("VACUUM")
+
+    @contextmanager
+    def _connection(self, *, writes: bool, creates: bool = False) -> Iterator[sqlite3.Connection]:
+        is_on_disk = creates or (self.path.exists() and self.path.stat().st_size)
+        with connected(self.path if is_on_disk else "", writes=writes) as db:
+            yield db
+
+    def _lay_out(self, db: sqlite3.Connection) -> None:
+        if not is_laid_out(db, self.path):
+            for statement in _SCHEMA:
+                db.execute(statement)
+
+
+def each_day(days: Iterable[Day], work: Callable[[Day], object]) -> None:
+    """A day that fails does not keep the work from the others. The first fault is raised at the end."""
+    faults = []
+    for day in days:
+        try:
+            work(day)
+        except StoreError as error:
+            faults.append(error)
+    if faults:
+        raise faults[0]
+
+
+def make_private_folder(folder: Path) -> None:
+    """`mkdir` gives its mode to the last folder alone."""
+    if not folder.exists():
+        make_private_folder(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)
+
+
+@contextmanager
+def connected(path: Path | str, *, writes: bool) -> Iterator[sqlite3.Connection]:
+    seconds = _WRITE_LOCK_SECONDS if writes else _READ_LOCK_SECONDS
+    with closing(sqlite3.connect(path, seconds, isolation_level=None)) as db:
+        if writes:
+            db.executescript("PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY")
+        yield db
+
+
+def is_laid_out(db: sqlite3.Connection, path: Path) -> bool:
+    """Raises `StoreError` for a file that this release must leave alone."""
+    if (application := db.execute("PRAGMA application_id").fetchone()[0]) != _APPLICATION:
+        if application or db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            raise StoreError(f"{path} is not Earmark's history")
+        return False
+    if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+        raise StoreError(f"{path} has format {found}, and this release reads up to {FORMAT}; upgrade Earmark")
+    return True
+
+
+def check_file(path: Path) -> None:
+    """Reads all of it, and changes nothing."""
+    with explained(path), connected(path, writes=False) as db:
+        if is_laid_out(db, path) and db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise StoreError(f"{path} is damaged")
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise StoreError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    except ValidationError as error:
+        raise StoreError(f"{path}: a call in it is damaged") from error
+
+
+def is_locked(error: StoreError) -> bool:
+    return getattr(error.__cause__, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+
+
+@contextmanager
+def _begun(db: sqlite3.Connection, writes: bool) -> Iterator[None]:
+    db.execute("BEGIN EXCLUSIVE" if writes else "BEGIN")
+    yield
+    db.commit()

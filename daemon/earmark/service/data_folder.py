@@ -1,0 +1,25 @@
+"""Keeps a data folder to one daemon."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from earmark.errors import DaemonError
+
+
+@contextmanager
+def claimed(folder: Path, seconds: float = 0) -> Iterator[None]:
+    """Raises `DaemonError` if a daemon still has it after that long. The system frees it when a daemon is killed."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / "daemon.lock", seconds, mode=0o600))
+        except Timeout:
+            raise DaemonError(
+                f"another Earmark is using {folder}; stop it, or give this one its own data_dir"
+            ) from None
+        except OSError:  # Nothing can be written there, which each store reports. Calls can still be routed.
+            pass
+        yield
