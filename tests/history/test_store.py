@@ -207,7 +207,7 @@ def test_on_a_full_disk_calls_can_be_erased_and_expire(small_disk):
     store = HistoryStore(small_disk)
     days = {"expired": NOON - 8 * DAY, "just-expired": NOON - WEEK - HOUR, "erased": NOON}
     others = [events_of(f"kept-{n}", at=at) for n in range(30) for at in (NOON - WEEK + HOUR, NOON)]
-    *_, key = keep(store, *others, *(events_of(f"{name}-call", at=at) for name, at in days.items()))
+    key = keep(store, *(events_of(f"{name}-call", at=at) for name, at in days.items()), *others)[2]
     for job in (lambda: store.delete(key), lambda: store.expire(WEEK, NOON, 0)):
         with suppress(OSError), (small_disk / "filler").open("ab", buffering=0) as filler:
             while True:

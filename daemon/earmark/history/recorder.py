@@ -137,8 +137,9 @@ class Recorder:
         for leg in call.legs:
             owed = [event for number, event in ending.events if number == leg]
             if (call.row.heard_at or 0) >= int(since.timestamp()):
-                self._hub.restore(events := call.standing(leg) + owed)
-                self._ended[events[0].stream] = ending.row
+                self.supersede(stream := call.legs[leg][0].stream)
+                self._hub.restore(call.standing(leg) + owed)
+                self._ended[stream] = ending.row
             for event in owed:
                 self._hub.announce(event, event.model_dump_json())
         if ending.events:
