@@ -33,10 +33,13 @@ class ModelError(EarmarkError):
     """A model is missing or unusable."""
 
 
+RefusalCause = Literal["bad-id", "taken", "full"]
+
+
 class StreamRefusedError(EarmarkError):
     """A stream cannot open: its id is unusable or taken, or there is no room for it."""
 
-    def __init__(self, message: str, why: Literal["bad-id", "taken", "full"]) -> None:
+    def __init__(self, message: str, why: RefusalCause) -> None:
         super().__init__(message)
         self.why = why
 

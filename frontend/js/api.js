@@ -19,6 +19,8 @@ export const token = {
   get: () => sessionStorage.getItem(TOKEN_KEY),
   /** @param {string} value */
   set: (value) => sessionStorage.setItem(TOKEN_KEY, value),
+  /** @type {(why: string) => Promise<boolean>} Asks the visitor for one, and says whether one was given. */
+  ask: async () => false,
 };
 
 /** @typedef {Record<string, string | number>} Query */
@@ -37,11 +39,32 @@ function address(path, query) {
 }
 
 /**
+ * If it lacks a token, it is made again with the one that the visitor gives.
  * @param {string} path
  * @param {Query} [query]
  * @param {RequestInit} [options]
  */
 export async function request(path, query = {}, options = {}) {
+  for (;;) {
+    try {
+      return await send(path, query, options);
+    } catch (error) {
+      if (!(lacksToken(error) && (await token.ask(explain(error))))) throw error;
+    }
+  }
+}
+
+/** @param {unknown} error */
+export function lacksToken(error) {
+  return error instanceof Refusal && error.status === 401;
+}
+
+/**
+ * @param {string} path
+ * @param {Query} query
+ * @param {RequestInit} options
+ */
+async function send(path, query, options) {
   const response = await fetch(address(path, query), { cache: "no-store", ...options });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
@@ -55,7 +78,7 @@ export async function request(path, query = {}, options = {}) {
 export function poll(path) {
   const patience = new AbortController();
   setTimeout(() => patience.abort(), PATIENCE_MS);
-  return request(path, {}, { signal: patience.signal });
+  return send(path, {}, { signal: patience.signal });
 }
 
 /**

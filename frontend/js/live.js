@@ -33,6 +33,7 @@ export class LiveView {
     this.#store = store;
     this.#connection = connection;
     this.#picker.onchange = () => (location.hash = linkTo(this.#picker.value));
+    find(this.root, ".locked button").onclick = () => this.#feed.unlock();
   }
 
   get stream() {
@@ -63,6 +64,7 @@ export class LiveView {
     showReadout(find(this.root, ".readout"), stream, this.#connection.status.parts.language?.state === "ok");
     showCaptions(find(this.root, ".captions"), stream.captions);
     this.#feed.follow(stream);
+    find(this.root, ".locked").hidden = !this.#feed.isLocked;
     // The axis grows to a minute, and then scrolls.
     const to = Math.max(stream.time, stream.isOpen ? SHORTEST_SECONDS : 1);
     this.#timeline.show(stream, Math.max(0, to - HISTORY_SECONDS), to, this.#feed.picture);

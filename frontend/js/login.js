@@ -2,11 +2,14 @@
 
 import { token } from "./api.js";
 import { fill, find } from "./dom.js";
+import { capitalised } from "./labels.js";
 
 export class Login {
   #dialog = find(document, "dialog#token", HTMLDialogElement);
   #isTrying = false;
   #connection;
+  /** @type {((isGiven: boolean) => void)[]} The requests that wait for a token. */
+  #waiting = [];
 
   /** @param {import("./connection.js").Connection} connection */
   constructor(connection) {
@@ -23,17 +26,36 @@ export class Login {
     find(this.#dialog, "form").onsubmit = async () => {
       token.set(input.value.trim());
       input.value = "";
+      this.#answer(true);
       this.#isTrying = true;
       await connection.check();
       this.#isTrying = false;
     };
-    this.#dialog.onclose = () => this.render();
+    find(this.#dialog, ".cancel").onclick = () => this.#dialog.close();
+    this.#dialog.onclose = () => {
+      if (!this.#dialog.open) this.#answer(false);
+      this.render();
+    };
+    token.ask = (why) => {
+      this.#show(`${capitalised(why)}.`);
+      return new Promise((resolve) => this.#waiting.push(resolve));
+    };
   }
 
   render() {
-    if (this.#connection.state !== "locked" || this.#dialog.open || this.#isTrying) return;
-    const why = token.get() ? "That token was not accepted." : "It is EARMARK_TOKEN, or “token” in config.toml.";
-    fill(this.#dialog, { why });
+    if (this.#connection.state === "locked" && !this.#isTrying) this.#show("It is EARMARK_TOKEN, or “token” in config.toml.");
+  }
+
+  /** @param {string} advice */
+  #show(advice) {
+    if (this.#dialog.open) return;
+    fill(this.#dialog, { why: token.get() ? `That token was not accepted. ${advice}` : advice });
+    find(this.#dialog, ".cancel").hidden = this.#connection.state === "locked";
     this.#dialog.showModal();
+  }
+
+  /** @param {boolean} isGiven */
+  #answer(isGiven) {
+    for (const resolve of this.#waiting.splice(0)) resolve(isGiven);
   }
 }

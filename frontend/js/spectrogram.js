@@ -1,11 +1,12 @@
 // Mel spectra from the daemon, kept as pixels.
 
-import { openSocket } from "./api.js";
+import { lacksToken, openSocket, poll, request, token } from "./api.js";
 import { HISTORY_SECONDS } from "./store.js";
 
 const BANDS = 80;
 const LIVE_COLUMNS_A_SECOND = 50;
 const RETRY_MS = 2000;
+const PATH = "v1/spectrogram";
 /** Hertz, and how far up the mel scale that lies. */
 export const FREQUENCY_TICKS = /** @type {const} */ ([
   [500, 0.162],
@@ -113,6 +114,17 @@ export class SpectrogramFeed {
   #socket;
   #triedAt = -Infinity;
   #heardAt = 0;
+  /** @type {string | null | undefined} The token with which it was refused; null for none. */
+  #refused;
+
+  get isLocked() {
+    return this.#refused === token.get();
+  }
+
+  /** Has the visitor asked for a token, until the daemon takes one. */
+  unlock() {
+    request(PATH).catch((error) => (this.#refused = lacksToken(error) ? token.get() : undefined));
+  }
 
   /**
    * Call it often: it also replaces a socket that has fallen silent while the stream goes on.
@@ -124,11 +136,14 @@ export class SpectrogramFeed {
       this.#stream = stream;
       this.picture = new Spectrogram(HISTORY_SECONDS * LIVE_COLUMNS_A_SECOND, LIVE_COLUMNS_A_SECOND);
     }
-    if (!stream.isOpen || stream.heardAt - Math.max(this.#heardAt, this.#triedAt) < RETRY_MS) return;
+    if (!stream.isOpen || this.isLocked || stream.heardAt - Math.max(this.#heardAt, this.#triedAt) < RETRY_MS) return;
     if (this.#socket?.readyState === WebSocket.CONNECTING) return;
     this.pause();
     this.#triedAt = performance.now();
-    this.#socket = openSocket("v1/spectrogram", { stream: stream.id });
+    this.#socket = openSocket(PATH, { stream: stream.id });
+    // A browser hides why a socket was refused, but not why a plain request is.
+    const offered = token.get();
+    this.#socket.onerror = () => poll(PATH).catch((error) => lacksToken(error) && (this.#refused = offered));
     this.#socket.onmessage = ({ data }) => {
       this.#heardAt = performance.now();
       this.picture?.write(new DataView(data).getUint32(0, true), new Uint8Array(data, 4));

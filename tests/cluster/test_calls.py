@@ -143,6 +143,16 @@ def test_a_full_replica_passes_calls_on_and_still_waits_for_their_decisions(clus
             full.http.get(about("later", "/decision?wait=100&format=text"), timeout=0.2)
 
 
+def test_any_replica_stops_waiting_for_a_call_that_one_has_refused(cluster):
+    full, other, _ = cluster.replicas
+    with ExitStack() as calls:
+        for _ in range(MAX_STREAMS):
+            calls.enter_context(calling(full, new_id()))
+        assert full.http.post("/v1/rtp", json={"stream": "refused"}).status_code == 503
+    for replica in (full, other):
+        assert replica.http.get(about("refused", "/decision?wait=300&format=text")).text == "operator"
+
+
 def test_a_call_that_comes_back_on_another_replica_does_not_inherit_its_old_decision(cluster, phrase):
     here, there, yonder = cluster.replicas
     with calling(here, "again") as caller:

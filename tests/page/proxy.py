@@ -15,10 +15,12 @@ class Proxy(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, daemon):
+    def __init__(self, daemon, header=b""):
+        """`header` is a line that it adds to each request."""
         super().__init__(("127.0.0.1", 0), _Relay)
         self.url = f"http://127.0.0.1:{self.server_address[1]}{PREFIX}"
         self.target = ("127.0.0.1", daemon.port)
+        self.header = header
         self.strays = []
         """Paths outside the prefix that were asked for."""
         self.is_down = False
@@ -59,4 +61,4 @@ class _Relay(socketserver.BaseRequestHandler):
         self.is_websocket = b"Upgrade: websocket" in data
         if not request[2].startswith(PREFIX.encode()):
             self.server.strays.append(request[2])
-        return data.replace(PREFIX.encode(), b"", 1)
+        return data.replace(PREFIX.encode(), b"", 1).replace(b"\r\n", b"\r\n" + self.server.header, 1)

@@ -2,11 +2,13 @@
 
 import socket
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 
 import pytest
 
-from tests.support.daemon import Daemon, listen, run, wait_for
+from tests.support.daemon import PATIENCE, Daemon, listen, run, wait_for
 from tests.support.events import answers
 from tests.support.sounds import encode, s16le, synthetic_english
 
@@ -45,6 +47,33 @@ def test_offline_everything_but_language_runs_and_readyz_says_why(offline):
     assert "cannot download" in upload.json()["detail"]
     assert events[1]["code"] == "language-unavailable"
     assert answers(events[-1]) == (None, "female")
+
+
+@contextmanager
+def told_to_systemd(folder, variables):
+    """A daemon's notices as they come."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(address := str(folder / "notify"))
+        manager.settimeout(PATIENCE)
+        with Daemon(env=variables | {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "1000000"}, ready=False):
+            yield (dict(line.split("=", 1) for line in manager.recv(4096).decode().splitlines()) for _ in count())
+
+
+def test_offline_systemd_is_told_why_and_is_left_to_fail_the_start(offline, tmp_path):
+    with told_to_systemd(tmp_path, offline) as notices:
+        for notice in notices:
+            assert "READY" not in notice
+            if "cannot download" in notice.get("STATUS", ""):
+                break
+        assert [next(notices) for _ in range(3)] == [{"WATCHDOG": "1"}] * 3
+
+
+def test_systemd_is_asked_for_more_time_while_a_download_lasts(tmp_path):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as mute_hub,
+        told_to_systemd(tmp_path, without_a_cached_model(tmp_path, mute_hub)) as notices,
+    ):
+        assert int(next(notice for notice in notices if "WATCHDOG" in notice)["EXTEND_TIMEOUT_USEC"]) > 10e6
 
 
 def test_offline_classify_says_what_to_do(offline, tmp_path):

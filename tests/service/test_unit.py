@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from earmark import Settings
+from earmark.cli import service
 from earmark.cli.service import install
 from earmark.errors import EarmarkError
 from tests.support.daemon import PATIENCE, Daemon, run
@@ -47,6 +49,36 @@ def test_a_system_unit_is_valid_and_hardened_whatever_its_paths(tmp_path, name):
     assert f"WorkingDirectory: {folder}\n" in understood
     assert f"ReadWritePaths: -{folder}/voices\n" in understood
     assert "AmbientCapabilities: cap_net_bind_service" in understood
+
+
+def test_a_system_unit_gets_a_private_token_that_closes_nothing_and_outlasts_the_next_install(
+    tmp_path, monkeypatch, capsys
+):
+    (config := tmp_path / "config.toml").write_text("")
+    monkeypatch.setattr(service, "_SYSTEM_UNITS", tmp_path / "units")
+    monkeypatch.setattr(service, "_TOKEN_FILE", file := tmp_path / "earmark" / service._TOKEN_FILE.name)
+    install(config=config, system=True)
+    made, unit = file.read_text(), (tmp_path / "units/earmark.service").read_text()
+    name, token = made.strip().split("=")
+    monkeypatch.setenv(name, token)
+    settings, output = Settings.load(config), capsys.readouterr().out
+    assert (settings.tokens_for("history"), settings.has_tokens) == ([token], False)
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert f"EnvironmentFile=-%E/earmark/{file.name}\n" in unit
+    assert str(file) in output
+    assert token not in unit + output
+    install(config=config, system=True)
+    assert file.read_text() == made
+    file.unlink()
+    install(config=config, system=True)
+    assert file.read_text() != made
+
+
+@pytest.mark.parametrize(("system", "text"), [(False, ""), (True, 'owner_token = "one-of-the-operators-own"')])
+def test_no_token_is_made_for_a_user_or_over_one_in_the_settings(tmp_path, system, text):
+    (config := tmp_path / "config.toml").write_text(text)
+    install(config=config, system=system, folder=tmp_path / "out")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["earmark.service"]
 
 
 def test_it_refuses_to_write_a_line_that_was_not_meant_or_over_another_unit(tmp_path):

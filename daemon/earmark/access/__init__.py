@@ -1,1 +1,1 @@
-"""Who may connect: addresses, tokens and TLS."""
+"""Who may connect: addresses, accounts, tokens and TLS."""

@@ -33,6 +33,10 @@ def _tokens(tokens: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
     return tokens
 
 
+def _token(token: SecretStr) -> SecretStr:
+    return _tokens((token,))[0]
+
+
 Tokens = Annotated[CommaSeparated[tuple[SecretStr, ...]], AfterValidator(_tokens)]
 Right: TypeAlias = Literal["events", "audio", "voices", "history"]
 """What a token opens."""
@@ -54,6 +58,7 @@ class AccessSettings(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Port = 8765
     token: SecretStr | None = None
+    owner_token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     public_hosts: Annotated[Words, AfterValidator(_host_names)] = ()
     allowed_origins: Annotated[Words, AfterValidator(_origins)] = ()
     tokens: TokenSettings = TokenSettings()
@@ -61,6 +66,7 @@ class AccessSettings(Section, frozen=True):
 
     @property
     def has_tokens(self) -> bool:
+        """Whether every client needs one. `owner_token` closes nothing."""
         return bool(self.token or any(tokens for _, tokens in self.tokens))
 
     @property
@@ -74,7 +80,8 @@ class AccessSettings(Section, frozen=True):
         return f"{self.scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     def tokens_for(self, right: Right) -> list[str]:
-        return [token.get_secret_value() for token in (self.token, *getattr(self.tokens, right)) if token]
+        tokens = self.token, *getattr(self.tokens, right), self.owner_token
+        return [token.get_secret_value() for token in tokens if token]
 
     def token_for(self, right: Right) -> str | None:
         """What a command on this machine presents to the daemon."""

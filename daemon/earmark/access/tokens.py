@@ -1,4 +1,4 @@
-"""Which token opens which endpoint."""
+"""Which token opens which endpoint, and what is open without one."""
 
 import base64
 import hmac
@@ -24,23 +24,38 @@ _RULES: tuple[tuple[str, frozenset[Right]], ...] = (
     (r".*", frozenset({"audio"})),
 )
 """The first that fits a request names the rights of which it needs one."""
+_PRIVATE = r"\w+ /v1/(calls|speakers|streams/[^/]+/speakers)(/.*)?|(WS|GET) /v1/spectrogram/?"
+"""Where no token is required, these are still for the daemon's own account alone."""
+_ANYONES_RIGHTS: frozenset[Right] = frozenset({"events", "audio"})
+IS_OWNER = "earmark.is_owner"
+"""The key under which the guard notes, in a private request's scope, that it comes from that account."""
 
 
 def rights_needed(request: HTTPConnection) -> frozenset[Right]:
-    line = f"{request.scope.get('method', 'WS')} {request.scope['path']}"
-    # The router lets a path end in a newline.
-    return next(rights for rule, rights in _RULES if re.fullmatch(rf"(?s){rule}\n?", line))
+    return next(rights for rule, rights in _RULES if _fits(request, rule))
+
+
+def is_private(request: HTTPConnection) -> bool:
+    return _fits(request, _PRIVATE)
 
 
 def rights_held(request: HTTPConnection, settings: AccessSettings) -> frozenset[Right]:
-    if not settings.has_tokens:
-        return RIGHTS
     offered = [*_offered(request)]
-    return frozenset(right for right in RIGHTS if is_among(offered, settings.tokens_for(right)))
+    held = frozenset(right for right in RIGHTS if is_among(offered, settings.tokens_for(right)))
+    if settings.has_tokens:
+        return held
+    if is_private(request):
+        return RIGHTS if request.scope.get(IS_OWNER) else held
+    return held | _ANYONES_RIGHTS
 
 
 def is_among(offered: Iterable[bytes], tokens: Sequence[str]) -> bool:
     return any(hmac.compare_digest(one, token.encode()) for one in offered for token in tokens)
+
+
+def _fits(request: HTTPConnection, rule: str) -> bool:
+    line = f"{request.scope.get('method', 'WS')} {request.scope['path']}"
+    return bool(re.fullmatch(rf"(?s)({rule})\n?", line))  # The router lets a path end in a newline.
 
 
 def _offered(request: HTTPConnection) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """`earmark service`"""
 
 import os
+import secrets
 import shlex
 import stat
 import sys
@@ -16,6 +17,7 @@ from earmark.errors import EarmarkError
 app = App(name="service", help="Run the daemon under systemd.")
 
 _SYSTEM_UNITS, _SYSTEM_CONFIG = Path("/etc/systemd/system"), Path("/etc/earmark/config.toml")
+_TOKEN_FILE = _SYSTEM_CONFIG.with_name("owner-token.env")
 
 
 @app.command
@@ -27,7 +29,7 @@ def install(
     Args:
         system: For the whole machine, which needs root. By default, for this user, whose microphone it can hear.
         account: What a system unit runs as.
-        folder: Write the unit here, and not where systemd looks.
+        folder: Write the unit, and a system unit's token, here and not where systemd looks.
     """
     import platformdirs
 
@@ -42,10 +44,16 @@ def install(
         folder or (_SYSTEM_UNITS if system else platformdirs.user_config_path("systemd") / "user")
     ) / "earmark.service"
     _write(path, text, header=text[: text.index(".")])
+    if token_file := system and not settings.owner_token and (folder or _TOKEN_FILE.parent) / _TOKEN_FILE.name:
+        _make_token(token_file)
 
     print(f"Wrote {path}, with {config or 'the default settings'}. To start it:\n")
+    if token_file and folder:
+        print(f"  sudo install -D -m 600 {shlex.quote(str(token_file))} {_TOKEN_FILE}")
     for step in _system_steps(account, systemd.own_folders(settings)) if system else _USER_STEPS:
         print(f"  {step}")
+    if token_file:
+        print(f"\nOther accounts need a token for the history, the voices and spectrograms: `sudo cat {_TOKEN_FILE}`.")
     if variables := sorted(name for name in os.environ if name.startswith("EARMARK_")):
         file = _SYSTEM_CONFIG.parent if system else platformdirs.user_config_path("earmark")
         print(f"\nThe service will not see {', '.join(variables)}. Its variables go in {file / 'environment'}.")
@@ -74,18 +82,25 @@ def _system_steps(account: str, folders: list[Path]) -> Iterator[str]:
     yield "sudo systemctl enable --now earmark"
 
 
+def _make_token(path: Path) -> None:
+    """Only root may read it, and systemd hands it to the daemon. One that is in use stays."""
+    if not os.access(path, os.F_OK):
+        _write(path, f"EARMARK_OWNER_TOKEN={secrets.token_hex(24)}\n", header="", mode=0o600)
+
+
 def _private_folder(*files: Path | None) -> Path | None:
     """The first above the files that strangers cannot enter, or that the unit hides."""
     folders = (folder for file in files if file for folder in reversed(file.parents))
     return next((f for f in folders if not f.stat().st_mode & stat.S_IXOTH or str(f) in ("/tmp", "/var/tmp")), None)
 
 
-def _write(path: Path, text: str, header: str) -> None:
+def _write(path: Path, text: str, header: str, mode: int = 0o666) -> None:
     try:
         if path.exists() and not path.read_text("utf-8", "replace").startswith(header):
             raise EarmarkError(f"{path} was not written by this command; move it away first")
         path.parent.mkdir(parents=True, exist_ok=True)
         with staged(path) as partial:
+            partial.touch(mode)
             partial.write_text(text, "utf-8")
     except OSError as error:
         advice = "; a system unit needs sudo" * isinstance(error, PermissionError)

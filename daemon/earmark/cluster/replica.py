@@ -16,6 +16,7 @@ from earmark.cluster.mirror import Mirror
 from earmark.cluster.names import Names, sender
 from earmark.cluster.peers import BEAT_SECONDS, Peers
 from earmark.cluster.queries import Queries
+from earmark.cluster.refusals import share_refusals
 from earmark.cluster.relay import Inbox, Outbox, payload
 from earmark.cluster.settings import ClusterSettings
 from earmark.cluster.spectrograms import Spectrograms
@@ -111,6 +112,7 @@ class Replica(Cluster):
                 self._outbox.send(client),
                 self._inbox.follow_updates(client),
                 self._beat(client),
+                share_refusals(client, self._names, self._services.admission.refusals),
                 self._persist("decisions", self._records.keep, client),
                 self._persist("voices", self._voices.keep, client),
             )

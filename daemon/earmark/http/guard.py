@@ -1,5 +1,6 @@
-"""Keeps foreign web pages, and strangers on the network, away from what the microphone hears."""
+"""Keeps foreign web pages, strangers on the network and other accounts away from what the microphone hears."""
 
+import asyncio
 import ipaddress
 from collections.abc import Callable, Iterable
 from urllib.parse import urlsplit
@@ -9,7 +10,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from earmark.access.tokens import rights_held, rights_needed
+from earmark.access.accounts import is_from_own_account
+from earmark.access.tokens import IS_OWNER, is_private, rights_held, rights_needed
 from earmark.common.settings import is_loopback
 from earmark.http.settings import HttpSettings
 from earmark.telephony.twilio import is_signed
@@ -19,6 +21,10 @@ _OPEN_PREFIX = "/static/"
 """The page itself holds no data, and asks for the token."""
 _TWILIO_PATHS = ("/v1/twilio", "/v1/twilio/route")
 """These call `check_twilio` themselves, because the signature covers the body."""
+_OWNER_ONLY = (
+    "the history, the voices and live spectrograms are for the daemon's own account; anyone else needs the "
+    "owner_token of its settings, which a system service keeps in /etc/earmark/owner-token.env"
+)
 
 
 def check_twilio(request: HTTPConnection, settings: HttpSettings, form: Iterable[tuple[str, str]] = ()) -> None:
@@ -75,15 +81,17 @@ class Guard:
         self._is_exposed = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else self.refusal(HTTPConnection(scope))
+        refusal = None if scope["type"] == "lifespan" else await self._refusal(HTTPConnection(scope))
         await (refusal or self._app)(scope, receive, send)
 
-    def refusal(self, request: HTTPConnection) -> JSONResponse | None:
+    async def _refusal(self, request: HTTPConnection) -> JSONResponse | None:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if not self._is_our_name(_hostname(host)):
             return JSONResponse({"detail": "this Host is not served; add it to public_hosts"}, 403)
         if origin is not None and not self._is_our_origin(origin.lower(), host):
             return JSONResponse({"detail": "this Origin is not allowed; add it to allowed_origins"}, 403)
+        if is_private(request) and not self._current_settings().has_tokens:
+            request.scope[IS_OWNER] = await asyncio.to_thread(is_from_own_account, request)
         path = request.scope["path"]
         return None if _is_open(path) or path in _TWILIO_PATHS else _token_refusal(request, self._current_settings())
 
@@ -114,7 +122,8 @@ def _is_open(path: str) -> bool:
 
 def _token_refusal(request: HTTPConnection, settings: HttpSettings) -> JSONResponse | None:
     if not (rights := rights_held(request, settings)):
-        return JSONResponse({"detail": "a valid token is needed"}, 401, {"WWW-Authenticate": "Bearer"})
+        detail = "a valid token is needed" if settings.has_tokens else _OWNER_ONLY
+        return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
     if rights.isdisjoint(rights_needed(request)):
         return JSONResponse({"detail": _lacking(request)}, 403)
     return None

@@ -11,6 +11,7 @@ from ipaddress import IPv6Address, ip_address
 from earmark.errors import EarmarkError, StreamRefusedError
 from earmark.events import Event
 from earmark.ingest.options import CallOptions
+from earmark.ingest.refusals import Refusals
 from earmark.ingest.settings import CallSettings
 from earmark.live.feed import Feed
 from earmark.live.runner import Runner, check_id
@@ -28,6 +29,7 @@ class CallAdmission:
         self.settings, self.hub, self._runner = settings, runner.hub, runner
         self._expected: OrderedDict[str, tuple[float, CallOptions]] = OrderedDict()
         """Each with the time that it lapses."""
+        self.refusals = Refusals(runner.feed)
         self.on_superseded: list[Callable[[str], None]] = []
         self._superseded_at_end: set[str] = set()
         self.hub.sinks.append(self._notice_end)
@@ -48,6 +50,7 @@ class CallAdmission:
             self._supersede(call)
         elif (state := self.hub.state(call)) and state.decision and self._runner.feed(call):
             self._superseded_at_end.add(call)  # An undecided one may be the very call, which has overtaken this.
+        self.refusals.forget(call)
         self._runner.check_room(is_arriving=True)
         self._expected.pop(call, None)
         self._expected[call] = (time.monotonic() + EXPECT_SECONDS, options)
@@ -67,7 +70,7 @@ class CallAdmission:
 
     async def connect(self, call: str, start: Open, source: str) -> tuple[dict[str, Feed], CallOptions]:
         """Opens every leg, or raises `StreamRefusedError` and opens none."""
-        try:
+        with self.refusals.noting(call):
             for leg in start.legs:
                 check_id(call + leg)
                 # A dialplan may come straight back with the id of a call that is just ending.
@@ -76,9 +79,6 @@ class CallAdmission:
             for leg in start.legs:
                 self._check_free(call + leg, source)
             self._runner.check_room(len(start.legs), is_arriving=True)
-        except StreamRefusedError as refusal:
-            metrics.CALLS_REFUSED.labels(refusal.why).inc()
-            raise
 
         options = self.options_of(call)
         faults = options.update(start.parameters)
@@ -102,6 +102,7 @@ class CallAdmission:
         return deepcopy(options) if options and lapses >= time.monotonic() else self._defaults()
 
     def arrived(self, call: str) -> None:
+        self.refusals.forget(call)
         self._expected.pop(call, None)
 
     def track_this_task(self) -> None:

@@ -35,7 +35,8 @@ async def open_port(
     connection = _Connection(admission)
     call = Call(admission, Rtp(codec), connection)
     with ExitStack() as stack:
-        bound = stack.enter_context(_bind(admission.settings, port))
+        with admission.refusals.noting(start.id or None):
+            bound = stack.enter_context(_bind(admission.settings, port))
         port = bound.getsockname()[1]
         transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: connection, sock=bound)
         stack.pop_all()  # The transport owns the socket now.

@@ -24,6 +24,7 @@ RELOADABLE = (
     "twilio",
     "jambonz",
     "token",
+    "owner_token",
     "tokens",
     "max_streams",
     "drain_seconds",

@@ -1,7 +1,6 @@
 """The systemd unit that runs this installation, and notices to systemd as sd_notify(3) describes them."""
 
 import asyncio
-import math
 import os
 import re
 import socket
@@ -18,6 +17,8 @@ from earmark.monitoring.health import Health
 from earmark.settings import Settings
 
 _POLL_SECONDS = 0.25
+_LOADING_SECONDS = 60
+"""How much longer the start may take, each time that the model is found to be still loading."""
 TEMPLATE = Path(__file__).with_name("earmark.service")
 _FIRST_UNPRIVILEGED_PORT = 1024
 
@@ -71,14 +72,15 @@ def notify(**fields: object) -> None:
 
 async def keep_informed(health: Health) -> None:
     """This runs on the engine's loop, so a daemon that hangs stops feeding the watchdog."""
-    feed_every = float(os.environ.get("WATCHDOG_USEC", math.inf)) / 1e6 / 3
+    feed_every = min(float(os.environ.get("WATCHDOG_USEC", "inf")) / 1e6, _LOADING_SECONDS) / 3
     fed_at, told = time.monotonic(), None
     while "NOTIFY_SOCKET" in os.environ:
         if (state := _state(health)) != told:
             notify(**(told := state))
         if time.monotonic() - fed_at >= feed_every:
             fed_at = time.monotonic()
-            notify(WATCHDOG=1)
+            is_loading = health.parts["language"].state == "starting"
+            notify(WATCHDOG=1, **({"EXTEND_TIMEOUT_USEC": _LOADING_SECONDS * 10**6} if is_loading else {}))
         await asyncio.sleep(_POLL_SECONDS)
 
 
@@ -86,5 +88,4 @@ def _state(health: Health) -> dict[str, object]:
     if health.is_stopping:
         return {"STATUS": "draining calls"}
     status = "; ".join(part.message for part in health.parts.values() if part.state != "ok") or "listening"
-    # A failed download ends the start too: all else works, and a restart would not help.
-    return {"STATUS": status} | ({} if health.parts["language"].state == "starting" else {"READY": 1})
+    return {"STATUS": status} | ({"READY": 1} if health.is_ready else {})

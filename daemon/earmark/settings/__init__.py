@@ -45,7 +45,7 @@ class Settings(HttpSettings, LiveSettings, BaseSettings):
     @property
     def has_secrets(self) -> bool:
         others = (self.twilio.auth_token, self.webhook.secret, self.zeromq.secret_key, self.mqtt.password)
-        return self.has_tokens or any((*others, *self.cluster.nats))
+        return self.has_tokens or any((self.owner_token, *others, *self.cluster.nats))
 
     @classmethod
     def load(cls, config: Path | None = None, **flags: Any) -> Self:

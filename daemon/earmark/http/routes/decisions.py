@@ -15,6 +15,7 @@ from earmark.events import Decision
 from earmark.http.guard import check_twilio
 from earmark.http.parameters import Form, read_body
 from earmark.http.services import Injected, Services
+from earmark.ingest.refusals import Refusal
 from earmark.live.feed import Feed
 from earmark.publish.hub import StreamState
 
@@ -53,8 +54,9 @@ class DecisionQuery:
         return services.runner.settings.decision.model_copy(update=expected).default_route
 
     async def wait(self, seconds: float, seconds_to_open: float) -> Decision | None:
-        """Raises `ClusterError` if it cannot tell, and `StreamRefusedError` if the call can find no room."""
+        """Raises `ClusterError` if it cannot tell, and `StreamRefusedError` if the call was refused or has no room."""
         services, began, is_first = self._services, time.monotonic(), True
+        refusal = None
         while True:
             doubt = await self._catch_up()
             if is_first and self._is_new and (state := self.state):
@@ -67,12 +69,20 @@ class DecisionQuery:
                 raise doubt
             if not (self.state or doubt or waited >= _CHECK_SECONDS or services.cluster.has_room()):
                 services.runner.check_room()
+            if not self.state and (refusal := refusal or services.admission.refusals.find(self._stream, began)):
+                self._check_refusal(refusal, began)
             left = (seconds if self.state else min(seconds, seconds_to_open)) - waited
             if self._decision() or left <= 0 or services.hub.is_closed:
                 return self._decision()
             await services.hub.wait_for(self._stream, "decision", min(left, _CHECK_SECONDS), until=self._decision)
             if decision := self._decision():
                 return decision
+
+    def _check_refusal(self, refusal: Refusal, asked_at: float) -> None:
+        """The stream gets time to open if the refusal may be another call's, or another replica may take this one."""
+        is_final = refusal.call and refusal.is_own and not (self._is_new or self._services.cluster.has_room())
+        if is_final or time.monotonic() - max(asked_at, refusal.at) >= OPENING_SECONDS:
+            raise StreamRefusedError(refusal.message, refusal.why)
 
     def _decision(self) -> Decision | None:
         return state.decision if (state := self.state) else None

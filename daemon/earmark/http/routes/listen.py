@@ -55,9 +55,11 @@ async def listen(socket: WebSocket, services: Injected) -> None:
     may_read_text(socket, services.settings, is_asking=bool(own.get("transcribe") and options.transcribe))
     subscriber = Subscriber(stream, may_read=lambda: may_read_text(socket, services.settings))
     spec = replace(options.spec(stream, query.rate, "listen"), has_outbound=query.outbound)
-    if not services.runner.feed(stream):  # Or else it is refused for that.
-        services.runner.check_room(is_arriving=True)
-    with services.runner.open(spec, is_own=False) as feed, services.hub.subscribed(subscriber):
+    with services.admission.refusals.noting(stream):
+        if not services.runner.feed(stream):  # Or else it is refused for that.
+            services.runner.check_room(is_arriving=True)
+        feed = services.runner.open(spec, is_own=False)
+    with feed, services.hub.subscribed(subscriber):
         services.admission.arrived(stream)
         ending = asyncio.create_task(_end_on_decision(feed, services.hub)) if options.end_on_decision else None
         try:

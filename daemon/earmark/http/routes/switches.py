@@ -10,7 +10,6 @@ from earmark.http.guard import check_twilio
 from earmark.http.parameters import named
 from earmark.http.services import Injected, Services
 from earmark.ingest.call import Call
-from earmark.monitoring import metrics
 from earmark.telephony.asterisk import Asterisk
 from earmark.telephony.freeswitch import FreeSwitch, Jambonz
 from earmark.telephony.parser import Message, Parser
@@ -49,11 +48,9 @@ def _subprotocol(socket: WebSocket) -> str | None:
 
 
 async def _answer(socket: WebSocket, services: Services, parser: Parser[Message]) -> None:
-    try:
+    is_passed_on = not parser.named and services.cluster.has_room()  # It must not cut other calls' waits short.
+    with services.admission.refusals.noting(None if is_passed_on else parser.named):
         services.runner.check_room(is_arriving=True)
-    except StreamRefusedError as refusal:
-        metrics.CALLS_REFUSED.labels(refusal.why).inc()
-        raise
     await socket.accept(_subprotocol(socket))
     connection = _Connection(socket)
     await connection.close(await Call(services.admission, parser, connection).run())
