@@ -114,16 +114,27 @@ export class SpectrogramFeed {
   #socket;
   #triedAt = -Infinity;
   #heardAt = 0;
-  /** @type {string | null | undefined} The token with which it was refused; null for none. */
-  #refused;
+  /** @type {{token: string | null, isLocked?: boolean} | undefined} The daemon's answer to the latest token. */
+  #access;
 
   get isLocked() {
-    return this.#refused === token.get();
+    return this.#access?.isLocked === true;
   }
 
   /** Has the visitor asked for a token, until the daemon takes one. */
   unlock() {
-    request(PATH).catch((error) => (this.#refused = lacksToken(error) ? token.get() : undefined));
+    request(PATH).catch(() => {});
+  }
+
+  /** A browser hides why a socket was refused, so a plain request goes first. */
+  #mayOpen() {
+    if (this.#access?.token !== token.get()) {
+      const access = (this.#access = { token: token.get(), isLocked: this.#access?.isLocked || undefined });
+      poll(PATH)
+        .then(() => false, lacksToken)
+        .then((isLocked) => Object.assign(access, { isLocked }));
+    }
+    return this.#access?.isLocked === false;
   }
 
   /**
@@ -136,14 +147,11 @@ export class SpectrogramFeed {
       this.#stream = stream;
       this.picture = new Spectrogram(HISTORY_SECONDS * LIVE_COLUMNS_A_SECOND, LIVE_COLUMNS_A_SECOND);
     }
-    if (!stream.isOpen || this.isLocked || stream.heardAt - Math.max(this.#heardAt, this.#triedAt) < RETRY_MS) return;
+    if (!stream.isOpen || !this.#mayOpen() || stream.heardAt - Math.max(this.#heardAt, this.#triedAt) < RETRY_MS) return;
     if (this.#socket?.readyState === WebSocket.CONNECTING) return;
     this.pause();
     this.#triedAt = performance.now();
     this.#socket = openSocket(PATH, { stream: stream.id });
-    // A browser hides why a socket was refused, but not why a plain request is.
-    const offered = token.get();
-    this.#socket.onerror = () => poll(PATH).catch((error) => lacksToken(error) && (this.#refused = offered));
     this.#socket.onmessage = ({ data }) => {
       this.#heardAt = performance.now();
       this.picture?.write(new DataView(data).getUint32(0, true), new Uint8Array(data, 4));

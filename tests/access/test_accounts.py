@@ -17,7 +17,7 @@ NOBODY = 65534
 TOKEN = "the-token-of-the-owner"
 CONFIG = f'owner_token = "{TOKEN}"\n'
 PUBLIC = {"GET /v1/languages", "GET /v1/events/schema", "GET /openapi.json"}
-PRIVATE = {"WS /v1/spectrogram"} | (OPENED_BY["history"] | OPENED_BY["voices"]) - PUBLIC
+PRIVATE = {"WS /v1/spectrogram", "GET /v1/spectrogram"} | (OPENED_BY["history"] | OPENED_BY["voices"]) - PUBLIC
 PROXIED = {"X-Forwarded-For": "127.0.0.1"}
 
 

@@ -21,7 +21,7 @@ OPENED_BY = {
     "events": {
         *("WS /v1/events", "WS /v1/spectrogram", "GET /v1/streams", "GET /v1/streams/x", "GET /v1/streams/x/decision"),
         *("GET /metrics", "GET /v1/status", "GET /v1/languages", "GET /v1/events/schema", "GET /openapi.json"),
-        *("GET /v1/demo", "GET /v1/calls", "GET /v1/calls/summary", "GET /v1/calls/x"),
+        *("GET /v1/spectrogram", "GET /v1/demo", "GET /v1/calls", "GET /v1/calls/summary", "GET /v1/calls/x"),
     },
     "history": {
         *("GET /v1/calls", "GET /v1/calls/summary", "GET /v1/calls/x", "GET /v1/calls/x/audio", "DELETE /v1/calls/x"),

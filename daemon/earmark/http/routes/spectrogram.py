@@ -77,6 +77,11 @@ async def live(socket: WebSocket, services: Injected, stream: str = "") -> None:
             await race(send(), close_at_end(ending), until_disconnected(socket))
 
 
+@router.get("/v1/spectrogram", status_code=204, include_in_schema=False)
+async def may_watch() -> None:
+    """The guard answers this as it would the WebSocket, whose refusal a browser hides from the page."""
+
+
 @router.post("/v1/spectrogram", include_in_schema=False)
 async def whole(request: Request, uploads: Admitted, name: str = "upload", channel: int | None = None) -> Response:
     """The columns of the file in the body, or of one of its channels, counted from 1."""
