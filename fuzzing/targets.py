@@ -32,7 +32,7 @@ from earmark.speakers.store import checked_name
 from earmark.telephony.asterisk import Asterisk
 from earmark.telephony.audiosocket import AudioSocket
 from earmark.telephony.freeswitch import FreeSwitch, Jambonz
-from earmark.telephony.parser import Audio, Fault, Message, Open, Parameters, Parser, Signal, json_object
+from earmark.telephony.parser import Audio, Datagram, Fault, Message, Open, Parameters, Parser, Signal, json_object
 from earmark.telephony.rtp import Rtp, parse_codec
 from earmark.telephony.twilio import Twilio
 from earmark_training.custom.discovery import Layout, find_recordings, spelt_alike
@@ -70,7 +70,7 @@ def _query_and_messages(data: bytes) -> tuple[Parameters, list[Message]]:
     return named(QueryParams(query)), [message if message.startswith(b"\0") else _text(message) for message in messages]
 
 
-def _signals(parser: Parser[Any], messages: Iterable[Message]) -> Iterator[Signal]:
+def _signals(parser: Parser[Any], messages: Iterable[Message | Datagram]) -> Iterator[Signal]:
     try:
         for message in messages:
             yield from parser.receive(message) if message else parser.pause()
@@ -79,7 +79,7 @@ def _signals(parser: Parser[Any], messages: Iterable[Message]) -> Iterator[Signa
         yield Fault(fault.code, str(fault))
 
 
-def _check_call(parser: Parser[Any], messages: Iterable[Message], legs: tuple[str, ...] = ()) -> None:
+def _check_call(parser: Parser[Any], messages: Iterable[Message | Datagram], legs: tuple[str, ...] = ()) -> None:
     """What `Call` relies on: one opening, before any audio, and nothing that the engine or JSON would refuse."""
     for signal in _signals(parser, messages):
         if isinstance(signal, Open):
@@ -128,7 +128,9 @@ def rtp(data: bytes) -> None:
     codec = None
     with suppress(ValueError):
         codec = parse_codec(_text(name))
-    _check_call(Rtp(codec), datagrams, legs=("",))
+    # An empty datagram stays empty, and so is a pause.
+    arrivals = [datagram and Datagram(datagram, index / 10) for index, datagram in enumerate(datagrams)]
+    _check_call(Rtp(codec), arrivals, legs=("",))
 
 
 @target(

@@ -8,7 +8,7 @@ import uuid
 import numpy as np
 
 from earmark.audio.pcm import decode
-from earmark.telephony.parser import Audio, Fault
+from earmark.telephony.parser import Audio, Datagram, Fault
 
 
 def pieces(data, size):
@@ -76,6 +76,11 @@ def rtp(audio, kind=0, size=160, ticks=160, sequence=2**16 - 20, timestamp=2**32
         packet(kind, sequence + index, timestamp + ticks * index, piece, ssrc)
         for index, piece in enumerate(pieces(audio, size))
     ]
+
+
+def arriving(packets, first=0):
+    """One every 20 ms, from that packet's time on."""
+    return [Datagram(data, index / 50) for index, data in enumerate(packets, first)]
 
 
 def parse(parser, messages):

@@ -5,6 +5,7 @@ import errno
 import logging
 import random
 import socket
+import time
 from collections.abc import Coroutine
 from contextlib import ExitStack, closing, suppress
 from typing import Any
@@ -15,7 +16,7 @@ from earmark.ingest.call import Call
 from earmark.ingest.settings import CallSettings
 from earmark.monitoring import metrics
 from earmark.telephony.codecs import Codec
-from earmark.telephony.parser import Message, Open
+from earmark.telephony.parser import Datagram, Message, Open
 from earmark.telephony.rtp import LARGEST_DATAGRAM_BYTES, Rtp
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ def _bind(settings: CallSettings, wanted: int | None) -> socket.socket:
 class _Connection(asyncio.DatagramProtocol):
     def __init__(self, admission: CallAdmission) -> None:
         self._admission = admission
-        self._datagrams: asyncio.Queue[bytes] = asyncio.Queue(_QUEUE_LIMIT)
+        self._datagrams: asyncio.Queue[Datagram] = asyncio.Queue(_QUEUE_LIMIT)
         self._peer = ""
         self._has_refused = False
 
@@ -88,13 +89,13 @@ class _Connection(asyncio.DatagramProtocol):
         if addr[0] == self._peer or self._admission.admits(addr[0]):
             self._peer = addr[0]
             with suppress(asyncio.QueueFull):
-                self._datagrams.put_nowait(data[: LARGEST_DATAGRAM_BYTES + 1])
+                self._datagrams.put_nowait(Datagram(data[: LARGEST_DATAGRAM_BYTES + 1], time.monotonic()))
         elif not self._has_refused:
             self._has_refused = True
             log.warning("RTP from %s is dropped: it is not in calls.allowed_peers", addr[0])
             metrics.CALLS_REFUSED.labels("peer").inc()
 
-    async def receive(self) -> bytes:
+    async def receive(self) -> Datagram:
         return await self._datagrams.get()
 
     async def send(self, message: Message) -> None:

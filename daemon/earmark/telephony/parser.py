@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeAlias, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -21,6 +21,12 @@ LONGEST_GAP_SECONDS = 30
 
 Message: TypeAlias = bytes | str
 Parameters: TypeAlias = Mapping[str, object]
+
+
+class Datagram(NamedTuple):
+    data: bytes
+    arrived: float
+    """In seconds, by a monotonic clock."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +74,7 @@ class Hangup:
 
 Signal: TypeAlias = Open | Audio | Key | Fault | Reply | Hangup
 
-MessageT = TypeVar("MessageT", bytes, Message)
+MessageT = TypeVar("MessageT", bytes, Message, Datagram)
 _ModelT = TypeVar("_ModelT", bound=BaseModel)
 _JSON_OBJECT = TypeAdapter(dict[str, object])
 

@@ -6,7 +6,17 @@ from collections.abc import Iterable, Iterator
 from earmark.common.units import HIGHEST_RATE, KEYS, LOWEST_RATE
 from earmark.telephony.codecs import ALAW, G722, MULAW, OPUS, Codec, Decoder
 from earmark.telephony.packets import Packet, ReorderBuffer, Restart, distance
-from earmark.telephony.parser import LONGEST_GAP_SECONDS, PAUSE_SECONDS, Audio, Fault, Key, Parser, Signal, silence
+from earmark.telephony.parser import (
+    LONGEST_GAP_SECONDS,
+    PAUSE_SECONDS,
+    Audio,
+    Datagram,
+    Fault,
+    Key,
+    Parser,
+    Signal,
+    silence,
+)
 
 LARGEST_DATAGRAM_BYTES = 8192
 
@@ -18,6 +28,10 @@ _COMFORT_NOISE, _FIRST_DYNAMIC, _USUAL_DTMF, _ASTERISK_SLIN16 = 13, 96, 101, 118
 _DTMF_BYTES = 4
 _RTCP = range(192, 224)
 """Its second byte (RFC 5761). Senders aim it at the RTP port, or at the next one, which may be another call's."""
+_LATE_SECONDS = 0.05
+"""A packet that is less late than this shows no pause in the sending."""
+_JITTER_SECONDS = 0.2
+"""A gap in the timestamps may be so much longer than the wait for the packet after it."""
 
 
 def parse_codec(name: str) -> Codec:
@@ -30,7 +44,7 @@ def parse_codec(name: str) -> Codec:
     raise ValueError(f"must be PCMU, PCMA, G722, opus or L16/RATE, not {name[:40]!r}")
 
 
-class Rtp(Parser[bytes]):
+class Rtp(Parser[Datagram]):
     source = "rtp"
 
     def __init__(self, codec: Codec | None = None) -> None:
@@ -41,16 +55,19 @@ class Rtp(Parser[bytes]):
         self._audio_kind: int | None = None
         self._position: int | None = None
         """The timestamp that the audio so far reaches."""
+        self._due = 0.0
+        """When a packet with that timestamp would arrive."""
+        self._last_sequence = 0
+        """Of the last packet that gave audio."""
         self._pressed_at: int | None = None
         """All packets of one key press have the timestamp of its start."""
         self._is_suppressing = False
         """The sender has said that it is silent, and will send nothing until it is not."""
 
-    def receive(self, message: bytes) -> Iterator[Signal]:
-        """One datagram."""
-        if len(message) > LARGEST_DATAGRAM_BYTES:
+    def receive(self, message: Datagram) -> Iterator[Signal]:
+        if len(message.data) > LARGEST_DATAGRAM_BYTES:
             yield Fault("oversized-frame", f"a datagram of over {LARGEST_DATAGRAM_BYTES} bytes was dropped")
-        elif len(message) > 1 and message[1] not in _RTCP:  # Empty datagrams keep a NAT's port open.
+        elif len(message.data) > 1 and message.data[1] not in _RTCP:  # Empty datagrams keep a NAT's port open.
             try:
                 packet = Packet.parse(message)
             except ValueError as error:
@@ -62,7 +79,8 @@ class Rtp(Parser[bytes]):
         yield from self.finish()
         if self._is_suppressing and self._decoder and self._position is not None:
             # The engine must hear that the caller has stopped, or a short answer waits for the deadline.
-            yield from self._fill_until(self._position + round(PAUSE_SECONDS * _clock(self._decoder.codec)))
+            self._position += round(PAUSE_SECONDS * _clock(self._decoder.codec))
+            yield from self._silence(PAUSE_SECONDS, self._decoder.codec.rate)
 
     def finish(self) -> Iterator[Signal]:
         return self._play(self._reorder.release())
@@ -75,7 +93,7 @@ class Rtp(Parser[bytes]):
                 self._decoder = self._position = None
             elif item.kind == _COMFORT_NOISE:
                 self._is_suppressing = True
-                yield from self._fill_until(item.timestamp)
+                yield from self._fill_until(item)
             elif item.payload and self._is_key_press(item):
                 if item.timestamp != self._pressed_at and item.payload[0] < len(KEYS):
                     yield Key(KEYS[item.payload[0]])
@@ -97,11 +115,13 @@ class Rtp(Parser[bytes]):
         if self._decoder is None or self._decoder.codec != codec:
             self._decoder, self._position = Decoder(codec), None
         self._audio_kind, self._is_suppressing = packet.kind, False
-        yield from self._fill_until(packet.timestamp)
-        self._position = packet.timestamp
+        yield from self._fill_until(packet)
+        self._position, self._due = packet.timestamp, packet.arrived
         for signal in self._decoder(packet.payload):
             if isinstance(signal, Audio):
                 self._position += len(signal.samples) * _clock(codec) // codec.rate
+                self._due += len(signal.samples) / codec.rate
+                self._last_sequence = packet.sequence
             yield signal
 
     def _codec_of(self, kind: int) -> Codec | None:
@@ -109,13 +129,24 @@ class Rtp(Parser[bytes]):
             return self._codec or Codec("s16be", 16_000)
         return self._codec if kind in _L16 or kind >= _FIRST_DYNAMIC else _STATIC.get(kind)
 
-    def _fill_until(self, timestamp: int) -> Iterator[Signal]:
-        if self._decoder and self._position is not None:
-            codec = self._decoder.codec
-            gap = distance(timestamp, self._position, 32)
-            if 0 < gap <= LONGEST_GAP_SECONDS * _clock(codec):
-                self._position = timestamp
-                yield from silence(gap * codec.rate // _clock(codec), codec.rate)
+    def _fill_until(self, packet: Packet) -> Iterator[Signal]:
+        """Timestamps also jump when a switch changes its source. So a gap is silence only if that time has passed."""
+        if self._decoder is None or self._position is None:
+            return
+        codec = self._decoder.codec
+        gap, waited = distance(packet.timestamp, self._position, 32) / _clock(codec), packet.arrived - self._due
+        if not 0 < gap <= LONGEST_GAP_SECONDS:
+            return
+        self._position = packet.timestamp
+        is_announced = packet.is_marked or distance(packet.sequence, self._last_sequence, 16) > 1
+        if is_announced and gap <= max(waited, 0) + _JITTER_SECONDS:
+            yield from self._silence(gap, codec.rate)
+        elif waited > _LATE_SECONDS:
+            yield from self._silence(gap if gap <= waited + _JITTER_SECONDS else waited, codec.rate)
+
+    def _silence(self, seconds: float, rate: int) -> Iterator[Signal]:
+        self._due += seconds
+        return silence(round(seconds * rate), rate)
 
 
 def _clock(codec: Codec) -> int:
