@@ -1,9 +1,11 @@
 """Against Mosquitto, and the messages by themselves."""
 
+import asyncio
 import json
 import os
 import queue
 import re
+import signal
 import subprocess
 from contextlib import contextmanager
 from getpass import getuser
@@ -14,7 +16,10 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 
 from earmark import Settings
 from earmark.events import Result, Start, Update
+from earmark.monitoring.health import Health
+from earmark.publish.hub import Hub
 from earmark.publish.mqtt.messages import Messages
+from earmark.publish.mqtt.publisher import Publisher
 from earmark.publish.settings import MqttSettings
 from tests.support.daemon import PATIENCE, Daemon, free_port, listen, wait_for
 from tests.support.needs import need_program
@@ -111,6 +116,40 @@ def test_decisions_wait_for_a_broker_that_is_away_and_a_stop_says_offline(classi
             while not (status := read("home/hall/status")).retain:
                 pass
             assert status.payload == b"offline"
+
+
+def test_the_will_of_a_daemon_that_lost_power_does_not_overwrite_its_successors_online(classifier, tmp_path):
+    config = f'mqtt.url = "mqtt://127.0.0.1:{(port := free_port())}"'
+    with mosquitto(tmp_path, port), Daemon(config=config) as old:
+        wait_for(lambda: condition(old).get("state") == "ok", "the first connection")
+        old.process.send_signal(signal.SIGSTOP)  # The broker is told nothing.
+        try:
+            with Daemon(config=config) as new:
+                wait_for(lambda: condition(new).get("state") == "ok", "the second connection")
+                old.process.kill()
+                old.process.wait()
+                with subscribed(port) as read:
+                    listen(new, [], "rate=8000&encoding=mulaw&stream=later")
+                    read("earmark/decision/later")
+                    assert read("earmark/status").payload == b"online"
+        finally:
+            old.process.kill()
+
+
+def test_it_publishes_from_a_loop_that_cannot_watch_sockets_as_on_windows(tmp_path):
+    class Proactor(asyncio.SelectorEventLoop):
+        add_reader, add_writer = asyncio.AbstractEventLoop.add_reader, asyncio.AbstractEventLoop.add_writer
+
+    async def first_status():
+        async with Publisher(MqttSettings(url=f"mqtt://127.0.0.1:{port}")).publishing(Hub(), Health()):
+            return await asyncio.to_thread(read, "earmark/status")
+
+    with (
+        mosquitto(tmp_path, port := free_port()),
+        subscribed(port) as read,
+        asyncio.Runner(loop_factory=Proactor) as runner,
+    ):
+        assert (runner.run(first_status()).payload, read("earmark/status").payload) == (b"online", b"offline")
 
 
 def published(source, *shares):
