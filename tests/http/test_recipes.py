@@ -133,6 +133,7 @@ def test_twilio_is_redirected_before_its_stream_opens_and_gets_each_answers_own_
 def test_jambonzs_hook_passes_with_the_applications_own_password_beside_the_token(public, prompts):
     (_, listen, last), call = json.loads(snippets("json")[0]), new_id()
     assert last == {"verb": "enqueue", "name": "default"}
+    assert listen["passDtmf"] is True  # Or jambonz sends no keys.
     credentials = {"Authorization": httpx.BasicAuth(**listen["wsAuth"])._auth_header}
     with public.connect(local(listen["url"]), additional_headers=credentials) as connection:
         connection.send(json.dumps({"callSid": call, **listen["metadata"]}))
