@@ -30,6 +30,12 @@ def test_a_model_with_128_bands_is_padded_and_knows_cantonese(tmp_path):
     assert speech.read({"yue": 0}, 2)[0].text.isalpha()
 
 
+def test_a_pruned_decoder_is_known_not_to_translate(tmp_path, caplog):
+    transcript = {"model": str(like_large_v3(tmp_path / "turbo")), "translate": True}
+    assert not load_transcriber(Settings(cache_dir=tmp_path, transcript=transcript)).can_translate
+    assert "turbo cannot translate" in caplog.text
+
+
 def test_a_damaged_cache_is_made_again(tmp_path):
     settings = Settings(cache_dir=tmp_path, transcript={"model": str(like_large_v3(tmp_path / "v3"))})
     before, reports = load_transcriber(settings).hear(np.ones(RATE, np.float32)).languages, []

@@ -142,9 +142,12 @@ def load_listener(settings: EngineSettings, report: Callable[[str], None] = log.
 def load_transcriber(settings: EngineSettings, report: Callable[[str], None] = log.info) -> Recogniser:
     whisper = LanguageSettings(model=settings.transcript.model, provider=settings.language.provider)
     try:
-        return load_recogniser(whisper, settings.cache_folder, report)
+        recogniser = load_recogniser(whisper, settings.cache_folder, report)
     except ModelError as error:
         raise ModelError(str(error).replace("language.model", "transcript.model")) from error
+    if settings.transcript.translate and not recogniser.can_translate:
+        log.warning("transcript.translate: %s cannot translate, so only English phrases get `english`", whisper.model)
+    return recogniser
 
 
 def _built_in(language: LanguageSettings, cache: Path, report: Callable[[str], None]) -> LanguageModel:

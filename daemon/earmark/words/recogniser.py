@@ -11,7 +11,7 @@ import numpy as np
 from earmark.common.units import RATE, Floats
 from earmark.language.whisper.model import spectrogram
 from earmark.models.network import CPU, Network
-from earmark.words.search import Bias, search
+from earmark.words.search import Bias, Hypothesis, search
 from earmark.words.vocabulary import TOKENIZER_FILE, Vocabulary
 
 ENCODER_FILE, DECODER_FILE = "encoder.onnx", "decoder.onnx"
@@ -19,8 +19,10 @@ _POSITIONS, _TRAILING_POSITIONS = 1500, 15
 """Some real silence before the stand-ins helps the decoder to finish the last word, and then to stop."""
 _TOKENS_A_SECOND, _SPARE_TOKENS = 25, 8
 """Whisper spells some scripts byte by byte."""
-_ANNOTATION = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫].*")
-"""How subtitles, from which Whisper learnt, write down what is not speech."""
+_NO_SPEECH, _GUESSED = 0.6, -1.0
+"""Whisper's own test of a text that is made up: speech is unlikely, and so are the words."""
+_SOUND = 0.4
+"""If both `nospeech` and an annotation are likelier than this, even likely words only imitate a sound."""
 
 
 Task: TypeAlias = Literal["transcribe", "translate"]
@@ -29,9 +31,12 @@ Task: TypeAlias = Literal["transcribe", "translate"]
 class Reading(NamedTuple):
     language: str
     text: str
+    """Empty if no words were said."""
     score: float
     """Its log-probability."""
     tokens: int
+    annotation: float
+    """The probability that Whisper would have begun with a note such as "[music]" or "(speaks Russian)"."""
 
     @property
     def mean(self) -> float:
@@ -46,6 +51,12 @@ class Recogniser:
         self.encoder = Network(folder / ENCODER_FILE, provider=provider)
         self.decoder = Network(folder / DECODER_FILE, provider=provider)
         self.vocabulary, self._stand_ins = Vocabulary(folder / TOKENIZER_FILE), stand_ins
+        layers = [shape for name, shape in self.decoder.inputs.items() if name.endswith(".k")]
+        self.can_translate = len(layers) > layers[0][0] / 2
+        """Turbo and Distil-Whisper have lost most decoder layers, and were trained again only to transcribe.
+
+        A whole decoder has at least two layers for every three heads.
+        """
 
     def hear(self, samples: Floats) -> "EncodedSpeech":
         mel = spectrogram(samples, self.encoder.inputs["mel"][1])
@@ -71,7 +82,7 @@ class EncodedSpeech:
         self._begun = self._past
         self.languages = first[[*languages.values()]]
         """A log-likelihood for each of `CODES`."""
-        self.no_speech = math.exp(first[special["notimestamps"] - 1])
+        self._no_speech = math.exp(first[special["notimestamps"] - 1])
         """The probability that nobody speaks."""
 
     def read(
@@ -86,15 +97,30 @@ class EncodedSpeech:
         self._past = self._begun
         self._step([0] * len(codes), [vocabulary.languages[code] for code in codes])
         self._step(rows, [vocabulary.special[task]] * len(codes))
-        first = self._text_step(rows, [vocabulary.special["notimestamps"]] * len(codes))
-        found = search(self._text_step, first, [*languages.values()], width, self._most, bias or Bias())
-        return [
-            Reading(codes[one.origin], _spoken(vocabulary.text(one.tokens)), one.score, len(one.tokens))
-            for one in found
-        ]
+        first = self._step(rows, [vocabulary.special["notimestamps"]] * len(codes))
+        annotations = np.exp(first[:, vocabulary.annotations]).sum(axis=1).tolist()
+
+        def reading(one: Hypothesis) -> Reading:
+            text = _spoken(vocabulary.text(one.tokens))
+            annotation = 0 if text[:1].isdigit() else annotations[one.origin]  # An area code has brackets too.
+            own = Reading(codes[one.origin], text, one.score, len(one.tokens), annotation)
+            return own._replace(text="") if self._is_made_up(own) else own
+
+        found = search(self._text_step, self._words(first), [*languages.values()], width, self._most, bias or Bias())
+        return [*map(reading, found)]
+
+    def _is_made_up(self, reading: Reading) -> bool:
+        """Whisper invents words where it may not write "[music]". So a likely annotation counts as no speech."""
+        either = 1 - (1 - self._no_speech) * (1 - reading.annotation)
+        return (either > _NO_SPEECH and reading.mean < _GUESSED) or min(self._no_speech, reading.annotation) > _SOUND
 
     def _text_step(self, parents: Sequence[int], tokens: Sequence[int]) -> Floats:
-        return self._step(parents, tokens)[:, : self._vocabulary.end + 1]
+        return self._words(self._step(parents, tokens))
+
+    def _words(self, scores: Floats) -> Floats:
+        """The scores of what may be written. They are not normalised again, so made-up words stay unlikely."""
+        scores[:, self._vocabulary.non_speech] = -np.inf
+        return scores[:, : self._vocabulary.end + 1]
 
     def _step(self, parents: Sequence[int], tokens: Sequence[int]) -> Floats:
         numbers = {"parents": parents, "tokens": tokens, "position": [next(iter(self._past.values())).shape[2]]}
@@ -105,5 +131,5 @@ class EncodedSpeech:
 
 
 def _spoken(text: str) -> str:
-    words = " ".join(_ANNOTATION.sub("", text).split()).lstrip("-– ")
+    words = " ".join(text.split()).lstrip("-– ")
     return words if re.search(r"\w", words) else ""

@@ -11,13 +11,16 @@ from earmark.language.codes import CODES
 from earmark.words.phrases import SpokenPhrase
 from earmark.words.recogniser import Reading, Recogniser, Task
 from earmark.words.settings import TranscriptSettings
+from earmark.words.text import words
 
 _SCALE = 1.8
 """Whisper's language token is too unsure of short speech. This is what the shipped adapter's calibration found."""
 _STAY = 0.8
 """The probability that a phrase is in the language that its speaker has had so far."""
-_NO_SPEECH, _GUESSED = 0.6, -1.0
-"""Whisper's own test of a text that is made up: a likely `nospeech` token, and unlikely words."""
+_FOREIGN = 0.2
+"""Given the wrong language, Whisper is about so likely to note only that a foreign one is spoken."""
+_MOST_SHARED_WORDS = 3
+"""A name or a number is the same in English. A longer text that is the same has not been translated."""
 
 
 class Dictation(NamedTuple):
@@ -40,15 +43,26 @@ def transcribe(recogniser: Recogniser, dictation: Dictation, settings: Transcrip
         return max(speech.read({language: 0}, settings.beam, task), key=lambda reading: reading.mean)
 
     best = read(_language(speech.languages, dictation.candidates, dictation.expected))
-    if not best.text and best.language != (likeliest := CODES[speech.languages.argmax()]):
-        best = read(likeliest)  # In the wrong language, Whisper only notes that a foreign one is spoken.
+    if (not best.text or best.annotation > _FOREIGN) and best.language != (
+        likeliest := CODES[speech.languages.argmax()]
+    ):
+        best = max(best, read(likeliest), key=lambda reading: (bool(reading.text), reading.mean))
     language = best.language
-    if not best.text or (speech.no_speech > _NO_SPEECH and best.mean < _GUESSED):
+    if not best.text:
         return None
     own = Transcript(start=phrase.start, end=phrase.end, speaker=dictation.speaker, language=language, text=best.text)
-    if settings.translate:
-        own.english = best.text if language == "en" else read(language, "translate").text
+    if settings.translate and language == "en":
+        own.english = best.text
+    elif settings.translate and recogniser.can_translate:
+        english = read(language, "translate").text
+        own.english = None if _is_copy(english, best.text) else english
     return own
+
+
+def _is_copy(english: str, original: str) -> bool:
+    """A model that was fine-tuned to transcribe may have forgotten how to translate."""
+    said = words(original)
+    return words(english) == said and sum(not word.isdigit() for word in said) > _MOST_SHARED_WORDS
 
 
 def _language(scores: Floats, candidates: Candidates, expected: Result | None) -> str:

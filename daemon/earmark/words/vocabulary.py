@@ -1,6 +1,7 @@
 """Whisper's tokens, and the bytes that they spell."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,6 +12,10 @@ TOKENIZER_FILE = "tokenizer.json"
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _TO_BYTES = dict(enumerate(sorted({*range(256)} - {*_PRINTABLE}), 256))
 """The file has GPT-2's alphabet, in which the other bytes are moved up to 256 and beyond."""
+_NON_SPEECH = re.compile(rb"""[]["#()*+/:;<=>@\\^_`{|}~]|--|^ [-']$|\xe2\x99|\xe3\x80[\x8c-\x8f]""")
+"""Whisper learnt from subtitles, which mark sounds and speakers with these. The bytes are notes and CJK brackets."""
+_ANNOTATION = re.compile(rb"[\[(*]|\xe2\x99")
+"""Those of them that begin the description of a sound."""
 
 
 class Vocabulary:
@@ -28,6 +33,8 @@ class Vocabulary:
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise ModelError(f"{path} is damaged, or is not Whisper's tokenizer ({error})") from error
         self._spellings = sorted(self.tokens, key=self.tokens.__getitem__)
+        self.non_speech = [n for text, n in self.tokens.items() if n < self.end and _NON_SPEECH.search(text)]
+        self.annotations = [n for n in self.non_speech if _ANNOTATION.search(self._spellings[n])]
 
     def text(self, tokens: Iterable[int]) -> str:
         return b"".join(self._spellings[token] for token in tokens).decode(errors="ignore")
