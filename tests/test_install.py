@@ -1,18 +1,27 @@
 """Installed as users install it, with only its declared dependencies, it does its job away from the checkout."""
 
+import re
+import select
 import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import ExitStack
 
 import pytest
 
-from tests.support.daemon import Daemon, listen, run, wait_for
+from tests.support.daemon import PATIENCE, Daemon, environment, listen, run, wait_for
 from tests.support.events import answers
 from tests.support.needs import ROOT, need_program
 from tests.support.sounds import encode, s16le, synthetic_english
 
 pytestmark = pytest.mark.timeout(900)
+
+PROGRAMS = {
+    page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+}
+*IN_PROCESS, SUBSCRIBER = PROGRAMS["python.md"]
 
 
 def call(*command, cwd=None):
@@ -46,6 +55,19 @@ def venv(tmp_path_factory):
     return folder / "bin"
 
 
+@pytest.fixture(scope="module")
+def python(wheel, venv):
+    """The command for a Python that has Earmark without extras, and cannot see the checkout."""
+    install(venv, wheel)
+    return [venv / "python", "-I", "-u"]
+
+
+def install(venv, source):
+    pip = [sys.executable, "-I", "-m", "pip", "--python", venv / "python"]
+    call(*pip, "uninstall", "--yes", "earmark")
+    call(*pip, "install", "--no-compile", source)
+
+
 def test_the_wheel_claims_no_common_module_name(wheel):
     with zipfile.ZipFile(wheel) as archive:
         tops = {name.partition("/")[0] for name in archive.namelist() if ".dist-info/" not in name}
@@ -55,9 +77,7 @@ def test_the_wheel_claims_no_common_module_name(wheel):
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_it_classifies_and_serves(classifier, repository, wheel, venv, tmp_path, monkeypatch, origin):
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    pip = [sys.executable, "-m", "pip", "--python", venv / "python"]
-    call(*pip, "uninstall", "--yes", "earmark")
-    call(*pip, "install", "--no-compile", wheel if origin == "wheel" else f"git+{repository.as_uri()}")
+    install(venv, wheel if origin == "wheel" else f"git+{repository.as_uri()}")
     earmark, speech = [venv / "earmark"], synthetic_english()
     for extra, module in (("pipecat", "integrations.pipecat"), ("livekit", "integrations.livekit")):
         failure = subprocess.run([venv / "python", "-c", f"import earmark.{module}"], capture_output=True, text=True)
@@ -71,3 +91,39 @@ def test_it_classifies_and_serves(classifier, repository, wheel, venv, tmp_path,
         assert answers(listen(daemon, [s16le(speech)])[-1]) == ("en", "female")
         assert daemon.http.get("/").content == (ROOT / "frontend" / "index.html").read_bytes()
         wait_for(lambda: daemon.http.get("/v1/streams/demo").json().get("update"), "the demo to play")
+
+
+@pytest.mark.parametrize("program", IN_PROCESS, ids=range(len(IN_PROCESS)))
+def test_the_manuals_programs_classify(classifier, python, tmp_path, program):
+    encode(synthetic_english(), tmp_path / "call.wav")
+    status, output, errors = run("-c", program, cwd=tmp_path, command=python)
+    assert (status, bool(re.match(r"\W*en\b", output))) == (0, True), output + errors
+
+
+def test_the_subscribers_print_a_decision(classifier, python, tmp_path):
+    with Daemon() as daemon, ExitStack() as stack:
+        programs = [
+            ["-c", re.sub(r"http://[\d.:]+", daemon.url, SUBSCRIBER)],
+            [ROOT / "examples" / "websocket_subscriber.py", f"ws://127.0.0.1:{daemon.port}"],
+            [ROOT / "examples" / "zeromq_subscriber.py", daemon.zeromq],
+        ]
+        options = {"stdout": subprocess.PIPE, "text": True, "cwd": tmp_path, "env": environment(no_proxy="*")}
+        subscribers = [stack.enter_context(subprocess.Popen([*python, *program], **options)) for program in programs]
+        for subscriber in subscribers:
+            stack.callback(subscriber.kill)
+
+        def have_all_printed():
+            listen(daemon, [], "rate=8000&encoding=mulaw&stream=call-1")
+            return len(select.select([subscriber.stdout for subscriber in subscribers], [], [], 0)[0]) == len(programs)
+
+        wait_for(have_all_printed, "the subscriptions")
+        lines = [subscriber.stdout.readline() for subscriber in subscribers]
+        assert lines == ["call-1 None\n", "call-1 None default\n", "call-1 None default\n"]
+        daemon.stop()
+        assert subscribers[0].wait(PATIENCE) == 0
+
+
+def test_the_manual_imports_only_what_is_installed(python):
+    """The voice agents' page names its extras, and tests/integrations runs its programs."""
+    programs = "".join(program for page in PROGRAMS.keys() - {"agents.md"} for program in PROGRAMS[page])
+    call(*python, "-c", "\n".join(re.findall(r"^(?:import|from) .*", programs, re.MULTILINE)))
