@@ -1,4 +1,4 @@
-"""A LiveKit session that hands over to an agent in its caller's language. A recording stands in for the room.
+"""A LiveKit session that changes to its caller's language. A recording stands in for the room.
 
 python examples/livekit_agent.py call.wav [DAEMON_URL]
 """
@@ -13,18 +13,7 @@ from livekit.agents.voice import io
 from earmark import Classifier
 from earmark.integrations.livekit import EarmarkListener
 
-GREETINGS = {"en": "How may I help?", "es": "¿En qué puedo ayudarle?", "fr": "Comment puis-je vous aider ?"}
-
-
-class Receptionist(Agent):
-    """A real one would also take the `stt` and `tts` for its language."""
-
-    def __init__(self, language):
-        super().__init__(instructions=f"Answer in the language whose code is {language}.")
-        self.language = language
-
-    async def on_enter(self):
-        print(f"{self.language}: {GREETINGS[self.language]}")
+PROMPTS = {"en": "Answer in English.", "es": "Answer in Spanish.", "fr": "Answer in French."}
 
 
 class Recording(io.AudioInput):
@@ -41,16 +30,18 @@ class Recording(io.AudioInput):
 
 
 async def main(path, url=None):
-    earmark = EarmarkListener(url or Classifier(), languages=list(GREETINGS))
+    earmark = EarmarkListener(url or Classifier(), language="en", languages=list(PROMPTS))
     session = AgentSession(vad=None, turn_handling={"turn_detection": "manual"})
     session.input.audio = caller = Recording(path)
-    await session.start(Agent(instructions="Listen."))
+    await session.start(Agent(instructions=PROMPTS["en"]))
 
-    earmark.on("language_changed", lambda event: session.update_agent(Receptionist(event.language)))
+    # A real agent would also pass the `stt` and `tts` for the language.
+    earmark.on("language_changed", lambda event: earmark.update_options(instructions=PROMPTS[event.language]))
     earmark.start(session)
 
     await caller.has_ended.wait()
     await earmark.aclose()
+    print(f"{earmark.language}: {session.current_agent.instructions}")
     await session.aclose()
 
 

@@ -18,7 +18,7 @@ from pipecat.workers.runner import WorkerRunner
 from earmark import Classifier
 from earmark.integrations.pipecat import EarmarkProcessor
 
-GREETINGS = {"en": "How may I help?", "es": "¿En qué puedo ayudarle?", "fr": "Comment puis-je vous aider ?"}
+VOICES = {"en": "aura-2-thalia-en", "es": "aura-2-celeste-es", "fr": "aura-2-agathe-fr"}
 
 
 class PrintingVoice(FrameProcessor):
@@ -27,17 +27,18 @@ class PrintingVoice(FrameProcessor):
     async def process_frame(self, frame, direction):
         await super().process_frame(frame, direction)
         if isinstance(frame, TTSUpdateSettingsFrame):
-            print(f"{frame.delta.language}: {GREETINGS[frame.delta.language]}")
+            print(f"{frame.delta.language}: {frame.delta.voice}")
         await self.push_frame(frame, direction)
 
 
 async def main(path, url=None):
-    earmark = EarmarkProcessor(url or Classifier(), languages=list(GREETINGS))
+    earmark = EarmarkProcessor(url or Classifier(), languages=list(VOICES))
     worker = PipelineWorker(Pipeline([earmark, PrintingVoice()]), enable_rtvi=False)
 
     @earmark.event_handler("on_language")
     async def switch(processor, frame):
-        await processor.push_frame(TTSUpdateSettingsFrame(delta=TTSSettings(language=Language(frame.language))))
+        settings = TTSSettings(language=Language(frame.language), voice=VOICES[frame.language])
+        await processor.push_frame(TTSUpdateSettingsFrame(delta=settings))
 
     @worker.event_handler("on_pipeline_started")
     async def call(worker, frame):

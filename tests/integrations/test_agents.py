@@ -10,9 +10,9 @@ import soundfile
 
 from earmark.audio.pcm import decode
 from earmark.errors import SettingsError
+from tests.integrations.support import pcm_frames, until
 from tests.support.daemon import PATIENCE, Daemon, environment, free_port
 from tests.support.needs import ROOT
-from tests.telephony import wire
 
 OPTIONS = {"languages": "en,es,fr", "no_speech_seconds": 200, "deadline_seconds": 200}
 
@@ -22,14 +22,14 @@ def analyser(request, classifier, daemon):
     return classifier if request.param == "library" else daemon.url
 
 
-def pcm_frames(mulaw):
-    return wire.pieces(wire.pcm(mulaw), 320)
+def track(user_id, mulaw, source="microphone"):
+    """A participant's frames, as Daily's transport makes them."""
+    from pipecat.frames.frames import UserAudioRawFrame
 
-
-async def until(condition):
-    async with asyncio.timeout(PATIENCE):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+    frames = [UserAudioRawFrame(pcm, 8000, 1, user_id=user_id) for pcm in pcm_frames(mulaw)]
+    for frame in frames:
+        frame.transport_source = source
+    return frames
 
 
 def run_pipeline(processor, frames):
@@ -57,6 +57,50 @@ def test_pipecat_reports_the_callers_language_and_its_change_but_not_the_bots(an
     assert ([frame for frame in down if not isinstance(frame, CallerLanguageFrame)], up) == (sent, [])
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, ["fr"]), ({"user_id": "second"}, ["es"]), ({"language": "fr-CA"}, [])],
+    ids=["first heard", "named", "starting language"],
+)
+def test_pipecat_follows_one_participant_of_a_room(classifier, prompts, monkeypatch, options, expected):
+    from pipecat.frames.frames import InputAudioRawFrame
+
+    from earmark.integrations.pipecat import EarmarkProcessor
+
+    tracks = [
+        track("muted", b"\xff" * 32_000),
+        track("first", prompts["fr"]),
+        track("second", prompts["es"]),
+        track("first", prompts["en"], "screenAudio"),
+        [InputAudioRawFrame(pcm, 8000, 1) for pcm in pcm_frames(prompts["en"])],
+    ]
+    monkeypatch.setattr("earmark.integrations.follower._FINISHING_SECONDS", PATIENCE)
+    processor, told, events = EarmarkProcessor(classifier, **OPTIONS, **options), [], []
+    processor.add_event_handler("on_language", lambda processor, frame: told.append(frame.language))
+    processor.add_event_handler("on_event", lambda processor, event: events.append(event))
+    run_pipeline(processor, [frame for frames in zip(*tracks, strict=True) for frame in frames])
+    assert (told, events[-1].time) == (expected, pytest.approx(4, abs=0.1))
+
+
+def test_pipecat_decides_afresh_for_the_next_participant(classifier, prompts, monkeypatch):
+    from pipecat.frames.frames import InputTransportMessageFrame
+
+    from earmark.integrations.pipecat import EarmarkProcessor
+
+    def forget_who_left(processor, frame):
+        if isinstance(frame, InputTransportMessageFrame):
+            processor.user_id = None
+
+    monkeypatch.setattr("earmark.integrations.follower._FINISHING_SECONDS", PATIENCE)
+    processor, decisions = EarmarkProcessor(classifier, **OPTIONS), []
+    processor.add_event_handler("on_before_process_frame", forget_who_left)
+    processor.add_event_handler("on_language", lambda processor, frame: decisions.append(frame.decision))
+    left = InputTransportMessageFrame("left")
+    run_pipeline(processor, [*track("first", prompts["fr"]), left, *track("second", prompts["es"])])
+    assert [decision.language for decision in decisions] == ["fr", "es"]
+    assert decisions[0].stream != decisions[1].stream
+
+
 def test_a_pipeline_that_is_refused_goes_on_and_is_told_once(classifier, prompts):
     from pipecat.frames.frames import InputAudioRawFrame
 
@@ -68,7 +112,9 @@ def test_a_pipeline_that_is_refused_goes_on_and_is_told_once(classifier, prompts
     assert (down, "a valid token is needed" in error.error, processor.is_usable) == (sent, True, True)
 
 
-@pytest.mark.parametrize("options", [{"languages": "en,xx"}, {"paused": True}, {"language": "en"}])
+@pytest.mark.parametrize(
+    "options", [{"languages": "en,xx"}, {"paused": True}, {"language": "xx"}, {"language": "en,es"}, {"langauge": "en"}]
+)
 def test_a_wrong_option_fails_before_any_call(options):
     from earmark.integrations.pipecat import EarmarkProcessor
 
@@ -174,11 +220,11 @@ def test_a_listener_outlasts_its_daemons_restart(classifier, prompts):
     assert "lost the connection" in errors[0]
 
 
-@pytest.mark.parametrize("framework", ["pipecat", "livekit"])
-def test_the_example_switches_language(classifier, prompts, tmp_path, framework):
+@pytest.mark.parametrize(("framework", "output"), [("pipecat", "aura-2-celeste-es"), ("livekit", "Answer in Spanish.")])
+def test_the_example_switches_language(classifier, prompts, tmp_path, framework, output):
     example = ROOT / "examples" / f"{framework}_agent.py"
     soundfile.write(tmp_path / "call.wav", np.pad(decode(prompts["es"], "mulaw"), (0, 8000)), 8000)
     variables = environment(XDG_CONFIG_HOME=str(tmp_path), EARMARK_DATA_DIR=str(tmp_path))
     done = subprocess.run([sys.executable, example, "call.wav"], cwd=tmp_path, env=variables, capture_output=True)
-    assert (done.returncode, done.stdout.decode()) == (0, "es: ¿En qué puedo ayudarle?\n"), done.stderr.decode()
+    assert (done.returncode, done.stdout.decode()) == (0, f"es: {output}\n"), done.stderr.decode()
     assert len(example.read_text().splitlines()) < 60

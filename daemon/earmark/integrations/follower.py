@@ -42,29 +42,36 @@ class _Frame(NamedTuple):
     samples: Samples
     rate: int
     is_the_bots: bool
+    participant: str | None
 
 
 class Follower:
     def __init__(
-        self, analyser: Analyser, token: str | None, tls: ssl.SSLContext | None, options: Options, reports: Reports
+        self,
+        analyser: Analyser,
+        token: str | None,
+        tls: ssl.SSLContext | None,
+        language: str | None,
+        options: Options,
+        reports: Reports,
     ) -> None:
         _check(options)
         self._open = (
             partial(connect_async, analyser, token=token, tls=tls) if isinstance(analyser, str) else analyser.open_async
         )
         self._options, self._reports = options, reports
-        self.language: str | None = None
+        self.language = None if language is None else _code(language)
         self.is_bot_speaking = self._is_finishing = False
         self._echo_seconds, self._retry_at, self._fault = 0.0, -math.inf, ""
         self._waiting: asyncio.Queue[_Frame | str | None] = asyncio.Queue()
         """Audio, keys, and None for the end."""
 
-    def hear(self, pcm: bytes, rate: int, channels: int) -> None:
-        """16-bit samples."""
+    def hear(self, pcm: bytes, rate: int, channels: int, participant: str | None = None) -> None:
+        """16-bit samples. Another rate or participant starts a new stream."""
         samples = np.frombuffer(pcm, "<i2").reshape(-1, channels)
         is_the_bots = self.is_bot_speaking or self._echo_seconds > 0
         self._echo_seconds = _ECHO_SECONDS if self.is_bot_speaking else self._echo_seconds - len(samples) / rate
-        self._add(_Frame(samples, rate, is_the_bots))
+        self._add(_Frame(samples, rate, is_the_bots, participant))
 
     def press(self, key: str) -> None:
         self._add(key_press(key).digit)
@@ -101,7 +108,7 @@ class Follower:
                     await stream.resume()  # No key is an echo.
                     await stream.press(item)
                     is_paused = False
-                elif item.rate != first.rate:
+                elif (item.rate, item.participant) != (first.rate, first.participant):
                     break
                 else:
                     if item.is_the_bots != is_paused:
@@ -125,6 +132,16 @@ class Follower:
         if isinstance(fault, EarmarkError) and str(fault) != self._fault:
             self._fault = str(fault)
             await self._reports.fault(fault)
+
+
+def _code(language: str) -> str:
+    try:
+        named = codes.parse(language)
+    except ValueError as error:
+        raise SettingsError(f"language: {error}") from None
+    if len(named) != 1:
+        raise SettingsError("language: name the one that the agent starts in; the candidates go in `languages`")
+    return named[0]
 
 
 def _check(options: Options) -> None:

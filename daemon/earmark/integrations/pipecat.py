@@ -22,6 +22,7 @@ with needing("pipecat"):
         InputDTMFFrame,
         StartFrame,
         SystemFrame,
+        UserAudioRawFrame,
     )
     from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
     from pipecat.utils.errors import ErrorCategory
@@ -45,15 +46,21 @@ class EarmarkProcessor(FrameProcessor):
         self,
         analyser: Analyser,
         *,
+        language: str | None = None,
+        user_id: str | None = None,
         token: str | None = None,
         tls: ssl.SSLContext | None = None,
         name: str | None = None,
         **options: Unpack[Options],
     ) -> None:
-        """`analyser` is a `Classifier`, or a daemon's URL."""
+        """`analyser` is a `Classifier`, or a daemon's URL. `language` is the one that the bot starts in."""
         super().__init__(name=name)
+        self.user_id = user_id
+        """The participant to follow, which may be set at any time. None takes the next who makes a sound."""
+        self._sources: dict[str, str | None] = {}
+        """The first track of each participant followed. A later one, such as a shared screen's, is not their voice."""
         self._follower = Follower(
-            analyser, token, tls, options, Reports(self._on_event, self._on_language, self._on_fault)
+            analyser, token, tls, language, options, Reports(self._on_event, self._on_language, self._on_fault)
         )
         self._following: asyncio.Task[None] | None = None
         self._register_event_handler("on_language")
@@ -66,7 +73,7 @@ class EarmarkProcessor(FrameProcessor):
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
         if isinstance(frame, InputAudioRawFrame):
-            self._follower.hear(frame.audio, frame.sample_rate, frame.num_channels)
+            self._hear(frame)
         elif isinstance(frame, BotStartedSpeakingFrame | BotStoppedSpeakingFrame):
             self._follower.is_bot_speaking = isinstance(frame, BotStartedSpeakingFrame)
         elif isinstance(frame, InputDTMFFrame):
@@ -82,6 +89,17 @@ class EarmarkProcessor(FrameProcessor):
     async def cleanup(self) -> None:
         await self._stop()
         await super().cleanup()  # type: ignore[no-untyped-call]
+
+    def _hear(self, frame: InputAudioRawFrame) -> None:
+        """A room's transport interleaves the tracks of its participants, and may send their mix as well."""
+        if isinstance(frame, UserAudioRawFrame):
+            if self.user_id is None and any(frame.audio):
+                self.user_id = frame.user_id
+            source = frame.transport_source
+            if frame.user_id == self.user_id and self._sources.setdefault(frame.user_id, source) == source:
+                self._follower.hear(frame.audio, frame.sample_rate, frame.num_channels, frame.user_id)
+        elif not self._sources:
+            self._follower.hear(frame.audio, frame.sample_rate, frame.num_channels)
 
     async def _stop(self) -> None:
         following, self._following = self._following, None
