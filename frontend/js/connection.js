@@ -1,7 +1,7 @@
 // Keeps the store in step with the daemon, through restarts, sleep and broken networks.
 
 import { openSocket, PATIENCE_MS, poll, Refusal } from "./api.js";
-import { languageNames } from "./labels.js";
+import { allLanguageNames, languageNames } from "./labels.js";
 
 const CHECK_MS = 2000;
 /** A socket can die without closing, and then looks just like a quiet one. So a quiet one is replaced. */
@@ -46,7 +46,10 @@ export class Connection {
     try {
       this.status = await get("v1/status");
       if (!languageNames.size) {
-        for (const [code, name] of Object.entries(await get("v1/languages"))) languageNames.set(code, name);
+        for (const [code, names] of Object.entries(await get("v1/languages?all_names=true"))) {
+          languageNames.set(code, names[0]);
+          allLanguageNames.set(code, names);
+        }
       }
       if (!this.#socket || performance.now() - this.#heardAt > QUIET_MS) await this.#connect();
       this.state = this.#socket ? "live" : "stale";

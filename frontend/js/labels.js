@@ -3,6 +3,9 @@
 /** @type {Map<string, string>} By code. The connection fills it. */
 export const languageNames = new Map();
 
+/** @type {Map<string, string[]>} All that the daemon takes for each code. The connection fills it. */
+export const allLanguageNames = new Map();
+
 /** The results that every daemon gives. Any other is from a model that the user trained. */
 export const QUESTIONS = ["language", "gender", "age", "speaker"];
 

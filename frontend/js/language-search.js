@@ -1,6 +1,6 @@
-// Finds languages by their codes, their English names, their own names, or their names in the browser's language.
+// Finds languages by their codes, the daemon's names for them, or their names in the browser's language.
 
-import { languageNames } from "./labels.js";
+import { allLanguageNames } from "./labels.js";
 
 /** @type {Map<string, string[]>} By code. */
 const spellings = new Map();
@@ -9,7 +9,7 @@ const spellings = new Map();
 function plain(text) {
   return text
     .normalize("NFKD")
-    .replace(/[\p{M}"'[\].]/gu, "")
+    .replace(/[\p{M}"'’‘ʻʼ[\].]/gu, "")
     .trim()
     .toLowerCase();
 }
@@ -17,8 +17,8 @@ function plain(text) {
 /** @param {string} code */
 function spellingsOf(code) {
   if (!spellings.has(code)) {
-    const named = [code, navigator.language].map((locale) => new Intl.DisplayNames(locale, { type: "language" }).of(code));
-    spellings.set(code, [languageNames.get(code), ...named].map((name) => plain(name ?? code)));
+    const local = new Intl.DisplayNames(navigator.language, { type: "language" }).of(code) ?? code;
+    spellings.set(code, [...(allLanguageNames.get(code) ?? []), local].map(plain));
   }
   return spellings.get(code) ?? [];
 }
@@ -29,9 +29,11 @@ function spellingsOf(code) {
  */
 export function matching(text) {
   const wanted = plain(text);
-  const codes = [...languageNames.keys()];
+  const codes = [...allLanguageNames.keys()];
   const inFull = codes.filter((code) => spellingsOf(code).includes(wanted));
+  // "Can" is Cantonese before it is Canadian French.
+  const begunInEnglish = codes.filter((code) => spellingsOf(code)[0].startsWith(wanted));
   const begun = codes.filter((code) => spellingsOf(code).some((name) => name.startsWith(wanted)));
   const withoutRegion = wanted.replace(/^([a-z]{2,3})[-_][a-z0-9]{2,4}$/, "$1");
-  return [...codes.filter((code) => code === withoutRegion), ...inFull, ...begun];
+  return [...codes.filter((code) => code === withoutRegion), ...inFull, ...begunInEnglish, ...begun];
 }

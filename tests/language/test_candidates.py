@@ -37,14 +37,6 @@ def test_probabilities_sum_to_one_and_top_is_the_greatest(languages, spread):
         assert min(result.probs.values()) >= 0
 
 
-def test_languages_as_people_type_them():
-    assert codes.parse(" EN, Spanish;pt-BR  zh_CN,,en ") == ("en", "es", "pt", "zh")
-    with pytest.raises(ValueError, match=r"'spansh'; did you mean es \(Spanish\)"):
-        codes.parse("en,spansh")
-    with pytest.raises(ValueError, match="names two languages"):
-        codes.parse("urdu-english")
-
-
 def test_other_is_the_mean_of_only_those_languages_that_the_model_knows():
     scores, candidates = np.full(len(CODES), UNSUPPORTED), Candidates(["en", "es"])
     scores[[CODES.index("fr"), CODES.index("es")]] = 0

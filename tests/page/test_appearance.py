@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from earmark.language.codes import ALL_NAMES
 from tests.page.support import card, chromium_only, result, timeline_pixels, verdict, visit
 from tests.support.daemon import wait_for
 
@@ -155,6 +156,21 @@ def test_candidates_can_be_pasted_left_unentered_or_given_by_their_own_names(pag
     page.get_by_role("button", name="Apply").click()
     expect(button).to_have_text("Languages: 6 chosen")
     assert set(page.evaluate("localStorage['earmark-candidates']").split(",")) == {"es", "pt", "fr", "ar", "de", "en"}
+
+
+def test_the_page_takes_every_name_that_the_settings_take(page, daemon):
+    visit(page, daemon.url)
+    button = page.get_by_role("button", name="Languages")
+    button.click()
+    page.get_by_label("Search the languages").fill("Mandarin, FARSI, Castellano, Kreyòl Ayisyen, o'zbek, Can")
+    page.get_by_role("button", name="Apply").click()
+    expect(button).to_have_text("Languages: 6 chosen")
+    assert set(page.evaluate("localStorage['earmark-candidates']").split(",")) == {"zh", "fa", "es", "ht", "uz", "yue"}
+    wanted = {name: code for code, names in ALL_NAMES.items() for name in names}
+    best = (
+        "async (names) => names.map((await import('/static/js/language-search.js')).matching).map((codes) => codes[0])"
+    )
+    assert dict(zip(wanted, page.evaluate(best, [*wanted]), strict=True)) == wanted
 
 
 SMALL_OR_UNREACHABLE = """(least) => [...document.querySelectorAll("body *")].filter((node) => {

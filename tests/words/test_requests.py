@@ -1,6 +1,6 @@
 import pytest
 
-from earmark.language.codes import CODES
+from earmark.language.codes import ALL_NAMES, CODES
 from earmark.words.mixing import has_english_words
 from earmark.words.requests import expected_words, interpret
 
@@ -28,6 +28,7 @@ def wish(text, phrases=(), is_finished=True):
         ("I'd be happier in French please", "fr"),
         ("Hindi, please", "ur"),
         ("Mandarin Chinese", "zh"),
+        ("Mexican Spanish, please.", "es"),
         ("请说中文", "zh"),
         ("한국어로 해 주세요", "ko"),
         ("اردو میں بات کریں", "ur"),
@@ -75,9 +76,8 @@ def test_a_request_is_told_from_a_mention(text, language):
 
 
 def test_every_language_can_be_asked_for_by_each_of_its_names():
-    for code in CODES:
-        names = [name for name in expected_words([code]) if interpret(name, CODES, (), is_finished=True).language]
-        assert names
+    for code, names in ALL_NAMES.items():
+        assert names[0] in expected_words([code])
         assert {interpret(f"{name}, please", CODES, (), is_finished=True).language for name in names} == {code}
 
 

@@ -2,9 +2,12 @@
 
 import difflib
 import re
+import tomllib
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
 
+from earmark.common.text import folded
 from earmark.events import OTHER
 
 _TABLE = """
@@ -29,26 +32,49 @@ TOKEN_CODES = CODES[:-1]
 CLOSE_GROUPS = (("hi", "ur"), ("id", "ms"), ("no", "nn"), ("bs", "hr", "sr"), ("zh", "yue"))
 """Languages that a few seconds of speech cannot reliably tell apart."""
 
-_BY_WORD = {word.lower(): code for code, name in NAMES.items() for word in (code, name)} | {"nb": "no"}
+_NAME_FILES = [
+    tomllib.loads(Path(__file__).with_name(name).read_text("utf-8")) for name in ("cldr_names.toml", "other_names.toml")
+]
+ALL_NAMES: dict[str, tuple[str, ...]] = {
+    code: tuple(dict.fromkeys([name, *(one for file in _NAME_FILES if code in file for one in file[code].split(", "))]))
+    for code, name in NAMES.items()
+}
+"""What each is called in settings, on the page and in spoken requests. Its name in `NAMES` comes first."""
+
+_BY_NAME = {folded(name): code for code, names in ALL_NAMES.items() for name in (code, *names)} | {"nb": "no"}
+_MOST_WORDS = max(len(name.split()) for name in _BY_NAME)
+_SEPARATOR = re.compile("[,;،、]")
 
 
 def parse(languages: str | Iterable[str]) -> tuple[str, ...]:
-    """Codes from a list, or from text such as `en, ES, French, pt-BR`. Raises ValueError if one is unknown."""
+    """Codes from a list, or from text such as `en, ES, Farsi, Tiếng Việt, pt-BR`. Raises ValueError for any other."""
     text = languages if isinstance(languages, str) else ",".join(map(str, languages))
     codes = []
-    for word in unicodedata.normalize("NFKC", text).replace(",", " ").replace(";", " ").split():
-        key, _, tail = word.lower().removesuffix(".").replace("_", "-").partition("-")
-        if key == "zh" and tail.partition("-")[0] == "yue":  # As BCP 47 allows.
-            key = "yue"
-        # A tail of two letters is a region, as in `ca-ES`.
-        if len(tail) > 3 and tail in _BY_WORD:
-            raise ValueError(f"{word!r} names two languages; put a comma between them")
-        if key not in _BY_WORD:
-            near = [_BY_WORD[match] for match in difflib.get_close_matches(key, _BY_WORD, n=1, cutoff=0.7)]
-            hint = f"did you mean {near[0]} ({NAMES[near[0]]})?" if near else "`earmark languages` lists them"
-            raise ValueError(f"unknown language {word!r}; {hint}")
-        codes.append(_BY_WORD[key])
+    for entry in _SEPARATOR.split(unicodedata.normalize("NFKC", text)):
+        words = entry.split()
+        while words:  # A space may separate languages, or the words of one name.
+            length = next((n for n in range(_MOST_WORDS, 1, -1) if _key(" ".join(words[:n])) in _BY_NAME), 1)
+            codes.append(_code(" ".join(words[:length])))
+            del words[:length]
     return tuple(dict.fromkeys(codes))
+
+
+def _key(name: str) -> str:
+    return folded(name).removesuffix(".")
+
+
+def _code(name: str) -> str:
+    key, _, tail = _key(name).replace("_", "-").partition("-")
+    if key == "zh" and tail.partition("-")[0] == "yue":  # As BCP 47 allows.
+        key = "yue"
+    # A tail of two letters is a region, as in `ca-ES`.
+    if len(tail) > 3 and tail in _BY_NAME and _BY_NAME[tail] != _BY_NAME.get(key):
+        raise ValueError(f"{name!r} names two languages; put a comma between them")
+    if key not in _BY_NAME:
+        near = [_BY_NAME[match] for match in difflib.get_close_matches(key, _BY_NAME, n=1, cutoff=0.7)]
+        hint = f"did you mean {near[0]} ({NAMES[near[0]]})?" if near else "`earmark languages` lists them"
+        raise ValueError(f"unknown language {name!r}; {hint}")
+    return _BY_NAME[key]
 
 
 def parse_labels(text: str) -> tuple[str, ...]:

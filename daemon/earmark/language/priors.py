@@ -1,5 +1,6 @@
 """How likely each candidate is before anything is heard, as users write it."""
 
+import re
 from collections.abc import Sequence
 
 from earmark.events import OTHER
@@ -12,7 +13,7 @@ _ROUNDING = 0.02
 def parse_priors(value: object, candidates: Sequence[str]) -> dict[str, float]:
     """From `es:0.7,en:0.2` or a mapping. Raises ValueError."""
     try:
-        items = str(value).replace(";", " ").replace(",", " ").replace(": ", ":").split()
+        items = filter(str.strip, re.split(r"[,;]|(?<=[\d.])\s", str(value)))  # A name may have several words.
         pairs = value.items() if isinstance(value, dict) else (item.split(":") for item in items)
         shares = {str(word): float(share) for word, share in pairs}
     except (ValueError, TypeError, OverflowError):

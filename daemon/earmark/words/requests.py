@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from earmark.language.candidates import are_close
-from earmark.language.codes import NAMES
+from earmark.language.codes import ALL_NAMES, NAMES
 from earmark.words.text import words
 
 _LISTS = "fillers", "questions", "cues", "wishes", "negations", "conjunctions", "and"
@@ -39,8 +39,7 @@ class Wish(NamedTuple):
 class _Phrasebook:
     def __init__(self) -> None:
         book = tomllib.loads(Path(__file__).with_name("phrasebook.toml").read_text("utf-8"))
-        self.names = {code: [name, *_entries(book["names"].get(code, ""))] for code, name in NAMES.items()}
-        kinds = {kind: _entries(book[kind]) for kind in _LISTS} | self.names
+        kinds = {kind: _entries(book[kind]) for kind in _LISTS} | ALL_NAMES
         self.please: dict[str, str] = book[_PLEASE]
         kinds[_PLEASE] = _entries(",".join(self.please.values()))
         self._terms = {tuple(words(entry)): kind for kind, entries in kinds.items() for entry in entries}
@@ -77,10 +76,15 @@ _phrasebook = cache(_Phrasebook)
 
 def expected_words(languages: Collection[str]) -> list[str]:
     """Of a request for any of them."""
-    book = _phrasebook()
     # English's own "please" needs no help, and with some, Whisper writes little else.
-    polite = (book.please.get(code, "") for code in languages if code != "en")
-    return [*chain(*(book.names[code] for code in languages), *map(_entries, polite))]
+    polite = (_phrasebook().please.get(code, "") for code in languages if code != "en")
+    return [*chain(*map(_expected_names, languages), *map(_entries, polite))]
+
+
+def _expected_names(code: str) -> list[str]:
+    """In lower case, the others are expected with and without a capital. "Mexican Spanish" needs no help of its own."""
+    english, *others = ALL_NAMES[code]
+    return [english, *(name.lower() for name in others if not name.endswith(english))]
 
 
 def interpret(text: str, candidates: Collection[str], phrases: Collection[str], *, is_finished: bool) -> Wish:

@@ -4,17 +4,15 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from earmark.common.text import folded
+
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins its particles on."""
-_ACCENTS = re.compile("[\u0300-\u036f\u064b-\u065f\u0670]")
-_SAME_LETTERS = str.maketrans("يىكهةۃ", "ییکہہہ", "'’")  # noqa: RUF001
-"""Arabic and Urdu write these differently, and Whisper mixes them."""
 
 
 def words(text: str) -> list[str]:
     """Without case, accents or punctuation. Where a script has no spaces, each character is a word."""
-    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).casefold()
-    kept = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in plain.translate(_SAME_LETTERS))
+    kept = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in folded(text))
     return re.sub(f"[{_UNSPACED}]", r" \g<0> ", "".join(kept)).split()
 
 

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from earmark.http.services import Injected
-from earmark.language.codes import NAMES
+from earmark.language.codes import ALL_NAMES, NAMES
 from earmark.monitoring.health import Condition
 from earmark.monitoring.metrics import WAITING_WINDOWS
 
@@ -61,6 +61,6 @@ async def status(services: Injected) -> DaemonStatus:
 
 
 @router.get("/v1/languages")
-async def languages() -> dict[str, str]:
-    """Each known language's code and English name."""
-    return NAMES
+async def languages(all_names: bool = False) -> dict[str, str] | dict[str, tuple[str, ...]]:
+    """Each known language's code and English name or, with `all_names`, a list that begins with that name."""
+    return ALL_NAMES if all_names else NAMES
