@@ -24,9 +24,7 @@ def names_of(code: str) -> list[str]:
     return [*dict.fromkeys(name for name in english + own if name and "(" not in name)]
 
 
-print(
-    f"# Written by scripts/make_language_names.py from Unicode CLDR {get_cldr_version()}. Add names to other_names.toml."
-)
+print(f"# By scripts/make_language_names.py, from Unicode CLDR {get_cldr_version()}. Add names to other_names.toml.")
 print("# Copyright Unicode, Inc., under the Unicode License v3: https://www.unicode.org/license.txt")
 for code in sorted(CODES):
     print(code, "=", json.dumps(", ".join(names_of(code)), ensure_ascii=False))

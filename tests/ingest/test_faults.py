@@ -17,6 +17,7 @@ from tests.telephony.callers import (
     decision,
     dial_audiosocket,
     new_id,
+    open_rtp,
     outline,
     read_to_the_end,
     watching,
@@ -143,6 +144,27 @@ def test_a_bad_parameter_does_not_cost_the_call(routed, prompts):
         _, status, decided = read("decision")
     assert (status["code"], decided["route"]) == ("bad-parameter", "queue-fr")
     assert "klingon" in status["message"]
+
+
+@pytest.mark.parametrize("protocol", ["twilio", "rtp", "audiosocket", "listen"])
+def test_a_misspelt_parameter_is_reported_and_does_not_cost_the_call(routed, protocol):
+    call = new_id()
+    with watching(routed, call) as read, ExitStack() as stack:
+        if protocol == "twilio":
+            connection = stack.enter_context(routed.connect("/v1/twilio"))
+            for message in wire.twilio_start(call, langauges="fr"):
+                connection.send(message)
+        elif protocol == "rtp":
+            open_rtp(routed, call, langauges="fr")
+            stack.callback(routed.http.delete, f"/v1/streams/{call}")
+        else:
+            assert routed.http.post(f"/v1/streams/{call}/expect?langauges=fr").status_code == 204
+            listen = f"/v1/listen?rate=8000&encoding=mulaw&stream={call}"
+            stack.enter_context(routed.connect(listen) if protocol == "listen" else calling(routed, protocol, call))
+        opened, status = read("status")
+        assert routed.http.get(f"/v1/streams/{call}").json()["end"] is None
+    assert (opened["metadata"]["langauges"], status["code"]) == ("fr", "bad-parameter")
+    assert status["message"] == "langauges is not a call parameter; did you mean languages?"
 
 
 def test_a_repeated_id_is_refused_and_the_first_call_goes_on(routed, prompts):

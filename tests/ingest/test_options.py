@@ -61,3 +61,40 @@ def test_a_bad_parameter_is_named_and_the_others_are_kept(name, value, cause):
 def test_metadata_is_bounded():
     options, faults = read(**{f"key{number}": "value" for number in range(70)})
     assert (len(options.metadata), len(faults)) == (64, 6)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "meant"),
+    [
+        ("langauges", "fr,de", "languages"),
+        ("langauges", ["fr", "de"], "languages"),
+        ("LANGAUGES", "elvish", "languages"),
+        ("langauge", "fr", "languages"),
+        ("language", "fr", "languages"),
+        ("priros", "es:0.7", "priors"),
+        ("pasued", True, "paused"),
+        ("speaker", 2, "speakers"),
+        ("endOnDecision", "true", "end_on_decision"),
+        ("default-route", "desk", "default_route"),
+        ("decision.confidnce", "90", "confidence"),
+        ("deadline_secs", 5, "deadline_seconds"),
+    ],
+)
+def test_a_misspelt_parameter_is_named_but_is_no_fault(name, value, meant):
+    options, faults = read(**{name: value})
+    assert (options.warnings, faults) == ([f"{name} is not a call parameter; did you mean {meant}?"], [])
+    assert options.languages == ("en", "es")
+
+
+def test_real_metadata_is_not_taken_for_a_misspelling():
+    real = {"speaker": "Ana", "speaker_id": "2", "request": "refund", "requestId": "1", "requester": "desk"}
+    real |= {"priority": "1", "conference": "sales", "transcript": "https://example.com/1", "route": "a", "名前": "花"}
+    options, faults = read(**real, Languages="fr", deadline_seconds=5)
+    assert (options.metadata, options.warnings, faults) == (real, [], [])
+
+
+def test_metadata_loses_its_control_and_direction_characters_and_nothing_else():
+    given, kept = {"no\x1bte\n": "\u202a+44 20\u202c\x9b2J", "name": "علی\u200cرضا\r\nLeeds"}, CallOptions(())  # noqa: RUF001
+    kept.update_strictly({}, given)
+    assert read(**given)[0].metadata == kept.metadata == {"no?te?": "+44 20?2J", "name": given["name"]}
+    assert read(**{"a\u202e\x1b": "x" * 500})[1][0].startswith("a?: ")

@@ -54,6 +54,8 @@ class Call(Generic[MessageT]):
         """Returns the first leg's id. Raises `StreamRefusedError`."""
         call = start.id or uuid.uuid4().hex[:12]
         self._legs, options = await self._admission.connect(call, start, self._parser.source)
+        for warning in options.warnings:
+            self._first_leg.report("bad-parameter", warning)
         own, usual = options.end_on_decision, self._admission.settings.end_on_decision
         self._end_on_decision = usual if own is None else own
         return self._first_leg.id

@@ -1,10 +1,14 @@
 """What a call says of itself, in the same named parameters whatever its protocol."""
 
 import json
+import re
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import islice
 
 from pydantic import TypeAdapter, ValidationError
 
+from earmark.common.text import printable, without_controls
 from earmark.engine.stream import StreamSpec
 from earmark.errors import SettingsError, explain
 from earmark.language import codes
@@ -18,6 +22,10 @@ DECISION_PARAMETERS = tuple(key for key in DecisionSettings.model_fields if key 
 NAMED_PARAMETERS = ("languages", "priors", "paused", "speakers", "transcribe", "end_on_decision", *DECISION_PARAMETERS)
 
 _NOT_METADATA = ("stream", "token")
+_BY_LETTERS = {name.replace("_", ""): name for name in NAMED_PARAMETERS}
+_ALIKE, _SURELY_ALIKE = 0.8, 0.85
+"""Shares of two names' letters that match."""
+_MOST_NAMES_COMPARED = 100
 _BOOLEAN = TypeAdapter(bool)
 
 
@@ -32,6 +40,13 @@ class CallOptions:
     priors: dict[str, float] = field(default_factory=dict)
     decision: dict[str, object] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
+    misspelt: dict[str, str] = field(default_factory=dict)
+    """Names that were taken for metadata, each with the parameter that it looks like."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """A misspelling is no fault, since the name may be real metadata, and a fault can refuse a call."""
+        return [f"{name} is not a call parameter; did you mean {meant}?" for name, meant in self.misspelt.items()]
 
     def spec(self, stream: str, rate: int, source: str) -> StreamSpec:
         own = self.languages, self.priors, self.metadata, self.decision, self.paused
@@ -46,7 +61,10 @@ class CallOptions:
                 if value not in ("", None):  # As from a dialplan variable that is not set.
                     self._set(name, value)
             except ValueError as error:
-                faults.append(f"{name[:40]}: {str(error)[:200]}")
+                faults.append(printable(f"{name[:40]}: {str(error)[:200]}"))
+        for name, value in islice(parameters.items(), _MOST_NAMES_COMPARED):
+            if value not in ("", None) and (meant := _meant(_key(name), value)):
+                self.misspelt[printable(name[:40])] = meant
         return faults
 
     def update_strictly(self, parameters: Parameters, metadata: Parameters) -> None:
@@ -64,7 +82,7 @@ class CallOptions:
             raise SettingsError(f"metadata: {error}") from None
 
     def _set(self, name: str, value: object) -> None:
-        key = name.lower().removeprefix("decision.")
+        key = _key(name)
         if key == "languages":
             self.languages = codes.parse(value if isinstance(value, list) else str(value))
         elif key == "priors":
@@ -88,9 +106,26 @@ class CallOptions:
         text = value if isinstance(value, str) else json.dumps(value)
         if len(name) + len(text) > LONGEST_METADATA_ENTRY:
             raise ValueError(f"a name and its value may have {LONGEST_METADATA_ENTRY} characters")
+        name, text = printable(name), without_controls(text)
         if name not in self.metadata and len(self.metadata) >= MOST_METADATA_ENTRIES:
             raise ValueError(f"a call may have {MOST_METADATA_ENTRIES} entries of metadata")
         self.metadata[name] = text
+
+
+def _key(name: str) -> str:
+    return name.lower().removeprefix("decision.")
+
+
+def _meant(key: str, value: object) -> str | None:
+    """The parameter that this is likely a slip for. `speaker=2` is one, and `speaker=Ana` or `speaker_id=2` is not."""
+    letters = re.sub("[^a-z]", "", key[:40])
+    near = get_close_matches(letters, _BY_LETTERS, 1, _ALIKE)
+    if not near or key in NAMED_PARAMETERS or letters.endswith("id"):
+        return None
+    own, name = near[0], _BY_LETTERS[near[0]]
+    is_other_word = letters != own and (own.startswith(letters) or letters.startswith(own))
+    is_typo = not is_other_word and get_close_matches(letters, near, 1, _SURELY_ALIKE)
+    return name if is_typo or not CallOptions(()).update({name: value}) else None
 
 
 def _boolean(value: object) -> bool:

@@ -61,6 +61,8 @@ async def listen(socket: WebSocket, services: Injected) -> None:
         feed = services.runner.open(spec, is_own=False)
     with feed, services.hub.subscribed(subscriber):
         services.admission.arrived(stream)
+        for warning in options.warnings:  # From `expect`.
+            feed.report("bad-parameter", warning)
         ending = asyncio.create_task(_end_on_decision(feed, services.hub)) if options.end_on_decision else None
         try:
             await socket.accept()
