@@ -20,12 +20,21 @@ export function clone(template) {
 }
 
 /**
+ * As the daemon's `without_controls`, for names that have not been through it, such as a dropped file's.
+ * @param {string} text
+ */
+export function withoutControls(text) {
+  return text.replace(/\p{Bidi_Control}/gu, "").replace(/(?![\t\n]|\r\n)[\p{Cc}\p{Zl}\p{Zp}]/gu, "?");
+}
+
+/**
  * Leaves unchanged text alone, so that it stays selected and is not announced again.
  * @param {Element} node
  * @param {string} text
  */
 export function setText(node, text) {
-  if (node.textContent !== text) node.textContent = text;
+  const shown = withoutControls(text);
+  if (node.textContent !== shown) node.textContent = shown;
 }
 
 /**

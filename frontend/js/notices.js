@@ -1,6 +1,6 @@
 // What is wrong, above every view.
 
-import { clone, find, syncChildren } from "./dom.js";
+import { clone, find, syncChildren, withoutControls } from "./dom.js";
 import { capitalised } from "./labels.js";
 
 /** @typedef {{message: string, state: string, offersDemo?: boolean, isDismissible?: boolean}} Notice */
@@ -90,7 +90,7 @@ export class Notices {
  * @param {string} message
  */
 function withCode(message) {
-  return message
+  return withoutControls(message)
     .split(/`([^`]+)`/)
     .map((part, index) => (index % 2 ? Object.assign(document.createElement("code"), { textContent: part }) : part));
 }

@@ -13,7 +13,7 @@ import { labelVerdict, showVerdict } from "./verdict.js";
 /**
  * @typedef {object} Analysis
  * @property {File} file
- * @property {number} channel Counted from 1, or 0 for all of them mixed.
+ * @property {number} [channel] Counted from 1, or 0 for all of them mixed. Without one, the daemon chooses.
  * @property {import("./api.js").Query} query
  * @property {AbortController} work
  * @property {number} channels Known once the spectrogram has come.
@@ -72,10 +72,10 @@ export class RecordingView {
 
   /** With the present candidates, channel and options. */
   analyseAgain() {
-    const { file, channels = 1 } = this.#analysis ?? {};
+    const { file, channel, channels = 1 } = this.#analysis ?? {};
     if (!file) return;
     this.#notices.clear();
-    this.#analyse(file, Math.max(0, this.#picker.selectedIndex), channels);
+    this.#analyse(file, this.#picker.hidden ? channel : this.#picker.selectedIndex, channels);
   }
 
   render() {
@@ -165,11 +165,15 @@ export class RecordingView {
     if (good.file !== failed?.file) this.#load(good.file);
   }
 
-  /** @param {File} file */
-  async #analyse(file, channel = 0, channels = 1) {
+  /**
+   * @param {File} file
+   * @param {number} [channel]
+   */
+  async #analyse(file, channel, channels = 1) {
     this.#analysis?.work.abort();
     const words = this.#transcribe.checked && { transcribe: "true" };
-    const query = { name: file.name, split_channels: String(channel > 0), ...words, ...this.#candidates.query };
+    const split = channel === undefined ? "auto" : String(channel > 0);
+    const query = { name: file.name, split_channels: split, ...words, ...this.#candidates.query };
     /** @type {Analysis} */
     const analysis = { file, channel, channels, query, work: new AbortController() };
     this.#analysis = analysis;
@@ -179,13 +183,17 @@ export class RecordingView {
         for (const event of events) {
           // An error that comes after the status has gone out is the last line.
           if (event.detail) throw new Refusal(400, event.detail);
-          if ((event.channel ?? 0) === channel) (analysis.stream ??= new Stream(event, Infinity)).hear(event);
+          analysis.channel ??= event.channel ?? 0;
+          if ((event.channel ?? 0) === analysis.channel) (analysis.stream ??= new Stream(event, Infinity)).hear(event);
         }
         this.#changed();
       }
       if (!analysis.stream?.end) throw new Refusal(0, "the answer was cut short");
       this.#lastGood = analysis;
-      const picture = await upload("v1/spectrogram", analysis, channel ? { channel } : {});
+      if (analysis.channel && split === "auto") {
+        this.#notices.tell("This call has a party on each channel. Channel 1 is shown, and the downloads have both.");
+      }
+      const picture = await upload("v1/spectrogram", analysis, analysis.channel ? { channel: analysis.channel } : {});
       analysis.channels = Number(picture.headers.get("Channels"));
       const levels = new Uint8Array(await picture.arrayBuffer());
       if (levels.length)

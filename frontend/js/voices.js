@@ -2,7 +2,7 @@
 
 import { explain, readable, Refusal, request } from "./api.js";
 import { colourOf } from "./colours.js";
-import { clone, fill, find, setText, syncChildren } from "./dom.js";
+import { clone, fill, find, setText, syncChildren, withoutControls } from "./dom.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
 /** @typedef {{stream: Stream, voice: string}} Heard */
@@ -104,7 +104,7 @@ export class Voices {
    * @param {string} message
    */
   warn(message) {
-    Object.assign(this.#outcome, { className: "warning", textContent: message });
+    Object.assign(this.#outcome, { className: "warning", textContent: withoutControls(message) });
   }
 
   #passOnChanges() {
@@ -206,7 +206,7 @@ export class Voices {
    */
   #tell(message, isFailure) {
     if (!this.#dialog.open) return isFailure ? this.#notices.report(message) : this.#notices.tell(message);
-    this.#outcome.append(this.#outcome.textContent ? ` ${message}` : message);
+    this.#outcome.append(withoutControls(this.#outcome.textContent ? ` ${message}` : message));
     if (isFailure) this.#outcome.className = "warning";
   }
 

@@ -9,7 +9,7 @@ from earmark import EarmarkError
 from earmark.common.units import RATE
 from earmark.errors import AudioError
 from tests.support.events import answers, assert_same
-from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, cut_at_random, encode, synthetic_english, tone
+from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, cut_at_random, encode, synthetic_english, tone, turns
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +122,11 @@ def test_each_channel_gives_what_it_would_alone(classifier, tmp_path):
     ends = classifier.classify_channels(encode(np.stack(parties, axis=1), tmp_path / "call.wav", "-c:a pcm_f32le"))
     assert [end.stream for end in ends] == ["call.wav.channel-1", "call.wav.channel-2"]
     assert_same(ends, [list(classifier.stream_events([party], rate=RATE))[-1] for party in parties])
+
+
+def test_mixing_a_calls_parties_is_reported(classifier, speech, caplog):
+    classifier.classify(turns(speech, speech), rate=RATE)
+    assert "a different party on each channel" in caplog.text
 
 
 def test_damage_is_reported(classifier, tmp_path, caplog):

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.daemon import EARMARK, environment, run
 from tests.support.events import answers
-from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, synthetic_english
+from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, synthetic_english, turns
 
 
 @pytest.fixture(scope="module")
@@ -66,11 +66,38 @@ def test_events_with_the_config_files_candidates(folder, tmp_path):
     assert len({event["file"] for event in events}) == 1
 
 
-def test_csv_of_a_stereo_call_as_two_parties(classifier, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--split-channels"]])
+def test_csv_of_a_stereo_call_as_two_parties(classifier, tmp_path, options):
     encode(np.stack([RUSSIAN_WOMAN.samples(), SPANISH_MAN.samples()], axis=1), tmp_path / "call.flac")
-    rows = csv.DictReader(run("classify", "call.flac", "--csv", "--split-channels", cwd=tmp_path)[1].splitlines())
+    rows = csv.DictReader(run("classify", "call.flac", "--csv", *options, cwd=tmp_path)[1].splitlines())
     parties = {(row["channel"], row["language"], row["overall_gender"]) for row in rows}
     assert parties == {("1", "ru", "female"), ("2", "es", "male")}
+
+
+@pytest.mark.parametrize("options", [["--json"], ["--rttm", "--mix-channels"]])
+def test_a_stereo_call_that_is_mixed_is_named(classifier, tmp_path, options):
+    encode(turns(synthetic_english(), synthetic_english()), tmp_path / "call.wav")
+    status, output, errors = run("classify", "call.wav", *options, cwd=tmp_path)
+    assert (status, "call" in output, "channel-" in output) == (0, True, False)
+    assert errors.startswith("earmark: call.wav: has a different party on each channel")
+
+
+def test_csv_has_the_files_that_failed(folder):
+    status, output, _ = run("classify", "تماس\u200cها\u202e.wav", "bare", "calls", "--csv", cwd=folder)  # noqa: RUF001
+    rows = csv.DictReader(output.encode().decode("utf-8-sig").splitlines())
+    assert (status, output[0]) == (1, "\ufeff")
+    assert {row["file"]: row["error"][:18] for row in rows} == {
+        "bare": "holds no recording",
+        "تماس\u200cها.wav": "No such file or di",  # noqa: RUF001
+        "calls/a.wav": "is not a recording",
+        "calls/b.M4A": "",
+        "calls/old/no suffix \ufffd?[2J": "",
+    }
+
+
+def test_an_error_does_not_pass_on_a_names_control_characters(tmp_path):
+    status, _, errors = run("classify", "a.wav", "--config", "a\x1b[2J\u202e.toml", cwd=tmp_path)
+    assert (status, "a?[2J.toml" in errors) == (1, True)
 
 
 def test_a_terminal_gets_a_progress_bar_which_stays_out_of_the_report(folder):

@@ -12,7 +12,7 @@ from earmark.engine.offline import recording_events, voice_evidence
 from earmark.errors import AudioError
 from tests.support.events import assert_same
 from tests.support.recordings import Pipe, wav_bytes
-from tests.support.sounds import synthetic_english
+from tests.support.sounds import synthetic_english, turns
 
 SPEECH = synthetic_english(4)
 
@@ -34,6 +34,31 @@ def test_split_channels_are_streams_of_their_own(models):
     assert [(str(party), event.stream, event.languages) for party, event in events if event.type == "end"] == [
         ("calls/a.wav, channel 1", "a.wav.channel-1", {}),
         ("calls/a.wav, channel 2", "a.wav.channel-2", {"en": 1}),
+    ]
+
+
+def test_a_call_is_split_by_itself_and_without_its_crosstalk(models):
+    call = np.pad(turns(SPEECH, SPEECH), ((80 * RATE, 0), (0, 0))) @ [[1, 0.1], [0.1, 1]]
+    events = events_of(models, wav_bytes(call), split_channels="auto")
+    first, second = (event.segments for _, event in events if event.type == "end")
+    assert (first[0].start, first[-1].end) == pytest.approx((80, 84), abs=0.6)
+    assert (second[0].start, second[-1].end) == pytest.approx((84, 88), abs=0.6)
+    assert not [event for _, event in events if event.type == "status"]
+
+
+def test_ordinary_stereo_is_not_split_by_itself(models):
+    stereo = wav_bytes(np.stack([SPEECH, SPEECH / 2], 1))
+    assert events_of(models, stereo, split_channels="auto") == events_of(models, stereo)
+
+
+@pytest.mark.parametrize(
+    ("file", "options"),
+    [(bytes, {}), (Pipe, {"split_channels": "auto"}), (bytes, {"split_channels": "auto", "speakers": 2})],
+)
+def test_a_call_that_is_mixed_gets_a_status(models, file, options):
+    events = events_of(models, file(wav_bytes(turns(SPEECH, SPEECH))), **options)
+    assert [(party.channel, event.code) for party, event in events if event.type == "status"] == [
+        (None, "mixed-parties")
     ]
 
 

@@ -1,3 +1,4 @@
+import csv
 import json
 import socket
 from contextlib import ExitStack
@@ -46,7 +47,7 @@ def test_json_is_the_end_event_and_events_are_all_of_them(daemon, classifier, re
 
 @pytest.mark.parametrize(
     ("format", "media_type", "start"),
-    [("csv", "text/csv", "file,"), ("rttm", "text/plain", "SPEAKER "), ("html", "text/html", "<!doctype html>")],
+    [("csv", "text/csv", "\ufefffile,"), ("rttm", "text/plain", "SPEAKER "), ("html", "text/html", "<!doctype html>")],
 )
 def test_reports_are_downloads_whatever_the_name(daemon, recording, format, media_type, start):
     response = upload(daemon, recording.read_bytes(), name='a"\r\nb;.m4a', format=format)
@@ -59,6 +60,9 @@ def test_a_stereo_call_as_two_parties(daemon, tmp_path):
     call = encode(np.stack([RUSSIAN_WOMAN.samples(), SPANISH_MAN.samples()], axis=1), tmp_path / "call.wav")
     ends = map(json.loads, upload(daemon, call.read_bytes(), split_channels=True).iter_lines())
     assert {end["channel"]: answers(end) for end in ends} == {1: ("ru", "female"), 2: ("es", "male")}
+    rows = csv.DictReader(upload(daemon, call.read_bytes(), format="csv").iter_lines())
+    assert {(row["channel"], row["language"]) for row in rows} == {("1", "ru"), ("2", "es")}
+    assert [status["code"] for status in upload(daemon, call.read_bytes()).json()["statuses"]] == ["mixed-parties"]
 
 
 @pytest.mark.parametrize(

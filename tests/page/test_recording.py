@@ -11,6 +11,7 @@ from earmark.common.units import RATE
 from earmark.http.uploads import LARGEST_BYTES, LONGEST_HOURS
 from tests.page.support import MARKUP, card, chromium_only, drop, verdict, visit, wait_for_spectrogram
 from tests.support.needs import need_program
+from tests.support.recordings import wav_bytes
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, tone
 
 
@@ -62,6 +63,7 @@ def test_each_download_is_the_daemons_report_under_the_chosen_candidates(page, d
     end = json.loads(reports["json"])
     assert (end["file"], set(end["results"]["language"]["probs"])) == (path.name, {"es", "cy", "other"})
     assert path.name in reports["csv"]
+    assert reports["csv"].startswith("\ufefffile,")
     assert reports["rttm"].startswith("SPEAKER ")
     assert "Spanish" in reports["html"]
 
@@ -103,6 +105,11 @@ def test_a_stereo_calls_parties_are_shown_and_reported_apart(page, daemon, tmp_p
     path = encode(np.stack([RUSSIAN_WOMAN.samples(), SPANISH_MAN.samples()], axis=1), tmp_path / "call.wav")
     visit(page, daemon.url, "recording")
     choose(page, path)
+    expect(page.locator(".notice")).to_contain_text("a party on each channel")
+    expect(page.get_by_label("Channel")).to_have_value("Channel 1")
+    expect(verdict(page, "gender")).to_have_text("Female")
+    page.get_by_label("Channel").select_option("All channels")
+    expect(page.locator(".warning:visible")).to_contain_text("their voices were mixed")
     for channel, gender in [("Channel 1", "Female"), ("Channel 2", "Male")]:
         page.get_by_label("Channel").select_option(channel)
         expect(verdict(page, "gender")).to_have_text(gender)
@@ -112,6 +119,15 @@ def test_a_stereo_calls_parties_are_shown_and_reported_apart(page, daemon, tmp_p
     with page.expect_download() as download:
         page.get_by_role("button", name="JSON").click()
     assert [end["channel"] for end in json.loads(download.value.path().read_text())] == [1, 2]
+
+
+def test_a_files_name_is_shown_without_control_and_direction_characters(page, daemon):
+    visit(page, daemon.url, "recording")
+    drop(page, "تماس\u200cها\u202e\x07.wav", wav_bytes(np.zeros(RATE)))  # noqa: RUF001
+    expect(verdict(page, "language")).to_have_text("No speech")
+    assert page.locator("[data-field=file]").text_content() == "تماس\u200cها?.wav"  # noqa: RUF001
+    drop(page, "a\u202eb.wav", b"")
+    expect(page.locator(".notice")).to_contain_text("ab.wav: is empty")
 
 
 def test_damage_is_mentioned(page, daemon, tmp_path):

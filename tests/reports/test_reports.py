@@ -37,8 +37,10 @@ def written(report, ends, *between):
     return "".join(texts) + report.finish()
 
 
-def csv_rows(ends):
-    return list(csv.DictReader(io.StringIO(written(REPORTS["csv"](), ends), newline="")))
+def csv_rows(ends, *between, report=None):
+    text = written(report or REPORTS["csv"](), ends, *between)
+    assert text.rindex("\ufeff") == 0
+    return list(csv.DictReader(io.StringIO(text[1:], newline="")))
 
 
 class Page(HTMLParser):
@@ -58,25 +60,50 @@ class Page(HTMLParser):
 def test_csv_has_a_row_for_each_segment_and_for_each_silent_file():
     rows = [",".join(row.values()) for row in csv_rows({Party("a.wav", 2): CALL, Party("b.wav"): SILENCE})]
     assert rows == [
-        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,,,,",
-        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,,,,",
-        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,,,,",
-        "b.wav,,,,,,,,,,,,,,",
+        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,,,,,,",
+        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,,,,,,",
+        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,,,,,,",
+        "b.wav,,,,,,,,,,,,,,,,",
     ]
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+4420.wav", "-2", "@a", " =1", "\ta"])
+@pytest.mark.parametrize("name", ["=1+1", "+4420.wav", "-2", "@a", " =1"])
 def test_in_csv_a_name_is_never_a_formula(name):
     assert csv_rows({Party(name): SILENCE})[0]["file"] == f"'{name}"
 
 
-@pytest.mark.parametrize("separator", ";\t\n")
-def test_in_csv_no_formula_follows_what_a_spreadsheet_may_take_for_a_separator(separator):
-    assert csv_rows({Party(f"a{separator}=1"): SILENCE})[0]["file"] == f"a{separator}'=1"
+@pytest.mark.parametrize(
+    ("name", "cell"), [("a;=1", "a;'=1"), ("a\t=1", "a?=1"), ("a\n=1", "a?=1"), ("\ta", "?a"), ("\u200f=1", "'=1")]
+)
+def test_in_csv_no_formula_follows_a_separator_or_an_invisible_character(name, cell):
+    assert csv_rows({Party(name): SILENCE})[0]["file"] == cell
 
 
 def test_in_csv_a_name_is_one_cell():
-    assert csv_rows({Party('ñ, "b"\r\n.wav'): SILENCE})[0]["file"] == 'ñ, "b"\r\n.wav'
+    assert csv_rows({Party('ñ, "b"\r\n.wav'): SILENCE})[0]["file"] == 'ñ, "b"??.wav'
+
+
+def test_csv_has_failures_and_warnings_under_the_header_of_the_first_results():
+    report, warning = REPORTS["csv"](), Status(code="damaged-audio", message="is damaged")
+    report.note_failure("a.wav: is empty", "a.wav")
+    report.note_failure("passed over notes.txt: is not a recording")
+    heard = SILENCE.model_copy(update={"results": SILENCE.results | {"bird": None}})
+    rows = csv_rows({Party("b.wav"): heard}, warning, report=report)
+    cells = [(row["file"], row["overall_bird"], row["warning"], row["error"]) for row in rows]
+    assert cells == [("a.wav", "", "", "is empty"), ("b.wav", "", "is damaged", "")]
+
+
+def test_csv_has_a_failure_when_nothing_else_was_read():
+    report = REPORTS["csv"]()
+    report.note_failure("a.wav: is empty", "a.wav")
+    assert [(row["file"], row["error"]) for row in csv_rows({}, report=report)] == [("a.wav", "is empty")]
+
+
+@pytest.mark.parametrize("report", [TableReport, REPORTS["csv"], REPORTS["html"], REPORTS["rttm"]])
+def test_a_name_keeps_its_joiners_and_loses_its_controls(report):
+    text = written(report(), {Party("تماس\u200cها👩\u200d💻\u202e\x1b\x9b.wav"): CALL})  # noqa: RUF001
+    assert "تماس\u200cها👩\u200d💻??" in text  # noqa: RUF001
+    assert not {*"\u202e\x1b\x9b"} & {*text}
 
 
 def test_a_users_model_is_in_each_report_even_without_speech():

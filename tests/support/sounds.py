@@ -40,6 +40,11 @@ def tone(hertz, seconds, rate=RATE):
     return (0.5 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)).astype(np.float32)
 
 
+def turns(first, second):
+    """A stereo call in which each party speaks once."""
+    return np.stack([np.pad(first, (0, len(second))), np.pad(second, (len(first), 0))], axis=1)
+
+
 def s16le(samples):
     return np.round(np.clip(samples, -1, 1) * 32767).astype("<i2").tobytes()
 

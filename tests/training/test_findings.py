@@ -37,7 +37,7 @@ def answer(samples, folder="model"):
 
 
 def table(name):
-    return [*csv.DictReader(Path("model", name).read_text().splitlines())]
+    return [*csv.DictReader(Path("model", name).read_text("utf-8-sig").splitlines())]
 
 
 def test_what_was_not_taught_is_other_unless_the_model_is_closed(own_cache, tmp_path, capsys):

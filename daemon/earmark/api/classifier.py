@@ -14,11 +14,12 @@ from earmark.api.push.streams import AsyncStream, Stream
 from earmark.api.samples import NOT_SAMPLES, Samples, as_frames, is_file, whole_array
 from earmark.audio.downmix import Downmix
 from earmark.audio.files import Recording, Source
+from earmark.audio.parties import MIXED_PARTIES, ChannelLevels
 from earmark.audio.tracks import MOST_CHANNELS
 from earmark.common.text import printable
 from earmark.engine.engine import Engine
 from earmark.engine.models import Models, can_listen, load_language_models, load_listener, load_transcriber
-from earmark.engine.offline import Party, recording_events
+from earmark.engine.offline import Party, SplitChannels, recording_events
 from earmark.engine.stream import StreamSpec
 from earmark.errors import AudioError, ModelError, SettingsError
 from earmark.events import End, Event, Status
@@ -149,17 +150,20 @@ class Classifier:
         )
         self._models.registry.refresh()
         engine, downmix = Engine(self._models, self._settings), Downmix()
-        opened = engine.open(spec)
+        opened, levels = engine.open(spec), ChannelLevels(spec.rate)
         played = None if outbound is None else Downmix()(as_frames(whole_array(outbound)))
         # Iterating over a whole stereo recording would pass each frame off as two mono samples.
         is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= MOST_CHANNELS)
         for chunk in [chunks] if is_whole else chunks:
-            samples = downmix(as_frames(whole_array(chunk)))
+            levels.add(frames := as_frames(whole_array(chunk)))
+            samples = downmix(frames)
             if played is not None:
                 meanwhile, played = np.split(played, [len(samples)])
                 opened.input.add_outbound(np.pad(meanwhile, (0, len(samples) - len(meanwhile))), spec.rate)
             opened.feed(samples)
             yield from engine.run()
+        if levels.are_two_parties:
+            opened.report(*MIXED_PARTIES)
         opened.close()
         yield from engine.run()
 
@@ -170,7 +174,7 @@ class Classifier:
         languages: Languages = None,
         speakers: int | None = None,
         transcribe: bool | None = None,
-        split_channels: bool = False,
+        split_channels: SplitChannels = False,
     ) -> Iterator[tuple[Party, Event]]:
         """An open recording's events, each with its file and channel."""
         candidates = _candidates(languages)

@@ -4,6 +4,7 @@ import io
 import itertools
 import logging
 import os
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
@@ -32,6 +33,8 @@ _OPTIONS = {
 }
 _UNSCALED_SAMPLE = 8
 _MOST_PARTS = 100_000
+_PREVIEW_SECONDS = 600
+"""Enough to get past a queue's music."""
 _CUT_OFF_PACKETS = 1
 """A file that was cut short ends in a broken packet, which is not worth a warning."""
 
@@ -61,7 +64,7 @@ class Recording:
                 source = io.BytesIO(source)
             elif isinstance(source, io.TextIOBase):
                 raise AudioError('is open as text; open it with "rb"')
-            self.is_piped = not source.seekable()
+            self._file, self.is_piped = source, not source.seekable()
             if not (part := first_part(source)):
                 raise AudioError("is empty")
             self._opened = self._open(part, rate=None)
@@ -85,10 +88,19 @@ class Recording:
                 self._notices["channels-changed"] = change
             yield piece if channels == self.channels else downmix(piece)[:, None].repeat(self.channels, axis=1)
 
+    def has_two_parties(self) -> bool:
+        """Whether it begins like a call with a party on each channel. A pipe cannot be read ahead, so never."""
+        if self.channels != 2 or self.is_piped:
+            return False
+        with Recording(self._file, self.name) as preview, self._explained():
+            tracks = preview._opened.tracks
+            deque(itertools.islice(tracks.pieces(is_mixed=True), _PREVIEW_SECONDS), maxlen=0)
+            return tracks.levels.are_two_parties
+
     @property
     def notices(self) -> list[Notice]:
-        """What the user should know about how it was heard. Complete once it has been read."""
-        notices = list(itertools.starmap(Notice, self._notices.items()))
+        """What the user should know about how it has been heard so far."""
+        notices = list(itertools.starmap(Notice, (self._notices | dict(self._opened.tracks.notices)).items()))
         if (damaged := self.damaged_packets) > _CUT_OFF_PACKETS:
             notices.append(Notice("damaged-audio", f"{damaged} packets could not be decoded, and count as silence"))
         return notices

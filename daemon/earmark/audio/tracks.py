@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
+from earmark.audio.parties import MIXED_PARTIES, ChannelLevels
 from earmark.audio.resample import packed_floats
 from earmark.common.units import Floats
 from earmark.errors import AudioError
@@ -128,11 +129,24 @@ class Tracks:
         self.channels: int = sum(stream.channels for stream in decoders)
         self.has_floats = any(one.name.startswith("pcm_f") for one in decoders.values())
         self.damaged_packets = 0
-        self.notices: list[Notice] = []
+        self.levels = ChannelLevels(self.rate)
+        """Of the pieces that were to be mixed."""
+        self._notices: list[Notice] = []
+
+    @property
+    def notices(self) -> list[Notice]:
+        """About what has been read so far. Several tracks have a notice of their own."""
+        has_mixed_parties = len(self._streams) == 1 and self.levels.are_two_parties
+        return self._notices + [Notice(*MIXED_PARTIES)] * has_mixed_parties
 
     def pieces(self, *, is_mixed: bool, per_second: int = 1) -> Iterator[Floats]:
         """`[samples, channels]`, with each track's channels in turn. Those that are to be mixed leave out dubs."""
-        size = max(self.rate // per_second, 1)
+        for piece in self._pieces(max(self.rate // per_second, 1), is_mixed=is_mixed):
+            if is_mixed:
+                self.levels.add(piece)
+            yield piece
+
+    def _pieces(self, size: int, *, is_mixed: bool) -> Iterator[Floats]:
         streams = [stream for stream in self._decoders if not (is_mixed and _is_dub(stream, self._main))]
         self._explain_choice(streams, is_mixed=is_mixed)
         tracks = {stream.index: _Track(self._decoders[stream], self.rate, size) for stream in streams}
@@ -166,9 +180,9 @@ class Tracks:
             return
         if gap <= _LONGEST_GAP_SECONDS and time <= self._end:
             track.add_silence(gap)
-        elif not any(notice.code == "time-jump" for notice in self.notices):
+        elif not any(notice.code == "time-jump" for notice in self._notices):
             jump = f"its timestamps jump by {gap:.0f} s at {track.seconds:.1f} s, which is too far to be a pause"
-            self.notices.append(Notice("time-jump", f"{jump}; later times leave that out"))
+            self._notices.append(Notice("time-jump", f"{jump}; later times leave that out"))
 
     def _explain_choice(self, heard: Sequence[av.AudioStream], *, is_mixed: bool) -> None:
         facts = [f"{len(heard)} of them were mixed"] if is_mixed and len(heard) > 1 else []
@@ -179,7 +193,7 @@ class Tracks:
                 facts.append(f"track {number} is marked as another language ({stream.language}) and was left out")
         if facts:
             advice = "; split the channels to hear each apart" * (is_mixed and len(self._decoders) > 1)
-            self.notices.append(
+            self._notices.append(
                 Notice("several-tracks", f"has {len(self._streams)} audio tracks: {', '.join(facts)}{advice}")
             )
 

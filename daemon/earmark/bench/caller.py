@@ -116,4 +116,5 @@ def read_talks(files: Sequence[Path], seconds: int) -> Sequence[Talk]:
 def beginning(file: Path, seconds: int) -> Floats:
     with Recording(file) as recording:
         samples = np.concatenate(list(islice(recording, seconds)))
+        recording.log_notices()
         return resample(samples, recording.rate, RATE)

@@ -25,6 +25,7 @@ from earmark.cli import (
     training,
     tune,
 )
+from earmark.common.text import printable, without_controls
 from earmark.errors import EarmarkError
 
 app = App(
@@ -67,11 +68,11 @@ def main() -> None:
         finally:
             _flush_output()
     except EarmarkError as error:
-        sys.exit(f"earmark: {error}")
+        sys.exit(without_controls(f"earmark: {error}"))
     except BrokenPipeError:  # As in `earmark tail | head`.
         pass
     except OSError as error:  # Such as a full disk.
-        sys.exit(f"earmark: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+        sys.exit(printable(f"earmark: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"))
 
 
 def _flush_output() -> None:

@@ -10,6 +10,7 @@ from earmark.api.classifier import Classifier
 from earmark.audio.files import Recording
 from earmark.audio.folders import recordings_in
 from earmark.common.text import printable
+from earmark.engine.offline import SplitChannels
 from earmark.errors import AudioError, EarmarkError
 from earmark.events import Status
 from earmark.reports.report import Report
@@ -19,7 +20,9 @@ _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 class Batch:
-    def __init__(self, classifier: Classifier, report: Report, speakers: int | None, *, split_channels: bool) -> None:
+    def __init__(
+        self, classifier: Classifier, report: Report, speakers: int | None, *, split_channels: SplitChannels
+    ) -> None:
         self._classifier, self._report = classifier, report
         self._speakers, self._split_channels = speakers, split_channels
         self._all_read = True
@@ -34,7 +37,7 @@ class Batch:
                     for share in self._classify(file):
                         bar.update(done + share - bar.n)
                 except AudioError as error:
-                    self._fail(str(error))
+                    self._fail(file, str(error))
         _write(self._report.finish())
         return self._all_read
 
@@ -45,7 +48,7 @@ class Batch:
             elif found := list(recordings_in(path, self._cannot_list, self._skip)):
                 yield from found
             else:
-                self._fail(f"{path}: holds no recordings")
+                self._fail(path, f"{path}: holds no recordings")
 
     def _classify(self, file: Path) -> Iterator[float]:
         """Yields the share of the file that is done."""
@@ -59,18 +62,18 @@ class Batch:
                 yield min(event.time / recording.seconds, 1) if recording.seconds else 0
 
     def _cannot_list(self, error: OSError) -> None:
-        self._fail(f"{error.filename}: {error.strerror}")
+        self._fail(error.filename, f"{error.filename}: {error.strerror}")
 
     def _skip(self, path: Path, reason: str) -> None:
         """Notes beside the recordings are no failure."""
         self._tell(f"passed over {path}: {reason}")
 
-    def _fail(self, message: str) -> None:
+    def _fail(self, path: Path | str, message: str) -> None:
         self._all_read = False
-        self._tell(message)
+        self._tell(message, str(path))
 
-    def _tell(self, message: str) -> None:
-        self._report.note_failure(printable(message))
+    def _tell(self, message: str, failed: str | None = None) -> None:
+        self._report.note_failure(message, failed)
         _warn(message)
 
 

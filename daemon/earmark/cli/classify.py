@@ -19,7 +19,7 @@ def classify(
     languages: Languages = None,
     model: list[Path] | None = None,
     speakers: int | None = None,
-    split_channels: bool = False,
+    split_channels: Annotated[bool | None, Parameter(negative="--mix-channels")] = None,
     transcribe: bool = False,
     json: _Format = False,
     events: _Format = False,
@@ -35,7 +35,8 @@ def classify(
         path: Files, folders to search for them, or `-` for standard input.
         model: The folder of a model that `earmark train` made. May be repeated.
         speakers: How many people talk in each recording, or in each split channel. By default, that is found out.
-        split_channels: Treat each channel as a party of its own, as in a stereo call.
+        split_channels: Treat each channel as a party of its own, or mix them. By default, a call with a party on each
+            channel is split, except with `--json`, `--events` or `--speakers`.
         transcribe: Write down what is said.
         json: Each file's `end` event as one line of JSON.
         events: Every event as one line of JSON.
@@ -58,5 +59,6 @@ def classify(
     settings = Settings.load(config, languages=languages, models=model)
     if transcribe or report.is_subtitles:
         settings = settings.model_copy(update={"transcript": settings.transcript.model_copy(update={"enabled": True})})
-    batch = Batch(Classifier(settings), report(), speakers, split_channels=split_channels)
+    split = report.split_channels if split_channels is None else split_channels
+    batch = Batch(Classifier(settings), report(), speakers, split_channels=split)
     return 0 if batch.run(path) else 1

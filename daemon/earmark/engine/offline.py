@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice, repeat, tee
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,9 @@ _RECORDINGS_AT_ONCE = 24
 LONGEST_MINUTES = 10
 """Of a recording to enrol from."""
 
+SplitChannels: TypeAlias = bool | Literal["auto"]
+"""`auto` splits only a call with a party on each channel."""
+
 
 class Party(NamedTuple):
     """Whose events these are: a whole recording's, or those of one of its channels, counted from 1."""
@@ -46,18 +49,21 @@ def recording_events(
     languages: tuple[str, ...] | None = None,
     speakers: int | None = None,
     *,
-    split_channels: bool = False,
+    split_channels: SplitChannels = False,
     transcribe: bool | None = None,
 ) -> Generator[tuple[Party, Event], None, None]:
     """Split channels are streams of their own, which advance side by side."""
     models.registry.refresh()
+    if split_channels == "auto" and speakers:  # That count is of the whole recording.
+        split_channels = False
+    is_call = bool(split_channels) and recording.has_two_parties()
     spec = StreamSpec(
         PurePath(recording.name).name, recording.rate, "file", languages, speakers=speakers, transcribe=transcribe
     )
     specs = {Party(recording.name): spec}
     pieces: Iterable[Floats] = (piece[:, None] for piece in recording)
-    if split_channels:
-        numbers = range(1, recording.channels + 1)
+    if is_call or split_channels is True:
+        numbers, spec = range(1, recording.channels + 1), replace(spec, has_outbound=is_call)
         specs = {Party(recording.name, n): replace(spec, id=f"{spec.id}.channel-{n}") for n in numbers}
         pieces = recording.by_channel()
     with ThreadPoolExecutor(1, "fast") as executor:
@@ -66,8 +72,10 @@ def recording_events(
             for party, spec in specs.items()
         ]
         for piece in pieces:
-            for (party, engine, stream, helper), samples in zip(runs, piece.T, strict=True):
-                stream.feed(samples)
+            for channel, (party, engine, stream, helper) in enumerate(runs):
+                if is_call:  # What leaks in from the other party is removed as echo.
+                    stream.input.add_outbound(piece[:, 1 - channel], recording.rate)
+                stream.feed(piece[:, channel])
                 # Several times faster: a file's events come a batch late, while the helper runs the next batch.
                 if not recording.is_piped and stream.input.whole_hops >= RECORDING_BATCH_HOPS:
                     helper.join()

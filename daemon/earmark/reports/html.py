@@ -69,7 +69,7 @@ class HtmlReport(Report):
                 )
         return ""
 
-    def note_failure(self, message: str) -> None:
+    def note_failure(self, message: str, file: str | None = None) -> None:
         self._failures.append(message)
 
     def finish(self) -> str:

@@ -2,7 +2,7 @@
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from earmark.common.text import listed
+from earmark.common.text import listed, without_controls
 from earmark.reports import wording
 
 
@@ -12,4 +12,4 @@ def render(package: str, template: str, **values: object) -> str:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"percent": lambda share, digits=1: f"{share:.{digits}%}", "listed": listed}
-    return environment.get_template(template).render(values, words=wording) + "\n"
+    return without_controls(environment.get_template(template).render(values, words=wording)) + "\n"

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from earmark.engine.offline import Party
+from earmark.engine.offline import Party, SplitChannels
 from earmark.events import End, Event
 
 
@@ -13,6 +13,8 @@ class Report:
     suffix: ClassVar[str] = ".txt"
     is_subtitles: ClassVar[bool] = False
     """Those need a transcript, and hold one recording."""
+    split_channels: ClassVar[SplitChannels] = "auto"
+    """Unless the user says."""
 
     def add(self, party: Party, event: Event) -> str:
         return self.conclude(party, event) if isinstance(event, End) else ""
@@ -20,8 +22,11 @@ class Report:
     def conclude(self, party: Party, end: End) -> str:
         raise NotImplementedError
 
-    def note_failure(self, message: str) -> None:
-        """A file was not read. The caller has told the user, so most reports leave it out."""
+    def note_failure(self, message: str, file: str | None = None) -> None:
+        """Something was not read: the recording or folder `file`, or else a file that is neither.
+
+        The caller has told the user, so only the reports that are passed on to others hold it.
+        """
 
     def finish(self) -> str:
         return ""

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -14,9 +15,10 @@ from earmark.reports.report import Report
 from earmark.reports.wording import best_answer, clock
 
 _OVERALL = ("language", "gender", "age")
-_FIRST_COLUMNS, _LAST_COLUMNS = ("start", "end", "speaker", "language"), ("gender", "text", "english")
-"""A segment's, around the overall results. New ones come last, so that none changes its place."""
-_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r\n])|[;\t\r\n](?=[ \"]*[=+\-@])")
+_FIRST_COLUMNS = ("file", "channel", "start", "end", "speaker", "language")
+_LAST_COLUMNS = ("gender", "text", "english", "warning", "error")
+"""Around the overall results. New ones come last, so that none changes its place."""
+_FORMULA = re.compile(r"^(?=\s*[=+\-@])|;(?=[ \"]*[=+\-@])")
 """What comes before one. A spreadsheet that expects another separator also begins a cell after that."""
 # The file comes last, so that rows line up without waiting for the longest name.
 _ROW = "{}{:18}  {:11}  {:13}  {:>6}  {:>9}  {}\n"
@@ -25,6 +27,7 @@ _CUSTOM_CELL = "{:24}  "
 
 class JsonReport(Report):
     media_type, suffix = "application/json", ".json"
+    split_channels = False  # Programs expect one line for a recording.
 
     def __init__(self) -> None:
         self._statuses: dict[Party, list[dict[str, str]]] = {}
@@ -42,37 +45,52 @@ class JsonReport(Report):
 
 class EventsReport(Report):
     media_type, suffix = "application/x-ndjson", ".ndjson"
+    split_channels = False
 
     def add(self, party: Party, event: Event) -> str:
         return _json_line(party, event)
 
 
 class CsvReport(Report):
-    """A row for each segment. A recording without speech still gets one, so that none goes missing."""
+    """A row for each segment. A recording without speech, or that failed, still gets one, so that none goes missing."""
 
     media_type, suffix = "text/csv", ".csv"
 
     def __init__(self) -> None:
-        self._has_header = False
+        self._columns: list[str] = []
+        self._warnings: defaultdict[Party, list[str]] = defaultdict(list)
+        self._rows: list[dict[str, object]] = []
+        """Not written yet. The header waits for the first results, which name the user's models."""
+
+    def add(self, party: Party, event: Event) -> str:
+        if isinstance(event, Status):
+            self._warnings[party].append(event.message)
+        return super().add(party, event)
+
+    def note_failure(self, message: str, file: str | None = None) -> None:
+        if file is not None:
+            self._rows.append({"file": file, "error": message.removeprefix(f"{file}: ")})
 
     def conclude(self, party: Party, end: End) -> str:
         names = [*_OVERALL, *custom_names(end.results)]
-        answers = [(r.top, r.probs[r.top]) if (r := end.results[name]) else ("", "") for name in names]
-        overall = [cell for answer in answers for cell in answer]
-        rows = (
-            csv_line(*party, *map(own.get, _FIRST_COLUMNS), *overall, *map(own.get, _LAST_COLUMNS))
-            for own in [segment.model_dump() for segment in end.segments] or [{}]
-        )
-        return self._header(names) + "".join(rows)
+        shared = party._asdict() | {"warning": ". ".join(dict.fromkeys(self._warnings.pop(party, [])))}
+        for name in names:
+            if result := end.results[name]:
+                shared |= {f"overall_{name}": result.top, f"overall_{name}_probability": result.probs[result.top]}
+        self._rows += [shared | segment.model_dump() for segment in end.segments] or [shared]
+        return self._flush(names)
 
     def finish(self) -> str:
-        return self._header(_OVERALL)
+        return self._flush(_OVERALL)
 
-    def _header(self, names: Sequence[str]) -> str:
-        """Once. It waits for the first results, which name the user's models."""
-        overall = (f"overall_{name}{tail}" for name in names for tail in ("", "_probability"))
-        had_one, self._has_header = self._has_header, True
-        return "" if had_one else csv_line("file", "channel", *_FIRST_COLUMNS, *overall, *_LAST_COLUMNS)
+    def _flush(self, names: Sequence[str]) -> str:
+        header = ""
+        if not self._columns:
+            overall = (f"overall_{name}{tail}" for name in names for tail in ("", "_probability"))
+            self._columns = [*_FIRST_COLUMNS, *overall, *_LAST_COLUMNS]
+            header = csv_header(*self._columns)
+        rows, self._rows = self._rows, []
+        return header + "".join(csv_line(*map(row.get, self._columns)) for row in rows)
 
 
 class RttmReport(Report):
@@ -95,15 +113,22 @@ def _json_line(party: Party, event: Event, **more: object) -> str:
     return json.dumps(event.model_dump(mode="json") | origin | more) + "\n"
 
 
+def csv_header(*names: str) -> str:
+    """A file's first line. Without the byte order mark, Excel does not read it as UTF-8."""
+    return "\ufeff" + csv_line(*names)
+
+
 def csv_line(*cells: object) -> str:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
     line = io.StringIO()
-    csv.writer(line).writerow(_FORMULA.sub(r"\g<0>'", cell) if isinstance(cell, str) else cell for cell in cells)
+    csv.writer(line).writerow(
+        _FORMULA.sub(r"\g<0>'", printable(cell)) if isinstance(cell, str) else cell for cell in cells
+    )
     return line.getvalue()
 
 
 def _one_word(name: str) -> str:
-    return "".join(character if character.isprintable() and character != " " else "_" for character in name)
+    return printable(re.sub(r"\s", "_", name))
 
 
 class TableReport(Report):

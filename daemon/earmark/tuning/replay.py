@@ -56,6 +56,7 @@ class Replay:
                 pieces.append(piece)
                 if sum(map(len, pieces)) >= _LONGEST_SECONDS * self._rate:
                     break
+            recording.log_notices()
         samples = np.concatenate([*pieces, np.zeros(_SILENT_SECONDS * self._rate, np.float32)])
         (self._hops,) = hop_outputs(models, [samples], self._rate)
 

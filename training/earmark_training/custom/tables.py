@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from earmark.common.units import HOPS_PER_SECOND
-from earmark.reports.text import csv_line
+from earmark.reports.text import csv_header, csv_line
 from earmark_training.custom.dataset import Dataset
 from earmark_training.custom.findings import Findings
 from earmark_training.custom.recordings import Recording
@@ -37,7 +37,7 @@ def predictions_table(findings: Findings) -> bytes:
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    return "".join(csv_line(*row) for row in (header, *rows)).encode(errors="replace")
+    return "".join([csv_header(*header), *(csv_line(*row) for row in rows)]).encode()
 
 
 def _stretch(recording: Recording) -> tuple[float, float]:

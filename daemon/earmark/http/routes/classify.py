@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from earmark.audio.files import Recording
 from earmark.engine.engine import NO_TRANSCRIBER
-from earmark.engine.offline import recording_events
+from earmark.engine.offline import SplitChannels, recording_events
 from earmark.errors import AudioError
 from earmark.http.guard import may_read_text
 from earmark.http.parameters import named, validated
@@ -32,7 +32,7 @@ class _Query(BaseModel, extra="forbid"):
     name: str = Field("upload", max_length=1024)
     format: Format = "json"
     languages: Languages | None = None
-    split_channels: bool = False
+    split_channels: SplitChannels | None = None
     speakers: SpeakerCount | None = None
     transcribe: bool | None = None
     token: str = ""
@@ -63,14 +63,14 @@ async def classify(request: Request, uploads: Admitted, services: Injected) -> R
 def _write(report: Report, upload: io.BytesIO, query: _Query, live: Runner) -> Generator[str, None, None]:
     """With the very models that live streams have, whatever is on disk by now."""
     with upload, Recording(upload, query.name) as recording:
-        parties = recording.channels if query.split_channels else 1
+        parties = recording.channels if query.split_channels is True else 1
         for party, event in recording_events(
             live.models,
             live.settings,
             recording,
             query.languages,
             query.speakers,
-            split_channels=query.split_channels,
+            split_channels=report.split_channels if query.split_channels is None else query.split_channels,
             transcribe=query.transcribe,
         ):
             check_length(parties * max(recording.seconds, event.time))
