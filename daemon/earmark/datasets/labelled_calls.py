@@ -12,7 +12,7 @@ from earmark.datasets.table import Table
 from earmark.errors import EarmarkError, naming_file
 from earmark.events import End, Segment
 from earmark.history.calls import Call, CallDetails, number_of
-from earmark.reports.text import csv_line
+from earmark.reports.text import csv_header, csv_line
 
 MANIFEST = "manifest.csv"
 _COLUMNS = "path", "language", "label", "speaker", "onset", "decided"
@@ -64,7 +64,7 @@ def export(
             else:
                 unwanted.add(name)
         if rows or earlier:
-            lines = [csv_line(*columns), *(csv_line(*map(rows[name].get, columns)) for name in sorted(rows))]
+            lines = [csv_header(*columns), *(csv_line(*map(rows[name].get, columns)) for name in sorted(rows))]
             with staged(manifest) as partial:
                 partial.write_text("".join(lines), "utf-8", newline="")
         for name in unwanted:

@@ -3,9 +3,9 @@
 import json
 
 from earmark.history.calls import Call
-from earmark.reports.text import csv_line
+from earmark.reports.text import csv_header, csv_line
 
-HEADER = csv_line(*Call.model_fields)
+HEADER = csv_header(*Call.model_fields)
 
 
 def csv_row(call: Call) -> str:
