@@ -26,6 +26,7 @@ OPENED_BY = {
     "history": {
         *("GET /v1/calls", "GET /v1/calls/summary", "GET /v1/calls/x", "GET /v1/calls/x/audio", "DELETE /v1/calls/x"),
         *("PUT /v1/calls/x/label", "GET /v1/languages", "GET /v1/events/schema", "GET /openapi.json"),
+        "GET /v1/calls/x/erasure",
     },
     "audio": {
         *("WS /v1/listen", "WS /v1/twilio", "WS /v1/asterisk", "WS /v1/freeswitch", "WS /v1/jambonz", "POST /v1/rtp"),

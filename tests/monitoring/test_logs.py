@@ -13,7 +13,7 @@ from tests.support.sounds import synthetic_english
 from tests.telephony import wire
 from tests.telephony.callers import watching
 
-SECRET = "s3cret-s3cret-s3cret"
+SECRET = "s3cretXs3cretXs3cret"
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_off_a_terminal_each_line_is_json_and_none_holds_a_secret_or_audio(class
     garbled = base64.b64encode(speech[8000:8030]).decode()
     url = f"127.0.0.1:{refusing_port}/live?key={SECRET}"
     config = f"""tokens = {{audio = "{SECRET}", events = "{SECRET}"}}
-        webhook = {{urls = "http://{url}", secret = "{SECRET}"}}"""
+        webhook = {{urls = "http://{url}", secret = "whsec_{SECRET}"}}"""
     source = ("--source", f"rtsp://user:{SECRET}@{url}")
     with Daemon(*source, config=config, env={"EARMARK_LOG__FORMAT": ""}) as daemon:
         with watching(daemon, f"CA1&token={SECRET}") as read, daemon.connect(f"/v1/twilio?token={SECRET}") as call:

@@ -200,7 +200,10 @@ def test_a_call_that_was_open_at_a_kill_gets_one_webhook_and_failures_show(recei
     def state():
         return daemon.http.get("/v1/status").json()["parts"].get("webhooks", {}).get("state")
 
-    with Daemon(config=config, env=env) as daemon, daemon.connect("/v1/listen?stream=a&rate=8000") as call:
+    with (
+        Daemon(config=config, env=env) as daemon,
+        daemon.connect("/v1/listen?stream=a&rate=8000&encoding=mulaw") as call,
+    ):
         read_until(call, "start")
         daemon.http.get("/v1/calls")
         daemon.process.kill()
@@ -255,7 +258,10 @@ def test_the_backlog_is_bounded(receiver, post, monkeypatch, caplog):
     size = len(Status(stream="a", code="one", message="").model_dump_json())
     monkeypatch.setattr(webhooks, "_MOST_PENDING_BYTES", 3 * size)
     post(f"{receiver.url}/200", [(stream, "one") for stream in "abcde"])
-    assert (len(receiver.posts["/200"]), caplog.text.count("others are waiting")) == (3, 2)
+    assert (
+        len(receiver.posts["/200"]),
+        caplog.text.count("not delivered to the webhook at 127.0.0.1: 0 MiB of others"),
+    ) == (3, 2)
 
 
 @pytest.mark.parametrize("secret", [None, "", "whsec_", "whsec_a", "whsec_not base64!", "plainwords00"])

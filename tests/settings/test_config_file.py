@@ -68,4 +68,5 @@ def test_a_standard_webhooks_library_takes_each_example_secret_for_the_same_key(
     with_secret = [settings for settings in examples if settings.secret]
     assert len(with_secret) > 1
     for settings in with_secret:
-        assert Webhook(settings.secret.get_secret_value())._whsecret == webhooks.signing_key(settings)
+        in_use = settings.model_copy(update={"urls": ["http://127.0.0.1/"]})
+        assert Webhook(settings.secret.get_secret_value())._whsecret == webhooks.signing_key(in_use)
