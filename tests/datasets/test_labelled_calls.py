@@ -50,10 +50,10 @@ def test_earlier_rows_follow_their_labels_and_outlive_expiry_but_not_erasure(sto
 
 def test_a_manifest_that_a_spreadsheet_saved_keeps_its_added_column(store, tmp_path):
     export([first := labelled(store, "a")], tmp_path, store.details, store.was_erased)
-    header, row = (tmp_path / MANIFEST).read_text().replace(",", ";").splitlines()
+    header, row = (tmp_path / MANIFEST).read_text("utf-8-sig").replace(",", ";").splitlines()
     (tmp_path / MANIFEST).write_text(f"{header.upper()};Note\n{row};noisy, short\n\n", "utf-8-sig")
     export([first, labelled(store, "b")], tmp_path, store.details, store.was_erased)
-    assert sorted(row["note"] for row in csv.DictReader((tmp_path / MANIFEST).read_text().splitlines())) == [
+    assert sorted(row["note"] for row in csv.DictReader((tmp_path / MANIFEST).read_text("utf-8-sig").splitlines())) == [
         "",
         "noisy, short",
     ]

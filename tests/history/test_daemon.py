@@ -185,6 +185,11 @@ def test_a_call_with_two_legs_is_one_row_and_is_erased_whole(classifier, prompts
         assert daemon.http.get(f"{path}/erasure").status_code == 204
         assert (on_disk(tmp_path, "555-a"), on_disk(tmp_path, "555-b")) == (True, False)
         assert {state["stream"] for state in daemon.http.get("/v1/streams").json()} == {"a", "a.outbound"}
+        with daemon.connect(f"{LISTEN}&stream=c") as call:
+            read_until(call, "start")
+            daemon.http.delete(f"/v1/calls/{calls(daemon)[0]['key']}").raise_for_status()
+            place(daemon, "c.outbound", prompts["en"][:800])
+        assert [call["stream"] for call in calls(daemon)] == ["a"]
 
 
 def test_no_call_is_lost_however_many_are_open(classifier, tmp_path):

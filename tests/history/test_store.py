@@ -1,3 +1,4 @@
+import os
 import random
 import re
 import sqlite3
@@ -19,6 +20,7 @@ from earmark.history.names import REMOVED, successors_in
 from earmark.history.store import HistoryStore
 from earmark.speakers.registry import SpeakerRegistry
 from tests.history.support import NOON, change_of, entry_of, events_of, keep, on_disk
+from tests.support.needs import ROOT
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 WEEK, YEAR = 7 * DAY, 365 * DAY
@@ -219,6 +221,27 @@ def test_on_a_full_disk_calls_can_be_erased_and_expire(small_disk):
     assert not any(on_disk(small_disk, f"{name}-call") for name in days)
 
 
+def test_audio_that_does_not_fit_leaves_its_room_to_the_calls(small_disk):
+    with pytest.raises(StoreError, match="space"):
+        keep(store := HistoryStore(small_disk), events_of("a"), wav=bytes(3 << 20))
+    assert store.details(*keep(store, events_of("a")))
+
+
+def test_an_old_file_that_cannot_be_migrated_stops_no_call_or_expiry(small_disk):
+    store, old = HistoryStore(small_disk), small_disk / "history.sqlite"
+    old.write_bytes((ROOT / "tests/formats/1/history.sqlite").read_bytes() + bytes(1 << 20))
+    os.utime(old, (NOON.timestamp(), NOON.timestamp()))
+    with pytest.raises(StoreError, match="until its disk has 2 MiB free"):
+        store.search(Search())
+    keep(store, events_of("expired"), events_of("kept", at=NOON + 8 * DAY))
+    assert streams_after(small_disk, NOON + 8 * DAY) == ["kept"]
+
+
+def test_each_wrong_clock_is_judged_by_itself(store, tmp_path):
+    keep(store, events_of("a"))
+    assert streams_after(tmp_path, NOON - 2 * YEAR, NOON + HOUR, NOON + 3 * HOUR, NOON - YEAR) == ["a"]
+
+
 def test_the_files_shrink(store, tmp_path):
     keys = keep(store, *(events_of("a", caller="x" * 9999) for _ in range(20)))
     before = store.days()[0].path.stat().st_size
@@ -233,7 +256,8 @@ def test_a_damaged_day_keeps_no_other_from_being_written_or_expiring(store):
     store.days()[1].path.write_bytes(b"damaged" * 999)
     with pytest.raises(StoreError, match="2026-12-25"):
         store.expire(WEEK, NOON + HOUR, 0)
-    keep(store, events_of("d"), wav=b"RIFF")
+    keep(store, events_of("d"), wav=b"RIFF", follows=True)
+    assert [call.legs[0][0].stream for call in store.recent(NOON)] == ["c", "d"]
     assert (len(store.days()), len(store.search(Search(since=NOON)))) == (2, 2)
 
 

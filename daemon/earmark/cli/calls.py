@@ -138,10 +138,12 @@ def export(folder: Path, /, *, filters: _Filters | None = None, config: Config =
 def _history(config: Path | None, url: str | None) -> "HistoryStore | HistoryClient":
     from earmark.api.history_client import HistoryClient
     from earmark.history.store import HistoryStore
+    from earmark.service.data_folder import is_running
     from earmark.settings import Settings
 
-    settings = Settings.load(config)
-    return HistoryClient(settings, url) if url or settings.cluster.nats else HistoryStore(settings.data_folder)
+    store = HistoryStore((settings := Settings.load(config)).data_folder)
+    is_in_use = store.awaits_migration and is_running(settings)  # The old file must not be taken from its daemon.
+    return HistoryClient(settings, url) if url or settings.cluster.nats or is_in_use else store
 
 
 def _found(

@@ -201,11 +201,14 @@ def _update_history(config: Path | None) -> None:
     """No daemon may be running to do so."""
     from earmark.history.names import successors_in
     from earmark.history.store import HistoryStore
-    from earmark.service.data_folder import claimed
+    from earmark.service.data_folder import claimed, is_running
+    from earmark.settings import Settings
 
     with (voices := _store(config)).reading() as contents:
         successors = successors_in(contents)
-    (history := HistoryStore(voices.path.parent)).rename_speakers(successors)
+    if (history := HistoryStore(voices.path.parent)).awaits_migration and is_running(Settings.load(config)):
+        return
+    history.rename_speakers(successors)
     # A daemon needs the former names for the calls that it has yet to write.
     with suppress(DaemonError), claimed(voices.path.parent):
         if not history.waiting_file.exists():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -38,6 +39,8 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT}",
 )
 
+T = TypeVar("T")
+
 
 class Day:
     """Any thread and any process may use it. Its methods raise `StoreError`."""
@@ -58,9 +61,10 @@ class Day:
     def wav(self, number: int) -> Path:
         return self.folder / f"{key_of(number)}.wav"
 
-    def write_wav(self, number: int, wav: bytes) -> None:
+    def add_audio(self, db: sqlite3.Connection, number: int, wav: bytes) -> None:
         self.wav(number).touch(0o600)
         self.wav(number).write_bytes(wav)
+        db.execute("UPDATE calls SET audio_bytes = ? WHERE number = ?", (len(wav), number))
 
     @contextmanager
     def transaction(self, *, writes: bool = False, creates: bool = False) -> Iterator[sqlite3.Connection]:
@@ -118,6 +122,21 @@ def each_day(days: Iterable[Day], work: Callable[[Day], object]) -> None:
             faults.append(error)
     if faults:
         raise faults[0]
+
+
+def read_each(
+    days: Iterable[Day], read: Callable[[sqlite3.Connection], T], faults: list[StoreError] | None = None
+) -> dict[Day, T]:
+    """Of the days that can be read. The others' errors are added to `faults`."""
+    found = {}
+    for day in days:
+        try:
+            with day.transaction() as db:
+                found[day] = read(db)
+        except StoreError as error:
+            if faults is not None:
+                faults.append(error)
+    return found
 
 
 def make_private_folder(folder: Path) -> None:

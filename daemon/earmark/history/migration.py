@@ -1,9 +1,12 @@
 """Moves the calls of format 1, which had one file and a row for each leg, into the days' folders."""
 
+import os
+import shutil
 import sqlite3
 from datetime import timedelta
 from pathlib import Path
 
+from earmark.errors import StoreError
 from earmark.history.calls import KEYS_A_MICROSECOND, moment
 from earmark.history.days import Day, connected, explained, is_laid_out
 from earmark.history.entry import CALLER
@@ -28,12 +31,21 @@ def migrate(path: Path, history: Path) -> None:
     with explained(path), connected(path, writes=True) as old:
         old.execute("BEGIN IMMEDIATE")
         if path.exists() and is_laid_out(old, path):  # Another process may have done it meanwhile.
+            _check_means(path)
             _join_legs(old)
             for (day,) in old.execute(f"SELECT DISTINCT call / {_DAY} FROM legs").fetchall():
                 first = day * _DAY
                 _copy(old, Day(history, moment(first // KEYS_A_MICROSECOND).date()), (first, first + _DAY - 1))
     with explained(path):
         path.unlink(missing_ok=True)
+
+
+def _check_means(path: Path) -> None:
+    status = path.stat()
+    if hasattr(os, "geteuid") and status.st_uid != os.geteuid():  # Its daemon could not open what we made.
+        raise StoreError(f"{path} must be migrated by its owner: start the daemon, or run this as that account")
+    if shutil.disk_usage(path).free < status.st_size:
+        raise StoreError(f"{path} cannot be migrated until its disk has {-(-status.st_size >> 20)} MiB free")
 
 
 def _join_legs(old: sqlite3.Connection) -> None:
@@ -63,5 +75,4 @@ def _copy(old: sqlite3.Connection, day: Day, numbers: tuple[int, int]) -> None:
             rows = old.execute(f"{query} WHERE {_OF_DAY}", numbers)
             db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows)
         for number, wav in old.execute("SELECT call, wav FROM audio WHERE call BETWEEN ? AND ?", numbers):
-            day.write_wav(number, wav)
-            db.execute("UPDATE calls SET audio_bytes = ? WHERE number = ?", (len(wav), number))
+            day.add_audio(db, number, wav)

@@ -133,14 +133,15 @@ class Recorder:
         self.store.write(changes, self._quota)
 
     def _restore(self, call: Recent, since: datetime) -> None:
-        ending = call.ending()
+        ending, age = call.ending(), time.time() - (call.row.heard_at or 0)
+        is_of_use = abs(age) < _LONGEST_ENTRY.total_seconds()  # Routers are told nothing of another day's calls.
         for leg in call.legs:
             owed = [event for number, event in ending.events if number == leg]
-            if (call.row.heard_at or 0) >= int(since.timestamp()):
+            if is_of_use and (call.row.heard_at or 0) >= int(since.timestamp()):
                 self.supersede(stream := call.legs[leg][0].stream)
                 self._hub.restore(call.standing(leg) + owed)
                 self._ended[stream] = ending.row
-            for event in owed:
+            for event in owed * is_of_use:
                 self._hub.announce(event, event.model_dump_json())
         if ending.events:
             self._writer.add(ending)
@@ -175,6 +176,9 @@ class Recorder:
         if not self._span or not (feed := self._runner.feed(start.stream)):  # Without a feed, it is another replica's.
             return False
         is_caller, at = feed.spec.is_caller, start.at or datetime.now(UTC)
+        if not is_caller and (state := self._hub.open.get(start.stream.removesuffix(OUTBOUND))) and state.is_erased:
+            self._hub.erase(start.stream)
+            return False
         known = self._entries.get(start.stream + OUTBOUND if is_caller else start.stream.removesuffix(OUTBOUND))
         is_new = not known or (is_caller and known.has_caller)
         default_route = self._runner.decision_settings(feed).default_route

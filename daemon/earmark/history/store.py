@@ -4,17 +4,18 @@ import hashlib
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
+from typing import Any
 
 from earmark.errors import StoreError
-from earmark.history.calls import Call, CallDetails, Count, Label, Page, Search, key_of, microseconds, number_of
+from earmark.history.calls import Call, CallDetails, Count, Label, Page, Search, key_of, microseconds, moment, number_of
 from earmark.history.clock import ExpiryClock
-from earmark.history.days import Day, check_file, each_day, explained, make_private_folder
+from earmark.history.days import Day, check_file, each_day, explained, make_private_folder, read_each
 from earmark.history.entry import CALLER, Change, Row
 from earmark.history.migration import FORMAT_1_FILE, migrate
 from earmark.history.names import Successors, renamed
@@ -33,9 +34,13 @@ class HistoryStore:
         self._clock: ExpiryClock | None = None
         self._marks: set[Path] = set()
 
+    @property
+    def awaits_migration(self) -> bool:
+        return os.path.exists(self._format_1)  # noqa: PTH110 - `Path.exists` raises in a folder that cannot be read.
+
     def days(self) -> list[Day]:
-        """The latest first."""
-        if os.path.exists(self._format_1):  # noqa: PTH110 - `Path.exists` raises in a folder that cannot be read.
+        """The latest first. New calls are written, and old ones expire, even while the migration fails."""
+        if self.awaits_migration:
             migrate(self._format_1, self.folder)
         return Day.all_in(self.folder)
 
@@ -53,30 +58,37 @@ class HistoryStore:
             by_day[change.row.day].append(change)
 
         def write_day(day: Day) -> None:
-            with day.transaction(writes=True, creates=any(change.is_new for change in by_day[day.date])) as db:
-                make_private_folder(self._erased)  # While there is room for it.
-                for change in by_day[day.date]:
-                    if write_change(db, change) and change.wav:
-                        day.write_wav(number := change.row.number, change.wav)
-                        db.execute("UPDATE calls SET audio_bytes = ? WHERE number = ?", (len(change.wav), number))
-            for change in by_day[day.date]:  # Should another day fail, these must not bring an erased call back.
+            own, written = by_day[day.date], list[int]()
+            try:
+                with day.transaction(writes=True, creates=any(change.is_new for change in own)) as db:
+                    make_private_folder(self._erased)  # While there is room for it.
+                    for change in own:
+                        if write_change(db, change) and change.wav:
+                            written.append(change.row.number)
+                            day.add_audio(db, change.row.number, change.wav)
+            except StoreError:
+                for number in written:  # They may have taken the last of the disk.
+                    with suppress(OSError):
+                        day.wav(number).unlink()
+                raise
+            for change in own:  # Should another day fail, these must not bring an erased call back.
                 change.is_new = False
 
         each_day([Day(self.folder, date) for date in by_day], write_day)
         if any(change.wav for changes in by_day.values() for change in changes):
-            self._keep_to_quota(audio_bytes)
+            with suppress(StoreError):  # The calls are written, and `expire` reports it.
+                self._keep_to_quota(audio_bytes)
 
     def expire(self, span: timedelta, now: datetime, audio_bytes: int) -> None:
         """Erase the calls that are older than that. A day that is over is deleted, which needs no room on the disk."""
-        if not span:
-            with explained(self._format_1):
-                self._format_1.unlink(missing_ok=True)
-            return each_day(Day.all_in(self.folder), Day.remove)
         path = self.folder / "clock.json"
-        self._clock = self._clock or ExpiryClock.load(path, lambda: self._last_start() or now)
-        before = self._clock.read(now, path) - span
+        self._clock = self._clock or ExpiryClock.load(path, lambda: self._last_known() or now)
+        before = self._clock.read(now, path) - span if span else datetime.max.replace(tzinfo=UTC)
+        with explained(self._format_1):
+            if self.awaits_migration and _changed_at(self._format_1) < before:
+                self._format_1.unlink()
         each_day(Day.all_in(self.folder)[::-1], partial(_expire, before=before, now=now))
-        return self._keep_to_quota(audio_bytes)
+        self._keep_to_quota(audio_bytes)
 
     def rename_speakers(self, successors: Successors) -> None:
         def rename(names: Sequence[str], db: sqlite3.Connection) -> None:
@@ -97,15 +109,15 @@ class HistoryStore:
     def recent(self, since: datetime) -> list[Recent]:
         """In order, each call that was open since then or never ended, unless a later one has taken its id."""
         query = f"SELECT {COLUMNS} FROM calls WHERE heard_at >= ? OR (heard_at NOT NULL AND seconds IS NULL)"
-        found = []
-        for day in self.days():
-            with day.transaction() as db:
-                rows = db.execute(query, [int(since.timestamp())]).fetchall()
-                found += [Recent(Row(*row), read_legs(db, row[0])) for row in rows]
-        return sorted(found, key=lambda call: call.row.number)
+
+        def read(db: sqlite3.Connection) -> list[Recent]:
+            rows = db.execute(query, [int(since.timestamp())]).fetchall()
+            return [Recent(Row(*row), read_legs(db, row[0])) for row in rows]
+
+        return sorted(chain(*read_each(self.days(), read).values()), key=lambda call: call.row.number)
 
     def last_number(self) -> int:
-        return max((number_of(call.key) for call in self.search(Search(limit=1))), default=0)
+        return max(read_each(self.days(), _first("SELECT coalesce(max(number), 0) FROM calls")).values(), default=0)
 
     def search(self, search: Search) -> list[Call]:
         return search_days(self.days(), search)
@@ -162,39 +174,48 @@ class HistoryStore:
 
     def _keep_to_quota(self, most_bytes: int) -> None:
         """The oldest audio goes first, and that of labelled calls last."""
-        sizes = {}
-        for day in self.days()[::-1]:
-            with suppress(StoreError), day.transaction() as db:  # A damaged day must not let the others grow.
-                (sizes[day],) = db.execute("SELECT total(audio_bytes) FROM calls WHERE audio_bytes NOT NULL").fetchone()
+        total = _first("SELECT total(audio_bytes) FROM calls WHERE audio_bytes NOT NULL")
+        sizes = read_each(Day.all_in(self.folder)[::-1], total, faults := list[StoreError]())
         surplus = sum(sizes.values()) - most_bytes
         query = "SELECT number, audio_bytes FROM calls WHERE audio_bytes NOT NULL AND (label NOT NULL) = ? ORDER BY 1"
         for is_labelled, day in product((False, True), sizes):
             if surplus <= 0:
-                return
+                break
             with day.transaction(writes=True) as db:
                 for number, size in db.execute(query, [is_labelled]).fetchall():
                     if surplus > 0:
                         surplus -= size
                         day.wav(number).unlink(missing_ok=True)
                         db.execute("UPDATE calls SET audio_bytes = NULL WHERE number = ?", [number])
+        if faults:
+            raise faults[0]
 
     def _mark_of_erasure(self, key: str) -> Path:
         """An empty file, which fits on a full disk. A key tells when its call began, and its hash does not."""
         return self._erased / hashlib.sha256(key.lower().encode(errors="replace")).hexdigest()[:32]
 
     def _day_of(self, key: str) -> Day | None:
-        for day in self.days():
-            with day.transaction() as db:
-                if db.execute("SELECT 1 FROM calls WHERE number = ?", [number_of(key)]).fetchone():
-                    return day
-        return None
+        count, faults = _first("SELECT count(*) FROM calls WHERE number = ?", number_of(key)), list[StoreError]()
+        found = next((day for day in self.days() if read_each([day], count, faults).get(day)), None)
+        if faults and not found:
+            raise faults[0]
+        return found
 
-    def _last_start(self) -> datetime | None:
-        return next((call.started_at for call in self.search(Search(limit=1))), None)
+    def _last_known(self) -> datetime | None:
+        """A time that the files show to have passed."""
+        days = Day.all_in(self.folder)
+        starts = read_each(days, _first("SELECT coalesce(max(started), 0) FROM calls")).values()
+        with explained(self._format_1):
+            changes = [_changed_at(self._format_1)] if self.awaits_migration else []
+        return max([*map(moment, starts), *(day.start for day in days), *changes], default=None)
+
+
+def _first(query: str, *parameters: object) -> Callable[[sqlite3.Connection], Any]:
+    return lambda db: db.execute(query, parameters).fetchone()[0]
 
 
 def _expire(day: Day, before: datetime, now: datetime) -> None:
-    if day.end <= before or (day.start > now and _first_seen(day, now) < before):
+    if day.end <= before or _ages_from(day, now) < min(before, day.start):
         day.remove()
     elif day.start < before:
         with day.transaction() as db:
@@ -206,12 +227,17 @@ def _expire(day: Day, before: datetime, now: datetime) -> None:
             _erase(day, [number for (number,) in rows])
 
 
-def _first_seen(day: Day, now: datetime) -> datetime:
-    """A day that a wrong clock has put in the future ages from when that was noticed."""
+def _ages_from(day: Day, now: datetime) -> datetime:
+    """A day that a wrong clock has put in the future ages from when that was noticed, which its folder's time keeps."""
     with explained(day.folder):
-        if day.folder.stat().st_mtime > now.timestamp():
-            os.utime(day.folder, (now.timestamp(), now.timestamp()))
-        return datetime.fromtimestamp(day.folder.stat().st_mtime, UTC)
+        noticed = _changed_at(day.folder)
+        if (right := min(noticed, now) if day.start > now else max(noticed, day.start)) != noticed:
+            os.utime(day.folder, (right.timestamp(), right.timestamp()))
+    return right
+
+
+def _changed_at(path: Path) -> datetime:
+    return datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
 
 def _erase(day: Day, numbers: Sequence[int]) -> None:

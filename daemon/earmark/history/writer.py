@@ -33,6 +33,8 @@ class Writer:
         self._is_set_aside = False
         self._faults: dict[str, str] = {}
         self._has_changes, self._turn = asyncio.Event(), asyncio.Lock()
+        self._next_save: asyncio.Task[bool] | None = None
+        """All who ask before its turn share it, so that a locked file builds no queue."""
 
     def add(self, change: Change) -> None:
         if change.wav and self._waiting_bytes >= _MOST_WAITING_BYTES:
@@ -59,7 +61,8 @@ class Writer:
 
     async def save(self) -> bool:
         """Returns whether all is written."""
-        return await asyncio.shield(self._save())
+        self._next_save = self._next_save or asyncio.create_task(self._save())
+        return await asyncio.shield(self._next_save)
 
     @asynccontextmanager
     async def turn(self, job: str) -> AsyncIterator[None]:
@@ -99,7 +102,7 @@ class Writer:
     async def _save(self) -> bool:
         is_saved = False
         async with self.turn("be written"):
-            changes, self.waiting, self._waiting_bytes = self.waiting, {}, 0
+            changes, self.waiting, self._waiting_bytes, self._next_save = self.waiting, {}, 0, None
             self._has_changes.clear()
             try:
                 if changes:

@@ -1,12 +1,15 @@
 """Keeps a data folder to one daemon."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import httpx
 from filelock import FileLock, Timeout
 
+from earmark.api.address import local_trust
 from earmark.errors import DaemonError
+from earmark.settings import Settings
 
 
 @contextmanager
@@ -23,3 +26,11 @@ def claimed(folder: Path, seconds: float = 0) -> Iterator[None]:
         except OSError:  # Nothing can be written there, which each store reports. Calls can still be routed.
             pass
         yield
+
+
+def is_running(settings: Settings) -> bool:
+    """By its port, which also finds a daemon of release 0.2.0. Those claim no folder."""
+    with suppress(httpx.HTTPError, httpx.InvalidURL, ValueError, DaemonError):
+        trust = local_trust(settings) or True
+        return httpx.get(f"{settings.local_url}/healthz", verify=trust, trust_env=False).json() == {"alive": True}
+    return False

@@ -3,16 +3,14 @@
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn
 
-import httpx
 import numpy as np
 
 from earmark.access.tls import Certificate
-from earmark.api.address import local_trust
 from earmark.api.classifier import Classifier
 from earmark.audio.files import read
 from earmark.common.assets import DEMO_RECORDING
@@ -30,7 +28,7 @@ from earmark.ingest.url import is_url, url_name
 from earmark.publish import webhooks, zeromq
 from earmark.publish.hub import Hub
 from earmark.routing.checks import check_model_labels, dead_routes
-from earmark.service.data_folder import claimed
+from earmark.service.data_folder import claimed, is_running
 from earmark.service.startup import audiosocket_listener, check_cluster, check_exposure, http_listener
 from earmark.settings import Settings, daemons_config
 from earmark.speakers.registry import SpeakerRegistry
@@ -106,7 +104,7 @@ def _ports(settings: Settings) -> Iterator[Finding]:
             with port():
                 return "its port is free"
         except DaemonError:
-            if not _is_running(settings):
+            if not is_running(settings):
                 raise
             raise _Warning(f"its port is taken, and an Earmark is already running at {settings.local_url}") from None
 
@@ -115,13 +113,6 @@ def _ports(settings: Settings) -> Iterator[Finding]:
         yield _finding("ZeroMQ", partial(bind, partial(zeromq.publishing, Hub(), settings.zeromq, settings)))
     if settings.calls.audiosocket_port is not None:
         yield _finding("AudioSocket", partial(bind, partial(audiosocket_listener, settings)))
-
-
-def _is_running(settings: Settings) -> bool:
-    with suppress(httpx.HTTPError, httpx.InvalidURL, ValueError, DaemonError):
-        trust = local_trust(settings) or True
-        return httpx.get(f"{settings.local_url}/healthz", verify=trust, trust_env=False).json() == {"alive": True}
-    return False
 
 
 def _models(settings: Settings) -> str:
@@ -161,7 +152,7 @@ def _voices(settings: Settings) -> str:
 def _history(settings: Settings) -> str:
     store = HistoryStore(settings.data_folder)
     count = store.check()
-    if count and not _is_running(settings):
+    if count and not is_running(settings):
         with claimed(settings.data_folder):
             pass
     return f"no damage was found in {store.folder}" if count else "no call is kept yet"
