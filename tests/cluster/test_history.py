@@ -34,7 +34,7 @@ def test_audio_larger_than_a_message_comes_whole_and_a_replica_that_cannot_answe
     wav = random.Random(0).randbytes(3 << 20)
     (key,) = keep(HistoryStore(cluster.data_dir(1)), events_of("long", at=datetime.now(UTC)), wav=wav)
     assert here.http.get(f"/v1/calls/{key}/audio").content == wav
-    file = cluster.data_dir(1) / "history.sqlite"
+    file = HistoryStore(cluster.data_dir(1)).days()[0].path
     whole = file.read_bytes()
     file.write_bytes(b"damaged" * 999)
     page, one = here.http.get("/v1/calls?stream=long").json(), here.http.get(f"/v1/calls/{key}")

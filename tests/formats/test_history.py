@@ -13,7 +13,6 @@ from earmark.history.names import REMOVED
 from earmark.history.store import HistoryStore
 from earmark.history.writer import Writer
 from earmark.monitoring.health import Health
-from earmark.speakers.lineage import key_of
 from tests.history.support import NOON, on_disk
 from tests.support.needs import ROOT
 
@@ -51,7 +50,7 @@ def check_calls_with_legs(store, folder):
         assert call.outbound_events[0].metadata == call.metadata
     assert Summary.of(store.count(Search(q="555010"))).all.calls == 2
 
-    store.rename_speakers({key_of("Sales"): REMOVED})
+    store.rename_speakers({"Sales": REMOVED})
     store.delete(second.key)
     assert [on_disk(folder, text) for text in ("Sales", "5550101", "5550102")] == [False, True, False]
 

@@ -14,7 +14,7 @@ import soundfile
 from earmark.audio.pcm import decode
 from earmark.datasets.manifest import read_manifest
 from earmark.history.store import HistoryStore
-from earmark.speakers.lineage import key_of
+from earmark.speakers.store import Store
 from tests.history.support import events_of, keep, on_disk
 from tests.support.daemon import EARMARK, Daemon, listen, patched, read_until, run, wait_for
 from tests.telephony import wire
@@ -143,7 +143,8 @@ def test_removing_a_voice_erases_its_name(classifier, prompts, tmp_path, is_runn
     if not is_running:
         assert run("speakers", "remove", "Adaeze", cwd=tmp_path)[0] == 0
     assert not on_disk(tmp_path, "Adaeze")
-    assert not on_disk(tmp_path, key_of("Adaeze"))
+    with Store(tmp_path / "data" / "speakers.sqlite").reading() as contents:
+        assert contents.former_names() == []
 
 
 def test_only_a_removal_takes_a_name_out_and_the_daemon_follows_the_commands(classifier, prompts, tmp_path):

@@ -16,8 +16,9 @@ from earmark.errors import StoreError
 from earmark.events import Status
 from earmark.history.calls import Label, Search, Summary, key_of
 from earmark.history.entry import Change
-from earmark.history.names import REMOVED, successors_in
+from earmark.history.names import REMOVED
 from earmark.history.store import HistoryStore
+from earmark.history.voices import NameChanges
 from earmark.speakers.registry import SpeakerRegistry
 from tests.history.support import NOON, change_of, entry_of, events_of, keep, on_disk
 from tests.support.needs import ROOT
@@ -322,8 +323,7 @@ def test_a_renamed_voice_is_followed_and_a_removed_one_is_erased(store, tmp_path
     ada, bo = keep(store, events_of("a", speaker="Adaeze"), events_of("b", speaker="Bohumil"), transcripts=True)
 
     def speakers():
-        with registry.store.reading() as contents:
-            store.rename_speakers(successors_in(contents))
+        NameChanges(store, registry.store).apply()
         return [store.details(key).events[-1].segments[0].speaker for key in (ada, bo)]
 
     with registry.store.writing() as contents:

@@ -24,7 +24,7 @@ def test_a_sound_machine_passes_and_a_silent_microphone_is_pointed_out(classifie
     with null_sink(folder):
         status, output, _ = run("doctor", cwd=folder, env=pulse_client(folder))
     verdicts = {subject: verdict for verdict, subject, *_ in map(str.split, output.splitlines())}
-    sound = ("settings", "access", "HTTP", "ZeroMQ", "models", "language", "voices", "source")
+    sound = ("settings", "access", "HTTP", "ZeroMQ", "models", "language", "voices", "history", "source")
     assert (status, verdicts) == (0, dict.fromkeys(sound, "ok") | {"microphone": "warning"})
     assert "pure silence" in output
 

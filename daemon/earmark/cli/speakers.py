@@ -199,20 +199,19 @@ def _store(config: Path | None) -> "Store":
 
 def _update_history(config: Path | None) -> None:
     """No daemon may be running to do so."""
-    from earmark.history.names import successors_in
     from earmark.history.store import HistoryStore
+    from earmark.history.voices import NameChanges
     from earmark.service.data_folder import claimed, is_running
     from earmark.settings import Settings
 
-    with (voices := _store(config)).reading() as contents:
-        successors = successors_in(contents)
-    if (history := HistoryStore(voices.path.parent)).awaits_migration and is_running(Settings.load(config)):
+    history = HistoryStore((settings := Settings.load(config)).data_folder)
+    if history.awaits_migration and is_running(settings):  # That daemon follows by itself.
         return
-    history.rename_speakers(successors)
+    (changes := NameChanges(history, _store(config))).apply()
     # A daemon needs the former names for the calls that it has yet to write.
-    with suppress(DaemonError), claimed(voices.path.parent):
+    with suppress(DaemonError), claimed(settings.data_folder):
         if not history.waiting_file.exists():
-            voices.forget_former_names(successors)
+            changes.forget()
 
 
 def _recordings(paths: list[Path]) -> Iterator["Recording"]:

@@ -2,25 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
+from itertools import product
 from typing import TypeAlias
 
 from earmark.events import End, Event, Result, Segment, Transcript
-from earmark.speakers.lineage import key_of
-from earmark.speakers.store import Contents
+from earmark.speakers.store import FormerName, Voiceprint
 
 REMOVED = "(removed)"
 
 Successors: TypeAlias = Mapping[str, str]
-"""By the key of each name that a user has given up: the voice's new name, or `REMOVED`."""
+"""By each name that a user has given up: the voice's new name, or `REMOVED`."""
 
 
-def successors_in(voices: Contents) -> Successors:
-    if not (former := voices.former_names()):
-        return {}
-    names = {voiceprint.digest: voiceprint.name for voiceprint in voices.voiceprints()}
-    return {key: names.get(digest, REMOVED) for key, digest in former.items()}
+def successors_of(names: Iterable[str], former: Iterable[FormerName], enrolled: Iterable[Voiceprint]) -> Successors:
+    by_digest = {voiceprint.digest: voiceprint.name for voiceprint in enrolled}
+    return {name: by_digest.get(one.digest, REMOVED) for one, name in product(former, names) if one.was(name)}
 
 
 def names_in(event: Event) -> set[str]:
@@ -32,18 +30,17 @@ def names_in(event: Event) -> set[str]:
 
 def renamed(event: Event, successors: Successors) -> Event:
     """A copy, if anything changes."""
-    names = {name: successors[key] for name in successors and names_in(event) if (key := key_of(name)) in successors}
-    if not names:
+    if not successors or names_in(event).isdisjoint(successors):
         return event
     copy = deepcopy(event)
     for part in _spoken_parts(copy):
-        part.speaker = names.get(part.speaker, part.speaker)
+        part.speaker = successors.get(part.speaker, part.speaker)
     if result := _speaker_result(copy):
         shares: defaultdict[str, float] = defaultdict(float)
         for name, share in result.probs.items():
-            shares[names.get(name, name)] += share
-        result.top, result.probs = names.get(result.top, result.top), dict(shares)
-        result.scores = {names.get(name, name): score for name, score in result.scores.items()}
+            shares[successors.get(name, name)] += share
+        result.top, result.probs = successors.get(result.top, result.top), dict(shares)
+        result.scores = {successors.get(name, name): score for name, score in result.scores.items()}
     return copy
 
 

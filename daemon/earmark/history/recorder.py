@@ -13,15 +13,15 @@ from earmark.events import End, Event, Start
 from earmark.history.calls import next_number
 from earmark.history.clock import PROBATION
 from earmark.history.entry import Change, Entry, Row
-from earmark.history.names import Successors, renamed, successors_in
+from earmark.history.names import Successors, renamed
 from earmark.history.recent import Recent
 from earmark.history.settings import HistorySettings
 from earmark.history.store import HistoryStore
+from earmark.history.voices import NameChanges
 from earmark.history.writer import RETRY_SECONDS, Writer
 from earmark.live.runner import Runner
 from earmark.monitoring.health import Health
 from earmark.publish.hub import KEEP_ENDED_SECONDS
-from earmark.speakers.lineage import key_of as key_of_name
 from earmark.telephony.parser import OUTBOUND
 
 _UPKEEP_SECONDS = 60
@@ -48,6 +48,8 @@ class Recorder:
         self._ended: dict[str, Row] = {}
         """By the stream of each ended leg, for as long as the hub shows it."""
         self._last_number = 0
+        self._names: set[str] = set()
+        """All that have been enrolled since the start."""
         self._successors: Successors = {}
         self._are_names_stale = True
 
@@ -110,21 +112,20 @@ class Recorder:
 
     async def follow_voices(self) -> None:
         """After the enrolled voices have changed: a name that a user gave up is in no call and no stream's state."""
-        voices, self._are_names_stale = self._runner.models.registry.store, True
-
-        def read() -> tuple[Successors, set[str]]:
-            with voices.reading() as contents:
-                return successors_in(contents), {key_of_name(one.name) for one in contents.voiceprints()}
-
+        registry, self._are_names_stale = self._runner.models.registry, True
+        self._names.update(registry.gallery.names)
         async with self._writer.turn("follow the voices' names"):
-            latest, enrolled = await asyncio.to_thread(read)
+            changes = await asyncio.to_thread(NameChanges, self.store, registry.store, [*self._names])
+            latest = changes.successors
             # The earlier ones are kept for events that were already under way.
-            earlier = {key: name for key, name in self._successors.items() if key not in enrolled}
-            self._successors = {key: latest.get(key_of_name(name), name) for key, name in earlier.items()} | {**latest}
+            earlier = {
+                old: latest.get(new, new) for old, new in self._successors.items() if old not in changes.enrolled
+            }
+            self._successors = {**earlier, **latest}
             if latest:
                 self._hub.revise(lambda event: renamed(event, self._successors))
-                await asyncio.to_thread(self.store.rename_speakers, latest)
-                await asyncio.to_thread(voices.forget_former_names, latest)
+            await asyncio.to_thread(changes.apply)
+            await asyncio.to_thread(changes.forget)
             self._are_names_stale = False
 
     def _write(self, changes: Collection[Change]) -> None:

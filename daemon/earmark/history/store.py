@@ -22,7 +22,6 @@ from earmark.history.names import Successors, renamed
 from earmark.history.recent import Recent
 from earmark.history.rows import COLUMNS, read_legs, write_change, write_events
 from earmark.history.search import count_days, find, search_days
-from earmark.speakers.lineage import key_of as key_of_name
 
 
 class HistoryStore:
@@ -90,21 +89,21 @@ class HistoryStore:
         each_day(Day.all_in(self.folder)[::-1], partial(_expire, before=before, now=now))
         self._keep_to_quota(audio_bytes)
 
+    def speakers(self, faults: list[StoreError]) -> set[str]:
+        """Every name that is in some call. The errors of days that cannot be read are added to `faults`."""
+        return set(chain(*read_each(self.days(), _speakers, faults).values()))
+
     def rename_speakers(self, successors: Successors) -> None:
-        def rename(names: Sequence[str], db: sqlite3.Connection) -> None:
-            for name in names:
+        def rename(db: sqlite3.Connection) -> None:
+            for name in successors:
                 for (call,) in db.execute("DELETE FROM mentions WHERE name = ? RETURNING call", [name]).fetchall():
                     events = [(leg, event) for leg, events in read_legs(db, call).items() for event in events]
                     changed = [(leg, new) for leg, old in events if (new := renamed(old, successors)) is not old]
                     write_events(db, call, changed)
 
-        def rename_in(day: Day) -> None:
-            with day.transaction() as db:
-                mentioned = [name for (name,) in db.execute("SELECT DISTINCT name FROM mentions")]
-            if names := [name for name in mentioned if key_of_name(name) in successors]:
-                day.purge(partial(rename, names))
-
-        each_day(self.days(), rename_in)
+        for day, names in read_each(self.days(), _speakers).items():
+            if not names.isdisjoint(successors):
+                day.purge(rename)
 
     def recent(self, since: datetime) -> list[Recent]:
         """In order, each call that was open since then or never ended, unless a later one has taken its id."""
@@ -208,6 +207,10 @@ class HistoryStore:
         with explained(self._format_1):
             changes = [_changed_at(self._format_1)] if self.awaits_migration else []
         return max([*map(moment, starts), *(day.start for day in days), *changes], default=None)
+
+
+def _speakers(db: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in db.execute("SELECT DISTINCT name FROM mentions")}
 
 
 def _first(query: str, *parameters: object) -> Callable[[sqlite3.Connection], Any]:

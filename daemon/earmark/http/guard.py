@@ -81,17 +81,18 @@ class Guard:
         self._is_exposed = not is_loopback(settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else await self._refusal(HTTPConnection(scope))
-        await (refusal or self._app)(scope, receive, send)
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if is_private(request := HTTPConnection(scope)) and not self._current_settings().has_tokens:
+            scope[IS_OWNER] = await asyncio.to_thread(is_from_own_account, request)
+        return await (self.refusal(request) or self._app)(scope, receive, send)
 
-    async def _refusal(self, request: HTTPConnection) -> JSONResponse | None:
+    def refusal(self, request: HTTPConnection) -> JSONResponse | None:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if not self._is_our_name(_hostname(host)):
             return JSONResponse({"detail": "this Host is not served; add it to public_hosts"}, 403)
         if origin is not None and not self._is_our_origin(origin.lower(), host):
             return JSONResponse({"detail": "this Origin is not allowed; add it to allowed_origins"}, 403)
-        if is_private(request) and not self._current_settings().has_tokens:
-            request.scope[IS_OWNER] = await asyncio.to_thread(is_from_own_account, request)
         path = request.scope["path"]
         return None if _is_open(path) or path in _TWILIO_PATHS else _token_refusal(request, self._current_settings())
 

@@ -49,7 +49,7 @@ _LINEAGES = """CREATE TABLE IF NOT EXISTS lineages (
 )"""
 """Release 0.1.0 ignores this table. The digest shows when it has changed a voiceprint."""
 _FORMER_NAMES = "CREATE TABLE IF NOT EXISTS former_names (key TEXT PRIMARY KEY, digest TEXT NOT NULL)"
-"""The names that were removed or changed, with their voiceprints' digests, until the history has followed that."""
+"""Until the history has followed a removal or a renaming: the name's hash, salted with its voiceprint's digest."""
 
 
 class Voiceprint(NamedTuple):
@@ -62,6 +62,17 @@ class Voiceprint(NamedTuple):
     @property
     def digest(self) -> str:
         return digest_of(self.model, self.evidence.astype("<f4").tobytes())
+
+
+class FormerName(NamedTuple):
+    """One that a user has removed or changed."""
+
+    key: str
+    digest: str
+    """Of the voiceprint that had it."""
+
+    def was(self, name: str) -> bool:
+        return self.key == key_of(self.digest + name)
 
 
 class Version(NamedTuple):
@@ -130,9 +141,9 @@ class Store:
                 ours.put(voiceprint.name, models[voiceprint.model], voiceprint.evidence, voiceprint.enrolled_at)
         return [voiceprint.name for voiceprint in prints]
 
-    def forget_former_names(self, keys: Iterable[str]) -> None:
+    def forget_former_names(self, former: Iterable[FormerName]) -> None:
         with self.writing() as contents:
-            contents.forget_former_names(keys)
+            contents.forget_former_names(former)
 
     @contextmanager
     def _transaction(self, path: Path | str, kind: str) -> Iterator[sqlite3.Connection]:
@@ -209,12 +220,12 @@ class Contents:
         with self._changing(name):
             self._db.execute("DELETE FROM voices WHERE name = ?", [self.voiceprint(name).name])
 
-    def former_names(self) -> dict[str, str]:
-        """By the key of each name that a user has removed or changed: the digest of the voiceprint that had it."""
-        return dict(self._db.execute("SELECT * FROM former_names")) if self._has("former_names") else {}
+    def former_names(self) -> list[FormerName]:
+        rows = self._db.execute("SELECT * FROM former_names") if self._has("former_names") else ()
+        return [FormerName(*row) for row in rows]
 
-    def forget_former_names(self, keys: Iterable[str]) -> None:
-        self._db.executemany("DELETE FROM former_names WHERE key = ?", [[key] for key in keys])
+    def forget_former_names(self, former: Iterable[FormerName]) -> None:
+        self._db.executemany("DELETE FROM former_names WHERE key = ?", [[one.key] for one in former])
 
     @property
     def is_shared(self) -> bool:
@@ -252,9 +263,9 @@ class Contents:
         lineage = _lineage(key, old.digest if old else "", row)
         yield
         if new := self.find(name):
-            self.forget_former_names([key])
+            self.forget_former_names(one for one in self.former_names() if one.was(new.name))
         elif old:
-            self._db.execute("REPLACE INTO former_names VALUES (?, ?)", [key, old.digest])
+            self._db.execute("REPLACE INTO former_names VALUES (?, ?)", [key_of(old.digest + old.name), old.digest])
         if new:
             self.note(key, new.digest, lineage.followed_by(new_id()))
         elif self.is_shared:
