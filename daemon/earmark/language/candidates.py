@@ -73,13 +73,13 @@ class Candidates:
         """For speech that keeps the language with that probability, and otherwise draws it afresh."""
         return stay * belief + (1 - stay) * self.prior
 
-    def close_to(self, index: int) -> list[int]:
+    def close_to(self, label: str) -> list[int]:
         """The indices of that label and of those close to it."""
-        return [self.labels.index(label) for label in _group_of(self.labels[index]) if label in self.labels]
+        return [self.labels.index(one) for one in _group_of(label) if one in self.labels]
 
-    def lead(self, scores: Floats, index: int) -> float:
+    def lead(self, scores: Floats, label: str) -> float:
         """The log-odds of that label, and of those close to it, against all other languages together."""
-        is_own = (self._label_index[:, None] == self.close_to(index)).any(axis=1)
+        is_own = (self._label_index[:, None] == self.close_to(label)).any(axis=1)
         lead = np.logaddexp.reduce(scores[is_own]) - np.logaddexp.reduce(scores[~is_own])
         return min(max(float(lead), -_MOST_LEAD), _MOST_LEAD)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from earmark.common.units import HOPS_PER_SECOND, Floats
 from earmark.events import Guess, Result
-from earmark.language.candidates import Candidates, are_close, normalised
+from earmark.language.candidates import Candidates, normalised
 from earmark.language.codes import CODES
 from earmark.language.model import Scores
 from earmark.models.calibration import softmax
@@ -68,7 +68,7 @@ class Posterior:
         """
         if False in self._scores:
             # Close languages share the effect, or it would tip the balance between them.
-            close = self._candidates.close_to(top := int(self.belief.argmax()))
+            close = self._candidates.close_to(top := self._candidates.labels[self.belief.argmax()])
             self._leads[close] += self.belief[close].sum() * self._candidates.lead(self._scores[False], top)
             self._spans[close] += self.belief[close].sum()
         self._scores, fusion, thresholds = {}, self._card.fusion, self._card.thresholds
@@ -85,7 +85,7 @@ class Posterior:
 
     def probability(self, label: str) -> float:
         """Of it and those close to it."""
-        return float(self.belief @ [are_close(label, one) for one in self._candidates.labels])
+        return float(self.belief[self._candidates.close_to(label)].sum())
 
     @property
     def result(self) -> Result | None:
@@ -113,5 +113,5 @@ class Posterior:
     @property
     def is_borne_out(self) -> bool:
         """Whether the span sounds like the language that was expected of it."""
-        expected = self._candidates.close_to(int(self._prior.argmax()))
+        expected = self._candidates.close_to(self._candidates.labels[self._prior.argmax()])
         return bool(self.belief[expected].sum() >= self._card.thresholds.doubt * self._prior[expected].sum())
