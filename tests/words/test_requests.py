@@ -95,6 +95,33 @@ def wish(text, **how):
         ("I work as a Somali interpreter.", None),
         ("To continue in Spanish, press two.", None),
         ("If you speak Spanish, press one.", None),
+        ("Do you speak Spanish? My English is not very good.", "es"),
+        ("Can we go on in Spanish? I don't understand.", "es"),
+        ("I speak Somali. It's hard for me.", "so"),
+        ("Sorry for my English.", None),
+        ("I need an interpreter for my English.", None),
+        ("I need help with my Spanish.", None),
+        ("Can I speak to Mr. French, please?", None),
+        ("Can you explain why my bill is in Spanish?", None),
+        ("The agent is speaking Spanish.", None),
+        ("I am the Somali interpreter.", None),
+        ("Do you have people who speak Spanish?", "es"),
+        ("Most people there speak Spanish.", None),
+        ("Do you also speak Spanish?", "es"),
+        ("I also speak Spanish.", None),
+        ("I have a patient here who speaks Vietnamese.", "vi"),
+        ("My grandmother doesn't speak English, she speaks Vietnamese.", "vi"),
+        ("I don't speak English very well. Can I have Spanish?", "es"),
+        ("Somali interpreter for a medical appointment.", "so"),
+        ("I said Spanish.", "es"),
+        ("Do you speak Spanish or not?", "es"),
+        ("Can you speak a little Spanish?", "es"),
+        ("French Creole, please.", "ht"),
+        ("Russian or Ukrainian, please.", "ru"),
+        ("Punjabi or Urdu, please.", "ur"),
+        ("Sudanese Arabic, please.", "ar"),
+        ("I speak English and Spanish.", None),
+        ("Russian, Ukrainian.", None),
         ("", None),
     ],
 )
@@ -121,6 +148,30 @@ def test_no_name_is_a_request_where_it_is_only_mentioned(text):
 )
 def test_in_the_middle_of_a_call_a_name_alone_is_no_request(text, language):
     assert wish(text, needs_cue=True).language == language
+
+
+@pytest.mark.parametrize(
+    "text", ["I'd like the Italian, please.", "Let's get Thai.", "Can you send me the letter in Polish, please?"]
+)
+def test_in_the_middle_of_a_call_a_wish_for_something_else_is_no_request(text):
+    assert wish(text, needs_cue=True).language is None
+
+
+@pytest.mark.parametrize("text", ["Spanish, please.", "I prefer Spanish.", "I need a Spanish interpreter."])
+def test_in_the_middle_of_a_call_a_wish_for_the_language_is_one(text):
+    assert wish(text, needs_cue=True).language == "es"
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("I need a Chinese interpreter. Cantonese.", "yue"),
+        ("Chinese, Cantonese.", "yue"),
+        ("I speak Cantonese, but I prefer Mandarin.", "zh"),
+    ],
+)
+def test_the_last_name_says_which_chinese_is_meant(text, language):
+    assert interpret(text, ("en", "es"), is_finished=True).language == language
 
 
 def test_any_run_of_known_words_is_read_and_asks_only_for_a_language_that_it_names():

@@ -154,19 +154,21 @@ class SlowPath:
         return is_preview or (isinstance(job, Excerpt | Utterance) and self.policy.choice is not None)
 
     def _new_policy(self, start: int = 0) -> Policy:
-        listener = Listener(self.settings, is_caller=self._is_caller, wants_language="language" in self._results)
         return Policy(
             self.settings.decision,
             self._new_party(start),
-            listener,
+            self._new_listener(),
             has_second=self._has_second,
             asks_again=self._asks_again,
         )
 
     def _begin_caller(self, start: int) -> None:
         """Nothing that was heard before says anything about this one. A decision that was given still stands."""
-        fresh = self._new_policy(start)
-        self.policy.caller, self.policy.listener, self._callers_traits = fresh.caller, fresh.listener, {}
+        self.policy.caller, self.policy.listener = self._new_party(start), self._new_listener()
+        self._callers_traits = {}
+
+    def _new_listener(self) -> Listener:
+        return Listener(self.settings, is_caller=self._is_caller, wants_language="language" in self._results)
 
     def _new_party(self, start: int) -> Party:
         return Party(self._candidates, self._card, self.settings.language.refresh_seconds, start)
@@ -277,9 +279,9 @@ class SlowPath:
             self._turn(now, change, now.turn._replace(traits=self._refined(now.turn)))
 
     def _listen(self, now: Checkpoint, listening: Listening) -> _Jobs:
-        positions, is_finished, may_ask, phrases, may_mix, earlier = listening
+        positions, is_finished, asking, phrases, may_mix, earlier = listening
         utterance = Utterance(
-            now.speech.samples_at(positions), self._candidates.languages, phrases, is_finished, may_mix, may_ask
+            now.speech.samples_at(positions), self._candidates.languages, phrases, is_finished, may_mix, asking
         )
         intent = (yield utterance) or Intent()
         if intent.language and earlier:

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     NEGATION = "negations"
     TOPIC = "topics"
     CONJUNCTION = "conjunctions"
+    SUBJECT = "subjects"
     AND = "and"
     UNLISTED = "unlisted"
     UNKNOWN = "unknown"
@@ -88,12 +89,13 @@ def is_name(term: str) -> bool:
     return term in NAMES or term == Kind.UNLISTED
 
 
-def _resolved(terms: Sequence[str]) -> list[str]:
-    def meaning(at: int) -> Kind:
-        joins_names = 0 < at < len(terms) - 1 and is_name(terms[at - 1]) and is_name(terms[at + 1])
-        return Kind.FILLER if joins_names else Kind.CONJUNCTION
-
-    return [meaning(at) if term == Kind.AND else term for at, term in enumerate(terms)]
+def _resolved(terms: Sequence[str]) -> Iterator[str]:
+    for at, term in enumerate(terms):
+        if term == Kind.AND:
+            joins_names = 0 < at < len(terms) - 1 and is_name(terms[at - 1]) and is_name(terms[at + 1])
+            yield Kind.FILLER if joins_names else Kind.CONJUNCTION
+        else:
+            yield from (Kind.CONJUNCTION, Kind.LINK) if term == Kind.SUBJECT else (term,)
 
 
 def _entries(text: str) -> list[str]:

@@ -5,6 +5,7 @@ the meaning, as in "my Spanish teacher", unless it stands apart from the name in
 """
 
 from collections.abc import Collection
+from functools import partial
 from itertools import chain, dropwhile, groupby, pairwise, takewhile
 from typing import NamedTuple
 
@@ -68,22 +69,32 @@ def interpret(text: str, candidates: Collection[str], *, is_finished: bool, need
     clauses = phrasebook().clauses(text)
     last = [] if is_finished or not clauses else clauses.pop()
     may_follow = _may_follow(clauses, last)
-    named, preferred, refused = set[str](), set[str](), set[str]()
-    for is_understood, own in groupby(clauses, _is_understood):
+    named, preferred, refused = list[str](), list[str](), set[str]()
+    for is_understood, own in groupby(clauses, partial(_is_understood, needs_cue=needs_cue)):
         run = [*own]
         terms, is_alone = {*chain(*run)}, len(run) == len(clauses) and is_finished
         if is_understood and (_CUES & terms or terms >= _NO_ENGLISH or (is_alone and not needs_cue)):
             for clause, following in pairwise([*run, []]):
                 negated = _negated(clause, following)
-                wanted = _names(clause) - negated if _is_asking(clause, run) else set()
-                named, refused = named | wanted, refused | negated
+                is_asking = _is_asking(clause, run) and not (needs_cue and _is_an_order(clause))
+                wanted = [name for name in filter(is_name, clause) if is_asking and name not in negated]
+                named, refused = named + wanted, refused | negated
                 preferred = wanted if wanted and _WISHES & {*clause} else preferred
+    if named[-1:] == ["yue"] and "yue" not in refused:  # It says which kind of Chinese is meant.
+        named, preferred = (["yue" if code == "zh" else code for code in own] for own in (named, preferred))
     acceptable = [code for code in candidates if code not in refused]
-    offered = {stand_in(code, acceptable) for code in (preferred or named) - refused}
-    asked = offered.pop() if len(offered) == 1 and not may_follow else None
+    offered = [stand_in(code, acceptable) for code in preferred or named if code not in refused]
+    asked = None if may_follow else _chosen(offered, acceptable, has_cue=bool(_CUES & {*chain(*clauses)}))
     if asked == Kind.UNLISTED:  # It has no code, but whoever asks for it does not want English.
         refused.add("en")
     return Intent(asked if asked in NAMES else None, frozenset(refused & NAMES.keys()), may_follow=may_follow)
+
+
+def _chosen(offered: list[str], candidates: Collection[str], *, has_cue: bool) -> str | None:
+    """Either will do after "Russian or Ukrainian, please". "English or Spanish?" asks for neither."""
+    if len({*offered}) > 1 and ("en" in offered or not has_cue):
+        return None
+    return min(offered, key=lambda code: (code not in candidates, code not in NAMES), default=None)
 
 
 def _may_follow(clauses: list[Clause], unfinished: Clause) -> bool:
@@ -101,7 +112,8 @@ def _names(terms: Clause) -> set[str]:
 
 
 def _is_plea(clause: Clause) -> bool:
-    is_urged = clause[0] == Kind.QUESTION or bool(_WISHES & {*clause})
+    is_booking = is_name(clause[0]) and clause[1:2] == [Kind.SIGN]  # "Somali interpreter for the clinic"
+    is_urged = clause[0] == Kind.QUESTION or is_booking or bool(_WISHES & {*clause})
     return Kind.LIMIT in clause or (
         is_urged and bool({Kind.CUE, Kind.SIGN} & {*clause}) and Kind.NEGATION not in clause
     )
@@ -111,13 +123,13 @@ def _may_be_asking(clause: Clause) -> bool:
     return Kind.TOPIC not in clause and (Kind.UNKNOWN not in clause or _is_plea(clause))
 
 
-def _is_understood(clause: Clause) -> bool:
+def _is_understood(clause: Clause, *, needs_cue: bool) -> bool:
     if Kind.TOPIC in clause or Kind.UNKNOWN not in clause:
         return Kind.TOPIC not in clause
     # In "nail polish" and "French lessons", the name is no name.
     is_apart = not any(Kind.UNKNOWN in pair and _names([*pair]) for pair in pairwise(clause))
     ends_politely = _ends_politely(clause) and clause[-3] == Kind.FILLER and Kind.NEGATION not in clause
-    return bool(_names(clause)) and is_apart and (_is_plea(clause) or ends_politely)
+    return bool(_names(clause)) and is_apart and (_is_plea(clause) or (ends_politely and not needs_cue))
 
 
 def _ends_politely(clause: Clause) -> bool:
@@ -125,16 +137,21 @@ def _ends_politely(clause: Clause) -> bool:
 
 
 def _is_asking(clause: Clause, run: list[Clause]) -> bool:
-    """Without a cue, "it is French" only answers a clause such as "I need an interpreter"."""
-    is_answer = any(Kind.SIGN in other and not _names(other) for other in run)
+    """Without a cue, "it is French" only answers a clause such as "I need an interpreter", or "no English"."""
+    is_answer = any((Kind.SIGN in other and not _names(other)) or "en" in _negated(other, []) for other in run)
     return bool(_CUES & {*clause}) or Kind.LINK not in clause or is_answer
+
+
+def _is_an_order(clause: Clause) -> bool:
+    """As in "I'd like the Italian, please", which has a wish, but nothing about speaking."""
+    is_object = any(before == Kind.LINK and is_name(term) for before, term in pairwise(clause))
+    return is_object and not {Kind.CUE, Kind.SIGN, Kind.LIMIT} & {*clause}
 
 
 def _negated(clause: Clause, following: Clause) -> set[str]:
     if Kind.NEGATION not in clause:  # "Spanish? No" takes it back, and "Spanish. I don't understand" does not.
-        is_reason = bool(_WISHES & {*clause}) or (len(clause) == 1 and bool(_CUES & {*following}))
-        is_taken_back = Kind.NEGATION in following and not (_names(following) or is_reason)
-        return _names(clause) if is_taken_back else set()
+        is_retraction = following[:1] == [Kind.NEGATION] and {*following} <= {Kind.NEGATION, Kind.FILLER}
+        return _names(clause) if is_retraction and not _WISHES & {*clause} else set()
     # In "I don't understand Somali please" and "my English is not good Somali please", a full stop was left out.
     if _ends_politely(clause) and clause[-2] != "en" and clause[-3] in (Kind.CUE, Kind.LINK):
         return _names(clause[:-2])
