@@ -28,7 +28,7 @@ def having_served(clock, purpose=Purpose.DECISION, cpu=0.1, waited=0, delay=0.01
     for _ in range(400):
         clock.now += 0.05
         costs = [Cost(Purpose.DECISION, cpu_seconds=0.1), Cost(purpose, cpu_seconds=cpu - 0.1)]
-        busy.note(Progress(costs=costs, queue_delay=waited))
+        busy.note(Progress(costs=costs), waited)
         busy.note_updates([delay])
         busy.note_decision()
     return busy
@@ -60,6 +60,13 @@ def test_calls_are_let_in_no_faster_than_they_can_be_decided(clock):
     assert admitted(clock, having_served(clock), 60, 6) == 60
     crowd = admitted(clock, having_served(clock), 500, 100)
     assert 30 < crowd < 5 * 2 / 0.1
+
+
+def test_calls_that_have_gone_leave_no_debt(clock):
+    busy = having_served(clock)
+    for _ in range(1000):
+        assert admitted(clock, busy, 1, 500) == 1
+    assert admitted(clock, busy, 60, 6) == 60
 
 
 def test_open_calls_leave_less_room_for_new_ones(clock):

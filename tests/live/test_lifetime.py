@@ -34,7 +34,8 @@ def alive(daemon):
 
 
 def test_an_ended_call_needs_no_collection(classifier, prompts):
-    with Daemon(config="languages = 'en,fr'\ncalls.audiosocket_port = 0\nsip.port = 0", command=COUNTING) as daemon:
+    config = "languages = 'en,fr'\nworkers = 0\ncalls.audiosocket_port = 0\nsip.port = 0"
+    with Daemon(config=config, command=COUNTING) as daemon:
         for protocol in PROTOCOLS:
             with calling(daemon, protocol, call := new_id(), prompts["fr"]):
                 assert decision(daemon, call)["language"] == "fr"

@@ -10,7 +10,17 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.support.daemon import PATIENCE, SECOND_OPINION, Daemon, listen, metrics, patched, read_until, wait_for
+from tests.support.daemon import (
+    PATIENCE,
+    SECOND_OPINION,
+    Daemon,
+    listen,
+    metrics,
+    patched,
+    read_until,
+    refusal,
+    wait_for,
+)
 from tests.support.events import assert_same, lasting
 from tests.support.sounds import encode, s16le, synthetic_english
 from tests.telephony.callers import outline
@@ -59,6 +69,13 @@ def test_the_events_are_those_of_one_process_and_the_metrics_cover_the_workers(d
     assert after["earmark_audio_seconds_total",] - before["earmark_audio_seconds_total",] == pytest.approx(3)
     assert after["earmark_look_seconds_count",] > before["earmark_look_seconds_count",]
     assert min(after["earmark_worker_cpu_seconds_total",], after["earmark_worker_memory_bytes",]) > 0
+
+
+def test_an_impossible_rate_is_refused_before_it_reaches_a_worker(daemon):
+    deaths = metrics(daemon)["earmark_worker_deaths_total",]
+    assert refusal(daemon, "/v1/listen?rate=1&encoding=s16le")[0] == 400
+    assert listen(daemon, [SPEECH], "rate=16000&encoding=s16le")[-1]["results"]["language"]["top"] == "en"
+    assert metrics(daemon)["earmark_worker_deaths_total",] == deaths
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])

@@ -106,7 +106,12 @@ class CallAdmission:
                 spec = replace(spec, has_outbound=parser.has_one_clock)
             elif len(streams) > 1:
                 spec = replace(spec, is_paused=False, ends_at_decision=False, remembered=None)
-            legs[leg] = feed = self._runner.open(spec, is_own=False)
+            try:
+                legs[leg] = feed = self._runner.open(spec, is_own=False)
+            except StreamRefusedError:  # The daemon has become late since the first leg.
+                for opened in legs.values():
+                    opened.close()
+                raise
             feed.session.is_from_switch = True
             if faults:
                 feed.report("bad-parameter", f"the call goes on without {'; '.join(faults[:3])}")

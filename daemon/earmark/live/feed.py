@@ -99,7 +99,7 @@ class Feed:
             await self.driver.ask(Driver.forget, self.id)
 
     def pause(self, *, is_paused: bool) -> None:
-        if is_paused != self.is_paused:
+        if is_paused != self.is_paused and not self.is_closing:
             self._send()
             self.is_paused = is_paused
             self.driver.tell(Driver.pause, self.id, is_paused)

@@ -21,7 +21,7 @@ _HOPS_SHARE = 0.11
 """Of that time: what a second of an open call takes ahead of the queue. The ratio hardly depends on the machine."""
 _LATE_DECISION_SECONDS, _BURST_SECONDS = 0.5, 1.25
 """So few calls that all their decisions take only the second time may come at once: callers seldom talk in unison."""
-_CROWDED_SHARE, _CROWDED_SECONDS = 0.6, 2.0
+_CROWDED_SHARE, _CROWDED_SECONDS = 0.5, 2.0
 """A crowd keeps the queue at its limit, which otherwise is a rare peak. So fewer are let in after a refusal."""
 _FEWEST_STREAMS_A_THREAD = 2
 """However slow the model is."""
@@ -37,15 +37,16 @@ class Load:
         self._busy_until = self._crowded_until = 0.0
         """If the jobs of the calls that were let in had come at once."""
 
-    def note(self, progress: Progress) -> None:
+    def note(self, progress: Progress, queue_delay: float) -> None:
+        """`queue_delay` is the longest of any driver's."""
         for cost in progress.costs:
             metrics.MODEL_CPU.labels(_PATHS.get(cost.purpose, "later-look")).inc(cost.cpu_seconds)
             if cost.purpose not in (None, Purpose.TRANSCRIPT):
                 metrics.SCORING_SECONDS.observe(cost.seconds)
             if cost.purpose is Purpose.DECISION:
                 self._spent += cost.cpu_seconds
-        self._queue_delay = progress.queue_delay
-        self._waits.note(progress.queue_delay)
+        self._queue_delay = queue_delay
+        self._waits.note(queue_delay)
         if progress.skipped_windows:
             metrics.WINDOWS_SKIPPED.inc(progress.skipped_windows)
 
@@ -69,7 +70,9 @@ class Load:
         self._spent = 0
 
     def note_arrival(self, streams: int, threads: int) -> None:
-        self._busy_until = max(self._busy_until, time.monotonic()) + self._service_seconds(streams, threads)
+        """Calls that have gone are owed nothing."""
+        now, each = time.monotonic(), self._service_seconds(streams, threads)
+        self._busy_until = min(max(self._busy_until, now) + each, now + streams * each)
 
     def note_refusal(self) -> None:
         self._crowded_until = time.monotonic() + _CROWDED_SECONDS

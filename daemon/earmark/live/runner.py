@@ -47,6 +47,7 @@ class Runner:
         self._feeds: dict[str, Feed] = {}
         self._load, self._cores = Load(self._feeds.values(), has_whisper=can_listen(settings)), usable_cores()
         self._delays: list[float] = []
+        self._queue_delays: dict[DriverHandle | None, float] = {}
         self._all_ended = asyncio.Event()
         self._is_draining = False
         metrics.STREAMS.set_function(lambda: len(self._feeds))
@@ -65,8 +66,11 @@ class Runner:
         self._check_limits(1)
         call, leg = Leg.split(spec.id)
         spec, driver = replace(spec, leg=leg), self.driver if is_own else self._least_busy()
+        if caller := self.feed(call):  # What may not be inferred of a call may not be of its other leg.
+            spec = replace(spec, line=spec.line or caller.spec.line, results=spec.results or caller.spec.results)
+        feed = Feed(spec, driver, self._session_for(call, leg))  # It checks the rate, which a worker could not refuse.
         driver.tell(Driver.open, spec)
-        feed = self._feeds[spec.id] = Feed(spec, driver, self._session_for(call, leg))
+        self._feeds[spec.id] = feed
         if outbound := self.feed(Leg.OUTBOUND.stream(call)):  # It may have outlasted an earlier call with this id.
             outbound.inbound = self.feed(call)
         if spec.is_caller:
@@ -119,8 +123,9 @@ class Runner:
         counts = await asyncio.gather(*asked, return_exceptions=True)
         return await self.driver.waiting_windows() + sum(count for count in counts if isinstance(count, int))
 
-    def deliver(self, progress: Progress) -> None:
-        self._load.note(progress)
+    def deliver(self, progress: Progress, worker: DriverHandle | None = None) -> None:
+        self._queue_delays[worker] = progress.queue_delay
+        self._load.note(progress, max(self._queue_delays.values()))
         for hop in progress.hops:
             for tap in self._feeds[hop.stream].taps:
                 tap(hop.number, hop.samples)
@@ -133,6 +138,7 @@ class Runner:
 
     def abandon(self, worker: DriverHandle) -> None:
         """End the streams of a worker that has died."""
+        self._queue_delays.pop(worker, None)
         for feed in [feed for feed in self._feeds.values() if feed.driver is worker]:
             state = self.hub.open[feed.id]
             cause = Status(code="worker-died", message="the process that was analysing this stream has died")
@@ -210,7 +216,8 @@ class Runner:
             self._delays.append(wait)
         elif feed.spec.is_caller:
             metrics.DECISION_SECONDS.labels(feed.spec.line or "").observe(wait)
-            self._load.note_decision()
+            if isinstance(event, Decision) and event.speech_seconds:  # Silent calls say nothing of a talker's cost.
+                self._load.note_decision()
 
     def _retire(self, feed: Feed) -> None:
         feed.release()

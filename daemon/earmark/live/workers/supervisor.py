@@ -107,7 +107,7 @@ class Supervisor:
                 elif isinstance(message, Reply):
                     driver.notice_answer(message)
                 else:
-                    runner.deliver(message)
+                    runner.deliver(message, driver)
 
         await race(listen(), self._enlist(driver))
         del self._missed[pid]
