@@ -10,20 +10,18 @@ from resemblyzer import VoiceEncoder, preprocess_wav
 
 from earmark.common.units import Floats
 from earmark.language.candidates import are_close
+from earmark.language.settings import DEFAULT_MODEL
 from earmark.language.whisper.weights import PINNED_REVISIONS
-
-_WHISPER = "openai/whisper-base"
 
 torch.set_num_threads(1)
 
 
 class FasterWhisper:
-    def __init__(self, callers: int = 1) -> None:
-        folder = platformdirs.user_cache_path("earmark") / "faster-whisper-base"
+    def __init__(self, callers: int = 1, model: str = DEFAULT_MODEL) -> None:
+        folder = platformdirs.user_cache_path("earmark") / f"faster-{model.rpartition('/')[2]}"
         if not (folder / "model.bin").exists():
-            converter = TransformersConverter(
-                _WHISPER, copy_files=["tokenizer.json"], revision=PINNED_REVISIONS[_WHISPER]
-            )
+            files = ["tokenizer.json", "preprocessor_config.json"]
+            converter = TransformersConverter(model, copy_files=files, revision=PINNED_REVISIONS.get(model))
             converter.convert(str(folder), quantization="int8", force=True)
         self._model = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=1, num_workers=callers)
 

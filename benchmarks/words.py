@@ -17,23 +17,29 @@ from earmark.common.units import RATE
 from earmark.datasets.manifest import Clip
 from earmark.evaluation import lines
 from earmark.evaluation.findings import Figure
-from earmark.evaluation.measurements.words import error_rates, transcript
+from earmark.evaluation.measurements.transcripts import error_rates, transcript
 from earmark.evaluation.run import clips_to_measure
 from earmark.evaluation.trials import Trials
 from earmark.settings import Settings
 
 
-def compare(manifest: Path, /, *, most: int | None = None, beam: int = 5, wideband: bool = False) -> None:
+def compare(
+    manifest: Path, /, *, model: str = "best", most: int | None = None, beam: int = 5, wideband: bool = False
+) -> None:
     """Print a Markdown table. The peer is told the language, and Earmark has it as the only candidate.
 
     Args:
         manifest: A CSV file with `path`, `language` and `text`.
+        model: The Whisper of both, as in the setting `transcript.model`.
         most: Use at most this many clips of each language.
         beam: The width of both searches.
         wideband: Leave out the telephone line.
     """
-    settings = Settings.model_validate({"transcript": {"beam": beam}, "decision": {"requests": False}})
-    trials, peer = Trials(clips_to_measure(manifest, None), settings, most), FasterWhisper()
+    settings = Settings.model_validate({"transcript": {"beam": beam, "model": model}, "decision": {"requests": False}})
+    trials, peer = (
+        Trials(clips_to_measure(manifest, None), settings, most),
+        FasterWhisper(model=settings.transcript.model),
+    )
     clips, line = (
         trials.choose(lambda clip: clip.text and clip.language),
         lines.wideband if wideband else lines.telephone,

@@ -14,6 +14,8 @@ FORGOTTEN = "forgotten"
 """The code of the status after which a stream's earlier decisions no longer count."""
 UNSURE = "unsure"
 """The code of the status that an attended call gets in place of a decision without a language."""
+UNCLEAR = "transcript-unclear"
+"""The code of the status for speech that gets no text. It is an outcome rather than a fault, and may come often."""
 TIME_HEADER = "Earmark-Time"
 """Tells a subscriber when its subscription began, by the clock of the events' `at`."""
 BUILT_IN_RESULTS = ("language", "gender", "age", "speaker")
@@ -55,6 +57,15 @@ def custom_names(results: Results) -> list[str]:
     return [name for name in results if name not in BUILT_IN_RESULTS]
 
 
+class Word(BaseModel):
+    """In a script without spaces it is a character or a few."""
+
+    start: float
+    end: float
+    text: str
+    """With the space before it, if it has one, and the punctuation after it."""
+
+
 class Segment(BaseModel):
     """A stretch of one speaker in one language, in seconds from the start of the stream."""
 
@@ -68,6 +79,14 @@ class Segment(BaseModel):
     text: str | None = Field(None, exclude_if=_is_none)
     """In the `end` of a stream that is transcribed."""
     english: str | None = Field(None, exclude_if=_is_none)
+    confidence: float | None = Field(None, exclude_if=_is_none)
+    """Of the text."""
+    words: list[Word] = Field([], exclude_if=not_)
+    """Only in a recording's `end`, which would otherwise be too large for some subscribers."""
+
+
+TEXT_FIELDS = {"text", "english", "confidence", "words"}
+"""Of a segment: what only those may have who may read what was said."""
 
 
 class Guess(BaseModel):
@@ -154,6 +173,9 @@ class Transcript(BaseEvent):
     text: str
     english: str | None = Field(None, exclude_if=_is_none)
     """With `transcript.translate`."""
+    confidence: float | None = Field(None, exclude_if=_is_none)
+    """The geometric mean of the probabilities of the text's tokens. Older releases stored none."""
+    words: list[Word] = Field([], exclude_if=not_)
 
 
 class Status(BaseEvent):

@@ -3,6 +3,9 @@
 import { clone, fill, find, syncChildren } from "./dom.js";
 import { nameOf } from "./labels.js";
 
+/** docs/accuracy.md has the word error on each side of this confidence. */
+const DOUBTFUL = 0.6;
+
 /**
  * @param {HTMLElement} list
  * @param {Transcript[]} transcripts
@@ -20,10 +23,10 @@ export function showCaptions(list, transcripts) {
 }
 
 /**
- * @param {HTMLElement} parent Holds the fields `text` and `english`.
+ * @param {HTMLElement} parent Holds the fields `text`, `english` and `doubt`.
  * @param {Segment} segment
  */
-export function showWords(parent, { language, text = "", english = "" }) {
-  fill(parent, { text, english: english === text ? "" : english });
+export function showWords(parent, { language, text = "", english = "", confidence = 1 }) {
+  fill(parent, { text, english: english === text ? "" : english, doubt: confidence < DOUBTFUL ? "Doubtful text" : "" });
   find(parent, "[data-field=text]").lang = language ?? "";
 }

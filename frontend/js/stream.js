@@ -10,7 +10,7 @@ import { capitalised, customLabels, QUESTIONS } from "./labels.js";
 export const HOP_SECONDS = 0.1;
 const SPEECH = 0.5;
 const MOST_CAPTIONS = 3;
-const NO_FAULTS = ["language-ready", "source-restored", "forgotten", "paused", "resumed"];
+const NO_FAULTS = ["language-ready", "source-restored", "forgotten", "paused", "resumed", "transcript-unclear"];
 
 /** @param {Status} status */
 export function isFault({ code }) {

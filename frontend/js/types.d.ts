@@ -3,7 +3,7 @@
 type Result = { top: string; probs: Record<string, number> };
 type Results = Record<string, Result | null>;
 type Segment = { start: number; end: number; language: string | null; speaker: string; gender?: string | null } & Partial<Words>;
-type Words = { text: string; english?: string };
+type Words = { text: string; english?: string; confidence?: number };
 type Choice = "asked" | "said" | "digits" | "menu";
 
 type Envelope<Type> = { type: Type; stream: string; seq: number; time: number; at: string };

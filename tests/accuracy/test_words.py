@@ -1,13 +1,18 @@
 """The floors lie a little under the figures in docs/accuracy.md."""
 
+import re
 from pathlib import Path
 
 import pytest
+from opencc import OpenCC
 
 from earmark import Settings
+from earmark.engine.engine import Engine
 from earmark.evaluation.measurements import MEASUREMENTS
 from earmark.evaluation.trials import Trials
+from earmark.words.text import words
 from earmark_training.debian import _prompts
+from tests.engine.support import call, finish
 from tests.support.calls import RATE, case, decisions
 from tests.support.daemon import run
 from tests.support.needs import need
@@ -37,6 +42,39 @@ def test_the_sample_requests(classifier, name, first):
 def test_music_and_ringing_get_no_text(classifier, name, start):
     events = classifier.stream_events([case(name)], rate=RATE, transcribe=True)
     assert min(event.start for event in events if event.type == "transcript") == pytest.approx(start, abs=0.4)
+
+
+def written(classifier, name, languages="en,es,fr,de"):
+    segments = classifier.classify(case(name), rate=RATE, languages=languages, transcribe=True).segments
+    return [one.language for one in segments], " ".join(one.text for one in segments)
+
+
+def test_both_parts_of_a_phrase_in_two_languages_are_written(default_classifier):
+    languages, text = written(default_classifier, "bilingual-sentence-lost")
+    assert languages == ["en", "es"]
+    assert {*words("available to take your call; en este momento nadie está libre, su llamada")} <= {*words(text)}
+
+
+def test_single_words_keep_their_speakers_language(default_classifier):
+    languages, text = written(default_classifier, "short-answer-in-english")
+    assert ({*languages}, {"dos", "seis", "gracias"} <= {*words(text)}) == ({"es"}, True)
+
+
+def test_dictated_digits_are_numerals(classifier):
+    assert re.sub(r"\W", "", written(classifier, "paused-digits")[1]) == "2025550143"
+
+
+@pytest.mark.parametrize("name", ["hindi-wrong-script", "speech-without-text"])
+def test_hindi_comes_in_devanagari(classifier, name):
+    assert re.fullmatch(r"[\u0900-\u097f ,.]{40,}", written(classifier, name, "en,hi")[1])
+
+
+@pytest.mark.parametrize(("chinese", "united_nations"), [(None, "联合国"), ("traditional", "聯合國")])
+def test_chinese_comes_in_one_script(classifier, chinese, united_nations):
+    engine = Engine(classifier._models, Settings(languages="en,zh", transcript={"enabled": True, "chinese": chinese}))
+    call(engine, "a", case("chinese-mixed-script"), RATE).is_offline = True
+    text = "".join(one.text for one in finish(engine)[-1].segments)
+    assert (united_nations in text, OpenCC("s2t.json" if chinese else "t2s.json").convert(text)) == (True, text)
 
 
 def test_the_command_writes_one_recordings_subtitles(classifier, tmp_path):

@@ -11,6 +11,7 @@ from earmark.common.calls import Leg
 from earmark.engine.engine import Engine
 from earmark.engine.jobs import Purpose
 from earmark.engine.workers import INLINE
+from earmark.words.recogniser import EncodedSpeech
 from tests.engine.support import Deferred, broken, call, finish, outline, run_fast_path, start_jobs, step, with_optional
 from tests.support.calls import RATE, at_level, decisions, line, prompt, said
 
@@ -185,6 +186,31 @@ def test_a_language_that_is_no_candidate_is_written_as_itself(engine, languages)
     assert [one.language for one in transcripts(events)] == ["it"]
 
 
+def test_words_have_the_times_at_which_they_were_said(engine):
+    starts = (0.5, 1.9, 3.2)
+    samples = line(6, *zip(starts, (prompt("en", f"digits/day-{day}") for day in (1, 3, 5)), strict=True))
+    (phrase,) = transcripts(events := play(engine(), samples, transcribe=True))
+    assert [word.text.strip(" ,.") for word in phrase.words] == ["Monday", "Wednesday", "Friday"]
+    assert [word.start for word in phrase.words] == pytest.approx(starts, abs=0.3)
+    assert all(0.3 < word.end - word.start < 1.2 for word in phrase.words)
+    assert not events[-1].segments[0].words, "a call's end stays small"
+
+
+def test_speech_that_gets_no_words_gets_a_status(engine, monkeypatch):
+    monkeypatch.setattr(EncodedSpeech, "_is_made_up", lambda *_: True)
+    events = play(engine(), line(4, (0.5, prompt("en", "conf-onlyperson"))), transcribe=True)
+    (status,) = [event for event in events if event.type == "status"]
+    (segment,) = events[-1].segments
+    assert status.code == "transcript-unclear"
+    assert status.message.endswith(f"from {segment.start:g} to {segment.end:g} s")
+
+
+def test_base_transcribes_until_small_is_loaded(engine, classifier):
+    models = with_optional(classifier._models, words=classifier._models.optional.get("words"))
+    events = play(engine(models), line(4, (0.5, prompt("en", "conf-onlyperson"))), transcribe=True)
+    assert ("the only person" in events[-1].segments[0].text, outline(events)[-1]) == (True, "transcript-degraded")
+
+
 def test_silence_tones_and_noise_get_no_text(engine):
     time, rng = np.arange(3 * RATE) / RATE, np.random.default_rng(0)
     sounds = np.sin(2 * np.pi * 440 * time), rng.normal(size=3 * RATE), np.sign(np.sin(2 * np.pi * 90 * time))
@@ -211,7 +237,7 @@ def test_only_the_end_waits_for_transcripts_and_nothing_else_changes(engine):
 
 def test_a_live_stream_that_falls_far_behind_says_which_phrases_it_skipped(engine):
     word = prompt("en", "vm-goodbye")
-    stream = call(own := engine(), "a", line(36, *((1.5 * index, word) for index in range(23))), RATE, transcribe=True)
+    stream = call(own := engine(), "a", line(56, *((2.4 * index, word) for index in range(23))), RATE, transcribe=True)
     while start_jobs(own, INLINE) or step(own):
         pass
     assert outline(own.take_events()).count("transcript-skipped") == 2

@@ -14,6 +14,8 @@ def test_captions_are_the_latest_phrases_as_text_in_their_own_direction(scripted
     expect(texts).to_have_text([MARKUP, "Hola.", "مرحبا، كيف حالك؟"])
     expect(texts.last).to_have_css("direction", "rtl")
     expect(scripted.page.locator(".captions > *").last).to_contain_text("Ana · Arabic")
+    scripted.publish("a", "transcript", start=1, end=2, speaker="Ana", language="es", text="Eh.", confidence=0.3)
+    expect(scripted.page.locator(".captions [data-field=doubt]")).to_have_text(["", "", "Doubtful text"])
     scripted.publish("a", "decision", language="es", confidence=1, reason="asked", route="es", results={})
     expect(card(scripted.page, "language")).to_contain_text("Asked for Spanish")
 

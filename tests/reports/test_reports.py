@@ -4,9 +4,10 @@ import re
 from html.parser import HTMLParser
 
 import pytest
+from wcwidth import wcswidth
 
 from earmark.engine.offline import Party
-from earmark.events import End, Result, Segment, Start, Status, Transcript, Update
+from earmark.events import End, Result, Segment, Start, Status, Transcript, Update, Word
 from earmark.reports import REPORTS
 from earmark.reports.html import Envelope
 from earmark.reports.text import TableReport
@@ -60,10 +61,10 @@ class Page(HTMLParser):
 def test_csv_has_a_row_for_each_segment_and_for_each_silent_file():
     rows = [",".join(row.values()) for row in csv_rows({Party("a.wav", 2): CALL, Party("b.wav"): SILENCE})]
     assert rows == [
-        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,,,,,,",
-        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,,,,,,",
-        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,,,,,,",
-        "b.wav,,,,,,,,,,,,,,,,",
+        "a.wav,2,0.3,50.1,unknown-1,es,es,0.7,female,0.9,,,,,,,,",
+        "a.wav,2,52.0,70.0,front desk,en,es,0.7,female,0.9,,,,,,,,",
+        "a.wav,2,74.0,74.4,unknown-1,,es,0.7,female,0.9,,,,,,,,",
+        "b.wav,,,,,,,,,,,,,,,,,",
     ]
 
 
@@ -171,13 +172,21 @@ def test_clock(seconds, text):
 HOSTILE = "=1 <b>&</b> --> {\\an8}"
 
 
-def phrase(start, end, text, **more):
-    return Transcript(start=start, end=end, speaker="A <i>", language="es", text=text, **more)
+def spoken(start, end, texts, speaker="A <i>", language="es"):
+    each = (end - start) / len(texts)
+    words = [Word(start=start + each * at, end=start + each * (at + 1), text=text) for at, text in enumerate(texts)]
+    return Segment(start=start, end=end, speaker=speaker, language=language, text="".join(texts).strip(), words=words)
+
+
+def ending(*segments):
+    return CALL.model_copy(update={"segments": [*segments]})
 
 
 def test_subtitles_are_in_order_short_and_free_of_markup():
-    phrases = phrase(3601.5, 3603, HOSTILE), phrase(0, 8, "palabra " * 20, english="word")
-    srt, vtt = (written(REPORTS[name](), {Party("a.wav"): CALL}, *phrases) for name in ("srt", "vtt"))
+    end = ending(spoken(0, 8, [" palabra"] * 20), spoken(3601.5, 3603, [HOSTILE]))
+    live = Transcript(start=0, end=8, speaker="at the time", language="es", text="palabra", english="word")
+    srt, vtt = (written(REPORTS[name](), {Party("a.wav"): end}, live) for name in ("srt", "vtt"))
+    assert "at the time" not in vtt
     assert re.findall(r"(?m)^(\d)\n(\S+) --> (\S+)$", srt) == [
         ("1", "00:00:00,000", "00:00:04,000"),
         ("2", "00:00:00,000", "00:00:08,000"),
@@ -187,6 +196,44 @@ def test_subtitles_are_in_order_short_and_free_of_markup():
     assert (srt.count("-->"), "<" in srt, "{" in srt, max(map(len, srt.splitlines())) <= 42) == (4, False, False, True)
     assert vtt.startswith("WEBVTT\n\n00:00:00.000 --> 00:00:04.000\n<v A &lt;i&gt;>palabra")
     assert "=1 &lt;b&gt;&amp;&lt;/b&gt; --&gt;" in vtt
+
+
+@pytest.mark.parametrize("grapheme", ["语", "น้ำ", "कि"])
+def test_subtitles_wrap_by_width_and_never_within_a_grapheme(grapheme):
+    srt = written(REPORTS["srt"](), {Party("a.wav"): ending(spoken(0, 5, [grapheme] * 100))})
+    lines = [line for line in srt.splitlines() if not line.isascii()]
+    assert 40 <= max(map(wcswidth, lines)) <= 42
+    assert ({line.replace(grapheme, "") for line in lines}, "".join(lines)) == ({""}, grapheme * 100)
+
+
+def test_a_cue_ends_with_its_sentence_unless_that_is_too_short_to_read():
+    end = ending(spoken(0, 3, [" Sí.", " Muy", " bien.", " Hasta", " luego."]))
+    assert written(REPORTS["srt"](), {Party("a.wav"): end}).splitlines()[2::4] == ["Sí. Muy bien.", "Hasta luego."]
+
+
+def test_the_summary_has_one_row_for_each_recording():
+    report, start = REPORTS["table"](), Start(source="file", metadata={}, candidates=[])
+    left, right = Party("a.wav", 1), Party("a.wav", 2)
+    events = [(left, start), (right, start), (left, Status(code="damaged-audio", message="is damaged"))]
+    events += [(left, ending(spoken(0, 2, ["Hola."], "A"), spoken(3, 4, ["Vale."], "A")))]
+    events += [(right, ending(spoken(2, 3, ["Yes?"], "A", "en"))), (Party("b.wav"), start)]
+    text = "".join(report.add(*event) for event in events)
+    report.note_failure("b.wav: is cut short", "b.wav")
+    text += written(report, {Party("c.wav"): SILENCE, Party("d.wav"): ending(spoken(0, 1, ["=1"]))})
+    call, failed, silent, formula = csv.DictReader(io.StringIO(text[1:]))
+    assert call == {
+        "file": "a.wav",
+        "seconds": "75.0",
+        "speech_seconds": "120.0",
+        "voices": "2",
+        "language": "es",
+        "languages": "es 75%, en 25%",
+        "text": "[channel-1.A] Hola. [channel-2.A] Yes? [channel-1.A] Vale.",
+        "english": "",
+        "warning": "is damaged",
+        "error": "",
+    }
+    assert (failed["error"], silent["voices"], silent["warning"], formula["text"]) == ("is cut short", "0", "", "'=1")
 
 
 def test_what_was_said_stays_text_in_every_report():

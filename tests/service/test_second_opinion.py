@@ -20,15 +20,19 @@ QUERY = "rate=16000&encoding=s16le"
 
 
 class Hub(BaseHTTPRequestHandler):
-    """It has `weights` under any name, and holds them back until it `may_send`."""
+    """It has a `tokenizer`, and `weights` under any other name. It holds them back until it `may_send`."""
+
+    @property
+    def content(self):
+        return self.server.tokenizer if self.path.endswith("tokenizer.json") else self.server.weights
 
     def do_HEAD(self):
         self.server.requests.append(self.path)
         self.send_response(200 if self.server.weights else 404)
         for name, value in {
             "X-Repo-Commit": "c" * 40,
-            "ETag": '"e"',
-            "Content-Length": len(self.server.weights),
+            "ETag": f'"{len(self.content)}"',
+            "Content-Length": len(self.content),
         }.items():
             self.send_header(name, value)
         self.end_headers()
@@ -37,7 +41,7 @@ class Hub(BaseHTTPRequestHandler):
         self.do_HEAD()
         self.server.may_send.wait()
         with suppress(OSError):
-            self.wfile.write(self.server.weights)
+            self.wfile.write(self.content)
 
     def log_message(self, *arguments):
         pass
@@ -63,6 +67,7 @@ def hub(base, weights, tmp_path):
         (cache / folder.name).symlink_to(folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.weights, server.requests, server.may_send = weights, [], threading.Event()
+        server.tokenizer = next(path for folder in base for path in folder.glob("tokenizer.json")).read_bytes()
         server.variables = SECOND_OPINION | {
             "EARMARK_CACHE_DIR": str(cache),
             "HF_HOME": str(tmp_path / "hub"),

@@ -17,9 +17,14 @@ def cut(pattern, changes=()):
 
 
 def test_a_phrase_ends_at_a_pause_or_a_turn_and_a_click_is_none():
-    phrases = cut(".....####..###......#......############", changes=[14])
-    assert [(phrase.start, phrase.end) for phrase in phrases] == [(0.5, 1.4), (2.7, 3.3), (3.3, 3.9)]
-    assert phrases[0].samples.tolist() == [*range(2, 17)]
+    phrases = cut(".....##########..######......#............############", changes=[23])
+    assert [(phrase.start, phrase.end) for phrase in phrases] == [(0.5, 2.3), (4.2, 4.8), (4.8, 5.4)]
+    assert phrases[0].samples.tolist() == [*range(2, 26)]
+
+
+def test_dictated_digits_stay_together_until_a_longer_pause():
+    phrases = cut("####......" * 4 + "......" + "####")
+    assert [(phrase.start, phrase.end) for phrase in phrases] == [(0, 3.4), (4.6, 5)]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -7,13 +7,14 @@ import pytest
 
 from earmark.audio.files import read
 from earmark.audio.resample import resample
-from earmark.common.units import RATE
+from earmark.common.units import HOP_SAMPLES, RATE
 from earmark.evaluation import lines
 from earmark.language.candidates import Candidates
+from earmark.vad.speech_buffer import KeptHop
 from earmark.words.decoding import PrefixTree
 from earmark.words.phrases import SpokenPhrase
 from earmark.words.settings import TranscriptSettings
-from earmark.words.transcription import PendingPhrase, transcribe
+from earmark.words.transcription import PendingPhrase, Transcriber
 from tests.support.calls import prompt_path, said
 
 
@@ -23,8 +24,11 @@ def whisper(classifier):
 
 
 def written(recogniser, samples, language, **settings):
-    phrase = SpokenPhrase(0, len(samples) / RATE, samples, 1)
-    return transcribe(recogniser, PendingPhrase(phrase, "a", Candidates((language,))), TranscriptSettings(**settings))
+    hops = np.pad(samples, (0, -len(samples) % HOP_SAMPLES)).reshape(-1, HOP_SAMPLES)
+    phrase = SpokenPhrase([KeptHop(number, number, True, 1, hop) for number, hop in enumerate(hops)])
+    pending = PendingPhrase(phrase, "a", Candidates((language,)))
+    parts = Transcriber(recogniser, TranscriptSettings(**settings)).transcribe(pending)
+    return next((part for part in parts if part.type == "transcript"), None)
 
 
 def test_an_area_code_survives_a_model_that_prefers_it_in_brackets(whisper, monkeypatch):

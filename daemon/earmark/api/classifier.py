@@ -16,7 +16,7 @@ from earmark.audio.parties import MIXED_PARTIES, ChannelLevels
 from earmark.audio.tracks import MOST_CHANNELS
 from earmark.common.text import printable
 from earmark.engine.engine import Engine
-from earmark.engine.loaders import SECOND_OPINION, load_first_model
+from earmark.engine.loaders import SECOND_OPINION, TRANSCRIPTS, expects_transcripts, load_first_model
 from earmark.engine.models import Models
 from earmark.engine.offline import Party, SplitChannels, recording_events
 from earmark.engine.stream import StreamSpec
@@ -49,14 +49,14 @@ class Classifier:
 
     def open(self, *, rate: float, **options: Unpack[Options]) -> Stream:
         """A stream that takes samples as they come. Only its audio counts as time, so its events repeat."""
-        if options.get("languages"):
-            self._models.optional.get(SECOND_OPINION)  # Or else a `push` would wait for its download.
+        for name in self._needed(options):
+            self._models.optional.get(name)  # Or else a `push` would wait for its download.
         return Stream(LocalChannel(self._shared, rate, options, is_timed=False))
 
     def open_async(self, *, rate: float, **options: Unpack[Options]) -> AsyncStream:
         """`open`, for asyncio. As on a call, its timeouts also run while no audio comes."""
-        if options.get("languages"):
-            self._models.optional.prefetch(SECOND_OPINION)  # A caller cannot wait for a download.
+        for name in self._needed(options):
+            self._models.optional.prefetch(name)  # A caller cannot wait for a download.
         return AsyncStream(LocalChannel(self._shared, rate, options, is_timed=True))
 
     def classify(
@@ -145,6 +145,7 @@ class Classifier:
             has_outbound=outbound is not None,
             speakers=_count(speakers),
             transcribe=transcribe,
+            ends_with_words=True,
         )
         self._models.registry.refresh()
         engine, downmix = Engine(self._models, self._settings), Downmix()
@@ -187,6 +188,13 @@ class Classifier:
             transcribe=transcribe,
             every_update=every_update,
         )
+
+    def _needed(self, options: Options) -> list[str]:
+        """The large models that a stream with these will ask for."""
+        transcribes = options.get("transcribe") or expects_transcripts(self._settings)
+        return [
+            name for name, is_so in ((SECOND_OPINION, options.get("languages")), (TRANSCRIPTS, transcribes)) if is_so
+        ]
 
     def _file_ends(
         self, file: Audio, languages: Languages, speakers: int | None, transcribe: bool | None, *, split_channels: bool

@@ -13,14 +13,7 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from earmark.engine.loaders import (
-    LANGUAGE,
-    SECOND_OPINION,
-    TRANSCRIPTS,
-    WORDS,
-    OptionalModels,
-    prepare,
-)
+from earmark.engine.loaders import SECOND_OPINION, OptionalModels, first_models, prepare
 from earmark.errors import DaemonError
 from earmark.ingest.sip.settings import SipSettings
 from earmark.monitoring.settings import LogSettings
@@ -67,7 +60,7 @@ class DaemonProcess:
 @contextmanager
 def running(settings: Settings, max_streams: int | None = None, *, has_sip: bool = False) -> Iterator[DaemonProcess]:
     # Any download happens here, where its progress and its errors show.
-    prepare(settings, (LANGUAGE, WORDS, TRANSCRIPTS))
+    prepare(settings, first_models(settings))
     if settings.languages:
         OptionalModels(settings).load_or_warn(SECOND_OPINION)
     with tempfile.TemporaryDirectory() as folder:

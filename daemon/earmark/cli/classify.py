@@ -24,12 +24,13 @@ def classify(
     json: _Format = False,
     events: _Format = False,
     csv: _Format = False,
+    table: _Format = False,
     rttm: _Format = False,
     html: _Format = False,
     srt: _Format = False,
     vtt: _Format = False,
 ) -> int:
-    """Classify recordings, with no daemon. Prints a table, or one of the reports.
+    """Classify recordings, with no daemon. Prints a summary, or one of the reports.
 
     Args:
         path: Files, folders to search for them, or `-` for standard input.
@@ -41,6 +42,7 @@ def classify(
         json: Each file's `end` event as one line of JSON.
         events: Every event as one line of JSON.
         csv: A row for each segment.
+        table: CSV with a row for each recording.
         rttm: Who spoke when, for diarisation tools.
         html: One self-contained page.
         srt: One recording's subtitles, as SubRip.
@@ -52,7 +54,16 @@ def classify(
     from earmark.reports.text import TableReport
     from earmark.settings import Settings
 
-    flags = {"json": json, "events": events, "csv": csv, "rttm": rttm, "html": html, "srt": srt, "vtt": vtt}
+    flags = {
+        "json": json,
+        "events": events,
+        "csv": csv,
+        "table": table,
+        "rttm": rttm,
+        "html": html,
+        "srt": srt,
+        "vtt": vtt,
+    }
     report = next((kind for name, kind in REPORTS.items() if flags[name]), TableReport)
     if report.is_subtitles and (len(path) > 1 or path[0].is_dir()):
         raise EarmarkError("subtitles are for one recording; name a single file")

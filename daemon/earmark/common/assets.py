@@ -11,5 +11,6 @@ VAD_MODEL, VOICE_MODEL, SPEAKER_MODEL, LIGHT_MODEL = (
     _ROOT / "models" / n for n in ("vad", "voice", "speaker", "light")
 )
 DIARIZATION_MODEL = _ROOT / "models" / "diarization"
+TURBO_STAND_INS = _ROOT / "models" / "turbo-stand-ins"
 POLICY = _ROOT / "models" / "policy"
 DEMO_RECORDING = _PACKAGE / "ingest" / "demo.opus"

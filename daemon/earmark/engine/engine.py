@@ -14,11 +14,11 @@ from earmark.engine.stream import Stream, StreamSpec
 from earmark.engine.timeline import Ending
 from earmark.engine.workers import INLINE, Outcome, T, Workers
 from earmark.errors import StreamRefusedError
-from earmark.events import Event, Transcript
+from earmark.events import Event, Status, Transcript
 from earmark.language.model import Scores
 from earmark.speakers.diarization.beam import Beam
 from earmark.words.requests import Intent
-from earmark.words.transcription import transcribe
+from earmark.words.transcription import Transcriber
 
 log = logging.getLogger(__name__)
 
@@ -217,15 +217,19 @@ class Engine:
             with stream.contained():
                 stream.slow_path.resume(outcome())
 
-    def _transcription(self, stream: Stream) -> Callable[[], Transcript | None]:
+    def _transcription(self, stream: Stream) -> Callable[[], list[Transcript | Status]]:
         assert stream.transcripts
         assert stream.transcripts.wanted
         if recogniser := self.models.optional.transcriber():
-            return partial(transcribe, recogniser, stream.transcripts.wanted, stream.settings.transcript)
+            if self.models.optional.lacks_transcriber:
+                cause = f"{self.settings.transcript.model} is not loaded, so a smaller model writes the text"
+                stream.report("transcript-degraded", cause, once=True)
+            transcriber = Transcriber(recogniser, stream.settings.transcript, self.models.language)
+            return partial(transcriber.transcribe, stream.transcripts.wanted)
         stream.report("transcript-unavailable", NO_TRANSCRIBER, once=True)
-        return lambda: None
+        return list
 
-    def _finish_transcribing(self, stream: Stream, outcome: Outcome[Transcript | None]) -> None:
+    def _finish_transcribing(self, stream: Stream, outcome: Outcome[list[Transcript | Status]]) -> None:
         assert stream.transcripts
         self._finish(stream, is_transcript=True)
         _hand_over(stream, outcome, stream.transcripts.resume, "transcript-failed", "the model for transcripts")

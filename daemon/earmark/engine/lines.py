@@ -34,7 +34,7 @@ class Line(Section, frozen=True):
     @field_validator("transcript")
     @classmethod
     def _shares_the_model(cls, transcript: TranscriptSettings) -> TranscriptSettings:
-        if transcript.model:
+        if transcript.names_model:
             raise ValueError("all lines share one model; set it in the top level's [transcript]")
         return transcript
 

@@ -13,7 +13,7 @@ from earmark.engine.settings import EngineSettings
 from earmark.errors import ModelError
 from earmark.language.light import LightModel
 from earmark.language.model import LanguageModel
-from earmark.language.settings import NO_MODEL, LanguageSettings
+from earmark.language.settings import DEFAULT_MODEL, NO_MODEL, LanguageSettings
 from earmark.language.whisper.cache import load_whisper
 from earmark.language.whisper.weights import lacks_file
 from earmark.models.preparing import Report, load_without_stalling
@@ -52,15 +52,33 @@ def can_listen(settings: EngineSettings) -> bool:
     """Whoever chose a language model that needs no download gets none, unless they have asked for words."""
     has_whisper = settings.language.model != "light" and not CustomLanguage.folder_in(settings.models)
     lines = settings.by_line.values()
-    return has_whisper or any(own.phrases or (own.transcript.enabled and not own.transcript.model) for own in lines)
+    return has_whisper or any(
+        own.phrases or (own.transcript.enabled and not own.transcript.names_model) for own in lines
+    )
 
 
 def load_listener(settings: EngineSettings, report: Report = log.info) -> Recogniser:
-    """It also transcribes, unless `transcript.model` names another."""
+    """It also transcribes, while the model for that is not loaded."""
     whisper = settings.language
     if whisper.model == "light":
         whisper = LanguageSettings(provider=whisper.provider)
     return load_recogniser(whisper, settings.cache_folder, report)
+
+
+def expects_transcripts(settings: EngineSettings) -> bool:
+    """Or else their model waits until a call asks for one."""
+    return settings.transcript.names_model or any(own.transcript.enabled for own in settings.by_line.values())
+
+
+def _listener_transcribes(settings: EngineSettings) -> bool:
+    """Whoever has chosen a Whisper of their own keeps it for the text, unless they name another."""
+    own, transcript = settings.language.model, settings.transcript
+    is_own = own == transcript.model if transcript.names_model else own not in (DEFAULT_MODEL, "light")
+    return is_own and can_listen(settings)
+
+
+def _may_need_transcriber(settings: EngineSettings) -> bool:
+    return (expects_transcripts(settings) or can_listen(settings)) and not _listener_transcribes(settings)
 
 
 def load_transcriber(settings: EngineSettings, report: Report = log.info) -> Recogniser:
@@ -93,12 +111,20 @@ LOADERS = {
     LANGUAGE: Loader(load_first_model, lambda _: True, "no language results", "language model: {0.language.model}"),
     WORDS: Loader(load_listener, can_listen, "requests and phrases are not heard", "requests and phrases can be heard"),
     TRANSCRIPTS: Loader(
-        load_transcriber, lambda own: own.transcript.model, "no transcripts", "transcripts: {0.transcript.model}"
+        load_transcriber,
+        _may_need_transcriber,
+        "transcripts are worse, or missing",
+        "transcripts: {0.transcript.model}",
     ),
     SECOND_OPINION: Loader(
         load_second_opinion, may_have_second_opinion, "no second opinion", "second opinion: {0.language.second_opinion}"
     ),
 }
+
+
+def first_models(settings: EngineSettings) -> list[str]:
+    """Those that a start without candidates loads, if they are of use."""
+    return [LANGUAGE, WORDS, *[TRANSCRIPTS] * expects_transcripts(settings)]
 
 
 def prepare(settings: EngineSettings, names: Iterable[str] = LOADERS, report: Report = log.info) -> None:
@@ -150,7 +176,17 @@ class OptionalModels:
         return self.load_or_warn(name) if is_awaited else self.loaded.get(name)
 
     def transcriber(self) -> Recogniser | None:
-        """Whoever asks for text is told why there is none."""
-        name = TRANSCRIPTS if self._settings.transcript.model else WORDS
-        recogniser: Recogniser | None = self.load(name) if self.loads_on_demand else self.loaded.get(name)
+        """The listener stands in for it. Whoever waits for a model that they have named is told why there is none."""
+        if self.loads_on_demand and TRANSCRIPTS not in self._prefetching and self._must_have_transcriber:
+            self.load(TRANSCRIPTS)
+        listener = self.load if self.loads_on_demand else self.loaded.get
+        recogniser: Recogniser | None = self.get(TRANSCRIPTS) or listener(WORDS)
         return recogniser
+
+    @property
+    def lacks_transcriber(self) -> bool:
+        return not self.loaded.get(TRANSCRIPTS) and _may_need_transcriber(self._settings)
+
+    @property
+    def _must_have_transcriber(self) -> bool:
+        return self._settings.transcript.names_model and self.lacks_transcriber

@@ -44,6 +44,10 @@ class Party(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file}, channel {self.channel}" if self.channel else self.file
 
+    def name_of(self, speaker: str) -> str:
+        """Each channel numbers its own voices, but this name stands for one person in the whole recording."""
+        return f"channel-{self.channel}.{speaker}" if self.channel else speaker
+
 
 def recording_events(
     models: Models,
@@ -66,7 +70,9 @@ def recording_events(
         split_channels = False
     is_call = bool(split_channels) and recording.has_two_parties()
     spec = StreamSpec(PurePath(recording.name).name, recording.rate, "file", languages, speakers=speakers)
-    spec = replace(spec, transcribe=transcribe, hops_an_update=1 if every_update else _PROGRESS_HOPS)
+    spec = replace(
+        spec, transcribe=transcribe, ends_with_words=True, hops_an_update=1 if every_update else _PROGRESS_HOPS
+    )
     specs = {Party(recording.name): spec}
     pieces: Iterable[Floats] = (piece[:, None] for piece in recording)
     if is_call or split_channels is True:

@@ -30,7 +30,7 @@ from earmark.speakers.diarization.tracker import Diarizer, Speaker, SpeakerChang
 from earmark.speakers.embedding.model import Phrase
 from earmark.vad.speech_buffer import BREAK_HOPS, CLEAR_ABOVE, WORTH_SCORING_ABOVE, SpeechBuffer
 from earmark.words.phrases import PhraseCutter, SpokenPhrase
-from earmark.words.transcription import PendingPhrase
+from earmark.words.transcription import PendingPhrase, unwritten
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,8 @@ class StreamSpec:
     """How many people talk, if that is known."""
     transcribe: bool | None = None
     """None takes the settings' word."""
+    ends_with_words: bool = False
+    """Each segment of its `end` lists them."""
     results: tuple[str, ...] | None = None
     """The built-in results that are wanted. None takes the settings' word."""
     leg: Leg = Leg.INBOUND
@@ -106,7 +108,12 @@ class Stream:
         self._emit = self._outbox.emit
         self.transcripts: Transcripts | None = None
         if settings.transcript.enabled if spec.transcribe is None else spec.transcribe:
-            self.transcripts = Transcripts(self._emit, translates=settings.transcript.translate)
+            self.transcripts = Transcripts(
+                self._emit,
+                self._candidates.label_of,
+                translates=settings.transcript.translate,
+                ends_with_words=spec.ends_with_words,
+            )
         self._phrases = PhraseCutter()
         self.input = InputBuffer(spec.rate)
         self.input.pause(spec.is_paused)
@@ -326,9 +333,14 @@ class Stream:
         return start is not None, self.diarizer.interrupt(start) if start is not None and was_another else None
 
     def _queue_transcript(self, phrase: SpokenPhrase | None, speaker: Speaker) -> None:
-        """Whisper makes words of whatever it is given, so speech must be clearer during music."""
-        if phrase and phrase.speech > (CLEAR_ABOVE if self._caller.is_holding else WORTH_SCORING_ABOVE):
+        """Whisper makes words of whatever it is given, so speech must be clear during music, or if it is short."""
+        if not phrase:
+            return
+        least = WORTH_SCORING_ABOVE if len(phrase.spoken) < HOPS_PER_SECOND else 0
+        if phrase.speech > (CLEAR_ABOVE if self._caller.is_holding else least):
             self.slow_path.add(PendingPhrase(phrase, speaker.label, self._candidates))
+        else:
+            self._emit(unwritten(phrase))
 
     def _was_false_start(self) -> bool:
         """Music's first notes and an echo's first syllable pass for speech, until what follows shows what they are."""

@@ -1,10 +1,11 @@
 """A stream's transcripts. They wait for the slow path to know the speaker's language, and nothing waits for them."""
 
-from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from earmark.events import End, Event, Segment, Status, Transcript
+from earmark.engine.segment_text import language_shares, with_text
+from earmark.engine.timeline import is_mixed
+from earmark.events import End, Event, Status, Transcript
 from earmark.words.transcription import PendingPhrase
 
 _MOST_WAITING = 20
@@ -14,8 +15,11 @@ _MOST_KEPT = 10_000
 
 
 class Transcripts:
-    def __init__(self, emit: Callable[[Event], None], *, translates: bool) -> None:
-        self._emit, self._translates = emit, translates
+    def __init__(
+        self, emit: Callable[[Event], None], label_of: Callable[[str], str], *, translates: bool, ends_with_words: bool
+    ) -> None:
+        self._emit, self._label_of = emit, label_of
+        self._translates, self._ends_with_words = translates, ends_with_words
         self._waiting: deque[PendingPhrase] = deque()
         self._written: deque[Transcript] = deque(maxlen=_MOST_KEPT)
         self._end: End | None = None
@@ -36,14 +40,16 @@ class Transcripts:
         if not self.wanted:
             self.resume(None)
 
-    def resume(self, transcript: Transcript | None) -> None:
-        """Go on with the wanted text, or with None if there is none."""
-        if transcript:
-            self._written.append(transcript)
-            self._emit(transcript)
-        self.wanted = self._waiting.popleft() if self._waiting else None
+    def resume(self, parts: Sequence[Transcript | Status] | None) -> None:
+        """Go on with what was made of the wanted phrase, or with None if that will not come."""
+        for part in parts or ():
+            if isinstance(part, Transcript):
+                self._written.append(part)
+            self._emit(part)
+        previous = self._written[-1] if self._written else None
+        self.wanted = self._waiting.popleft()._replace(previous=previous) if self._waiting else None
         if self._end and not self.wanted:
-            self._add_text(self._end.segments)
+            self._add_text(self._end)
             self._emit(self._end)
 
     def finish(self, end: End) -> None:
@@ -57,15 +63,10 @@ class Transcripts:
         self._written.clear()
         self.wanted = self._end = None
 
-    def _add_text(self, segments: Sequence[Segment]) -> None:
-        """A phrase goes whole to the segment that has most of it."""
-        ends, owned = [segment.end for segment in segments], [list[Transcript]() for _ in segments]
-        for phrase in self._written:
-            near = range(bisect_right(ends, phrase.start), min(bisect_right(ends, phrase.end) + 1, len(ends)))
-            shared = {at: min(ends[at], phrase.end) - max(segments[at].start, phrase.start) for at in near}
-            if shared and shared[best := max(shared, key=shared.__getitem__)] > 0:
-                owned[best].append(phrase)
-        for segment, phrases in zip(segments, owned, strict=True):
-            segment.text = " ".join(phrase.text for phrase in phrases)
-            if self._translates:
-                segment.english = " ".join(filter(None, (phrase.english for phrase in phrases)))
+    def _add_text(self, end: End) -> None:
+        end.segments = with_text(end.segments, self._written, self._label_of)
+        for segment in end.segments:
+            segment.english = segment.english if self._translates else None
+            segment.words = segment.words if self._ends_with_words else []
+        has_borrowed, end.languages = end.mixed and not is_mixed(end.languages), language_shares(end.segments)
+        end.mixed = has_borrowed or is_mixed(end.languages)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 
 from earmark.common.numbers import TelephoneNumber
 from earmark.common.settings import ANY_CASE
-from earmark.events import End, Event, Reason, Transcript
+from earmark.events import TEXT_FIELDS, End, Event, Reason, Segment, Transcript
 from earmark.language.codes import one_label
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class CallDetails(Call):
 def without_text(events: Iterable[Event]) -> Iterable[Event]:
     for event in events:
         if isinstance(event, End):
-            segments = [segment.model_copy(update={"text": None, "english": None}) for segment in event.segments]
+            segments = [Segment(**segment.model_dump(exclude=TEXT_FIELDS)) for segment in event.segments]
             yield event.model_copy(update={"segments": segments})
         elif not isinstance(event, Transcript):
             yield event

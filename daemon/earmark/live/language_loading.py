@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
-from earmark.engine.loaders import LANGUAGE, LOADERS, OPTIONAL, SECOND_OPINION, WORDS
+from earmark.engine.loaders import LANGUAGE, LOADERS, OPTIONAL, SECOND_OPINION, TRANSCRIPTS, WORDS, expects_transcripts
 from earmark.errors import ModelError
 from earmark.live.runner import Runner
 from earmark.models.preparing import Load, load_without_stalling
@@ -34,15 +34,23 @@ async def load_language_model(runner: Runner, health: Health) -> None:
             health.set(LANGUAGE, Condition(state="ok", message=gain))
 
     async def load(name: str) -> None:
-        without_it = partial(go_on, name)
+        def without_it() -> None:
+            go_on(name)
+            if name == TRANSCRIPTS:
+                runner.has_tried_transcriber.set()
+
+        if name == TRANSCRIPTS and not expects_transcripts(settings):
+            await runner.has_had_transcripts.wait()
         if name == SECOND_OPINION and not has_second:
             await runner.has_had_candidates.wait()
-        on_delay = go_on if name == WORDS else without_it  # Only requests are worth a download's wait.
+        on_delay = go_on if name == WORDS else partial(go_on, name)  # Only requests are worth a download's wait.
         await _keep_trying(partial(models.optional.load, name), health, name, without_it, on_delay)
         health.set(name, Condition(state="ok", message=LOADERS[name].gain.format(settings)))
         without_it()
 
     go_on()
+    if TRANSCRIPTS not in wanted:
+        runner.has_tried_transcriber.set()
     await asyncio.gather(*map(load, wanted))
 
 

@@ -42,6 +42,7 @@ class Runner:
         """In this process. It also takes the calls while there are no `workers`."""
         self.workers: list[DriverHandle] = []
         self.has_had_many, self.has_had_candidates = asyncio.Event(), asyncio.Event()
+        self.has_had_transcripts, self.has_tried_transcriber = asyncio.Event(), asyncio.Event()
         self.keys, self.call_ended_at = KeyClock(), -math.inf
         self._stream_limit = settings.stream_limit
         self._feeds: dict[str, Feed] = {}
@@ -81,6 +82,8 @@ class Runner:
             feed.report("language-unavailable", "no language results until the model is loaded; see /readyz")
         if start.candidates:
             self.has_had_candidates.set()
+        if spec.transcribe or self.settings.on_line(spec.line).transcript.enabled:
+            self.has_had_transcripts.set()
         if len(self._feeds) > _FEW_STREAMS:
             self.has_had_many.set()
         self.driver.flush()

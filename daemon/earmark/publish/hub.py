@@ -12,7 +12,7 @@ from weakref import WeakSet
 from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from earmark.events import Decision, End, Event, Json, Start, Status, Update
+from earmark.events import TEXT_FIELDS, Decision, End, Event, Json, Start, Status, Update
 from earmark.monitoring import metrics
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class Subscriber:
         if event.type in ("transcript", "end") and not self._may_read():
             if event.type == "transcript":
                 return
-            text = Json(event, event.model_dump_json(exclude={"segments": {"__all__": {"text", "english"}}}))
+            text = Json(event, event.model_dump_json(exclude={"segments": {"__all__": TEXT_FIELDS}}))
         if len(self._queue) >= QUEUE_LIMIT:
             self._queue = deque(item for item in self._queue if item[0] != "update")
             metrics.UPDATES_DROPPED.inc(QUEUE_LIMIT - len(self._queue))

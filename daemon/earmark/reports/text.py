@@ -10,13 +10,13 @@ from pathlib import PurePath
 
 from earmark.common.text import printable
 from earmark.engine.offline import Party
-from earmark.events import End, Event, Segment, Status, custom_names
+from earmark.events import UNCLEAR, End, Event, Segment, Status, custom_names
 from earmark.reports.report import Report
 from earmark.reports.wording import best_answer, clock
 
 _OVERALL = ("language", "gender", "age")
 _FIRST_COLUMNS = ("file", "channel", "start", "end", "speaker", "language")
-_LAST_COLUMNS = ("gender", "text", "english", "warning", "error")
+_LAST_COLUMNS = ("gender", "text", "english", "warning", "error", "confidence")
 """Around the overall results. New ones come last, so that none changes its place."""
 _FORMULA = re.compile(r"^(?=\s*[=+\-@])|;(?=[ \"]*[=+\-@])")
 """What comes before one. A spreadsheet that expects another separator also begins a cell after that."""
@@ -65,7 +65,7 @@ class CsvReport(Report):
 
     def add(self, party: Party, event: Event) -> str:
         if isinstance(event, Status):
-            self._warnings[party].append(event.message)
+            self._warnings[party].append(warning(event))
         return super().add(party, event)
 
     def note_failure(self, message: str, file: str | None = None) -> None:
@@ -78,7 +78,7 @@ class CsvReport(Report):
         for name in names:
             if result := end.results[name]:
                 shared |= {f"overall_{name}": result.top, f"overall_{name}_probability": result.probs[result.top]}
-        self._rows += [shared | segment.model_dump() for segment in end.segments] or [shared]
+        self._rows += [shared | dict(segment) for segment in end.segments] or [shared]
         return self._flush(names)
 
     def finish(self) -> str:
@@ -100,11 +100,9 @@ class RttmReport(Report):
     suffix = ".rttm"
 
     def conclude(self, party: Party, end: End) -> str:
-        # Each channel numbers its own voices, but here a name stands for one person in the whole recording.
-        prefix = f"channel-{party.channel}." if party.channel else ""
         return "".join(
             f"SPEAKER {_one_word(PurePath(party.file).stem)} {party.channel or 1} {segment.start:.3f} "
-            f"{segment.end - segment.start:.3f} <NA> <NA> {prefix}{_one_word(segment.speaker)} <NA> <NA>\n"
+            f"{segment.end - segment.start:.3f} <NA> <NA> {_one_word(party.name_of(segment.speaker))} <NA> <NA>\n"
             for segment in end.segments
         )
 
@@ -112,6 +110,11 @@ class RttmReport(Report):
 def _json_line(party: Party, event: Event, **more: object) -> str:
     origin = {name: value for name, value in party._asdict().items() if value is not None}
     return json.dumps(event.model_dump(mode="json") | origin | more) + "\n"
+
+
+def warning(status: Status) -> str:
+    """For a cell. The times of all speech without text would not fit, and the segments show them."""
+    return status.message.partition(":")[0] if status.code == UNCLEAR else status.message
 
 
 def csv_header(*names: str) -> str:

@@ -20,9 +20,8 @@ from earmark.common.text import listed
 from earmark.common.units import HOPS_PER_SECOND, RATE
 from earmark.custom.model import CustomModels
 from earmark.engine.loaders import (
-    LANGUAGE,
     TRANSCRIPTS,
-    WORDS,
+    first_models,
     load_second_opinion,
     may_have_second_opinion,
     prepare,
@@ -149,7 +148,9 @@ def _refuse_to_prepare(model: str, step: str) -> NoReturn:
 
 
 def _language(settings: Settings) -> str:
-    prepare(settings, (LANGUAGE, WORDS, TRANSCRIPTS), partial(_refuse_to_prepare, settings.language.model))
+    for name in first_models(settings):
+        model = settings.transcript.model if name == TRANSCRIPTS else settings.language.model
+        prepare(settings, [name], partial(_refuse_to_prepare, model))
     if settings.language.model == "light":
         return "the light model loads"
     speech = read(DEMO_RECORDING)[: _ENGLISH_SECONDS * RATE]

@@ -34,13 +34,23 @@ class PrefixTree:
             kept = np.flatnonzero([text in needed for text in self._hidden])
             self._past = {name: past.take(kept, axis=1) for name, past in self._past.items()}
             self._hidden = {text: hidden for text, hidden in self._hidden.items() if text in needed}
-        if not (new := [text for text in needed if text not in self._hidden]):
-            return
+        if new := [text for text in needed if text not in self._hidden]:
+            self._run(new)
+
+    def attention(self, text: Tokens) -> Floats:
+        """To the speech, after each of its tokens: `[heads, tokens, heard]`."""
+        afresh = PrefixTree(self._decoder, self._projection, self._memory)
+        return afresh._run([text[: at + 1] for at in range(len(text))])
+
+    def _run(self, new: Sequence[Tokens]) -> Floats:
         columns = {text: column for column, text in enumerate([*self._hidden, *new])}
         mask = np.full((len(new), len(columns)), -np.inf, np.float32)
         for row, text in zip(mask, new, strict=True):
             row[[columns[text[: at + 1]] for at in range(len(text))]] = 0
         tokens, positions = np.array([(text[-1], len(text) - 1) for text in new], np.int64).T.copy()
-        *past, hidden = self._decoder.run(tokens=tokens, positions=positions, mask=mask, **self._memory, **self._past)
+        *past, hidden, attention = self._decoder.run(
+            tokens=tokens, positions=positions, mask=mask, **self._memory, **self._past
+        )
         self._past = dict(zip(self._past, past, strict=True))
         self._hidden |= zip(new, hidden, strict=True)
+        return attention

@@ -19,6 +19,7 @@ def build_decoder(weights: Mapping[str, Floats], *, quantise: bool = True) -> by
     """From some `tokens` at their `positions` to their last `hidden` states, and each `past` with them added.
 
     The `mask` says which of the past tokens and of the new ones each attends to, so one pass can serve many texts.
+    The last output is the later layers' `attention` to the speech.
     """
     return _Decoder(weights, quantise).build()
 
@@ -64,10 +65,13 @@ class _Decoder(WhisperLayers):
         mask, self._log_weights = graph.input("mask", ["new", "all"]), graph.input("log_weights", ["heard"])
         placed = op("Gather", self._weight("decoder.embed_positions.weight"), positions)
         hidden = op("Add", self._embeddings(vocabulary, tokens), placed)
+        attentions = []
         for layer in layers(self._weights, "decoder"):
-            hidden = self._cross_attention(self._masked_attention(hidden, mask, layer), layer)
+            hidden, attention = self._cross_attention(self._masked_attention(hidden, mask, layer), layer)
             hidden = self._feed_forward(hidden, layer)
+            attentions.append(attention)
         graph.output("hidden", self._norm(hidden, "decoder.layer_norm"), ["new", self._width])
+        graph.output("attention", op("Concat", *attentions[len(attentions) // 2 :], axis=0), ["heads", "new", "heard"])
         return graph.serialise()
 
     def _embeddings(self, vocabulary: Floats, tokens: Value) -> Value:
@@ -92,12 +96,12 @@ class _Decoder(WhisperLayers):
         heard = op("Reshape", op("Transpose", op("MatMul", attention, values), perm=[1, 0, 2]), [0, -1])
         return op("Add", hidden, self._apply(heard, self._affine(f"{layer}.self_attn.out_proj")))
 
-    def _cross_attention(self, hidden: Value, layer: str) -> Value:
+    def _cross_attention(self, hidden: Value, layer: str) -> tuple[Value, Value]:
         op = self._op
         keys, values = (self._graph.input(f"{layer}.{name}", [self._heads, None, None]) for name in "kv")
         query = self._affine(f"{layer}.encoder_attn.q_proj").times(QUERY_SCALE)
         projected = self._apply(self._norm(hidden, f"{layer}.encoder_attn_layer_norm"), query)
         queries = op("Transpose", op("Reshape", projected, [0, -1, HEAD_SIZE]), perm=[1, 0, 2])
-        pooled = op("MatMul", self._attention(op("MatMul", queries, keys)), values)
+        pooled = op("MatMul", attention := self._attention(op("MatMul", queries, keys)), values)
         heard = op("Reshape", op("Transpose", pooled, perm=[1, 0, 2]), [0, -1])
-        return op("Add", hidden, self._apply(heard, self._affine(f"{layer}.encoder_attn.out_proj")))
+        return op("Add", hidden, self._apply(heard, self._affine(f"{layer}.encoder_attn.out_proj"))), attention

@@ -5,7 +5,9 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
+from earmark.common.assets import TURBO_STAND_INS
 from earmark.features.mel import BANDS
 from earmark.language.settings import LanguageSettings
 from earmark.language.whisper.adapter import fingerprint
@@ -17,7 +19,7 @@ from earmark.models.network import check_provider
 from earmark.words.recogniser import DECODER_FILE, ENCODER_FILE, PROJECTION_FILE, Recogniser
 from earmark.words.vocabulary import TOKENIZER_FILE, Vocabulary
 
-_GRAPH_VERSION = 2
+_GRAPH_VERSION = 3
 """Part of the cache key. Raise it whenever `graph` would write something else."""
 
 
@@ -26,6 +28,14 @@ class RecogniserCard(Card, frozen=True):
     bands: int
     crc32: dict[str, int]
     """Of each file."""
+
+
+class StandInsCard(Card, frozen=True):
+    """For a model that has no adapter, since it cannot serve as a language model."""
+
+    kind: Literal["stand-ins"] = "stand-ins"
+    fingerprint: int
+    stand_ins: dict[int, float]
 
 
 def load_recogniser(whisper: LanguageSettings, cache: Path, report: Callable[[str], None]) -> Recogniser:
@@ -40,9 +50,15 @@ def _open(whisper: LanguageSettings, folder: Path) -> Recogniser:
     card = RecogniserCard.read(folder)
     for name, crc32 in card.crc32.items():
         check_file(folder / name, crc32)
-    # The large-v3 family does not work with stand-ins.
-    stand_ins = fitting_adapter(adapters_for(whisper), card.fingerprint).card.stand_ins if card.bands == BANDS else {}
-    return Recogniser(folder, stand_ins, whisper.provider)
+    return Recogniser(folder, _stand_ins(whisper, card), whisper.provider)
+
+
+def _stand_ins(whisper: LanguageSettings, card: RecogniserCard) -> dict[int, float]:
+    """The large-v3 family works only with stand-ins that were found for its very weights."""
+    if card.bands == BANDS:
+        return fitting_adapter(adapters_for(whisper), card.fingerprint).card.stand_ins
+    turbo = StandInsCard.read(TURBO_STAND_INS)
+    return turbo.stand_ins if turbo.fingerprint == card.fingerprint else {}
 
 
 def _convert(whisper: LanguageSettings, report: Callable[[str], None], folder: Path) -> None:

@@ -3,14 +3,18 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from earmark.common.units import RATE, Floats
+from earmark.features.mel import BANDS
 from earmark.language.whisper.model import spectrogram
 from earmark.models.network import CPU, Network
+from earmark.words.alignment import FRAMES_A_SECOND, Alignment, align
+from earmark.words.alphabet import Alphabet, scripts_of
 from earmark.words.decoding import PrefixTree
 from earmark.words.search import Bias, Hypothesis, Step, greedy, search
 from earmark.words.spotting import Lexicon, spot
@@ -36,13 +40,13 @@ class Reading(NamedTuple):
     """Empty if no words were said."""
     score: float
     """Its log-probability."""
-    tokens: int
+    tokens: Tokens
     annotation: float
     """The probability that Whisper would have begun with a note such as "[music]" or "(speaks Russian)"."""
 
     @property
     def mean(self) -> float:
-        return self.score / (self.tokens + 1)
+        return self.score / (len(self.tokens) + 1)
 
 
 class Recogniser:
@@ -60,6 +64,12 @@ class Recogniser:
 
         A whole decoder has at least two layers for every three heads.
         """
+        self.names_languages = not stand_ins or self.encoder.inputs["mel"][1] == BANDS
+        """The large-v3 family reads the language from positions that emerge only in the whole padding."""
+        self._alphabet = cache(partial(Alphabet, self.vocabulary.spellings[: self.vocabulary.end]))
+
+    def alphabet(self, language: str) -> Alphabet:
+        return self._alphabet(scripts_of(language))
 
     def hear(self, samples: Floats) -> "EncodedSpeech":
         mel = spectrogram(samples, self.encoder.inputs["mel"][1])
@@ -78,6 +88,7 @@ class EncodedSpeech:
     def __init__(self, model: Recogniser, memory: Mapping[str, Floats], seconds: float) -> None:
         self._tree, self._vocabulary = PrefixTree(model.decoder, model.projection, memory), model.vocabulary
         self._most = _SPARE_TOKENS + math.ceil(_TOKENS_A_SECOND * seconds)
+        self._frames = round(FRAMES_A_SECOND * seconds)
         # The prompt for English, which is what most speech is read as, costs little in the same pass.
         english = self._prompt("en")
         self._tree.extend([english])
@@ -94,9 +105,10 @@ class EncodedSpeech:
         width: int,
         task: Task = "transcribe",
         bias: Bias | None = None,
+        alphabet: Alphabet | None = None,
     ) -> list[Reading]:
         """The likeliest texts first, in any of these languages, each of which has a log prior."""
-        step, reading = self._reader([*languages], task)
+        step, reading = self._reader([*languages], task, alphabet)
         return [*map(reading, search(step, [*languages.values()], width, self._most, bias or Bias()))]
 
     def read_greedily(self, languages: Mapping[str, float]) -> Iterator[list[Reading]]:
@@ -109,6 +121,10 @@ class EncodedSpeech:
         step, reading = self._reader([*languages], "transcribe")
         return [(reading(one), bonus) for one, bonus in spot(step, [*languages.values()], self._most, lexicon, floor)]
 
+    def align(self, reading: Reading) -> Alignment:
+        attention = self._tree.attention(self._prompt(reading.language) + reading.tokens)
+        return align(attention[:, -1 - len(reading.tokens) :, : self._frames])
+
     def _prompt(self, language: str, task: Task = "transcribe") -> Tokens:
         special = self._vocabulary.special
         return (
@@ -118,7 +134,9 @@ class EncodedSpeech:
             special["notimestamps"],
         )
 
-    def _reader(self, languages: Sequence[str], task: Task) -> tuple[Step, Callable[[Hypothesis], Reading]]:
+    def _reader(
+        self, languages: Sequence[str], task: Task, alphabet: Alphabet | None = None
+    ) -> tuple[Step, Callable[[Hypothesis], Reading]]:
         vocabulary, prompts = self._vocabulary, [self._prompt(code, task) for code in languages]
         first = self._tree.next_scores(prompts)
         annotations = np.exp(first[:, vocabulary.annotations]).sum(axis=1).tolist()
@@ -129,12 +147,13 @@ class EncodedSpeech:
             texts = [prompts[row.origin] + row.tokens for row in rows]
             scores = self._tree.next_scores(texts) if rows[0].tokens else first[[row.origin for row in rows]]
             scores[:, vocabulary.non_speech] = -np.inf
-            return scores[:, : vocabulary.end + 1]
+            scores = scores[:, : vocabulary.end + 1]
+            return scores + [alphabet.penalties(row.tokens) for row in rows] if alphabet else scores
 
         def reading(one: Hypothesis) -> Reading:
             text = _spoken(vocabulary.text(one.tokens))
             annotation = 0 if text[:1].isdigit() else annotations[one.origin]  # An area code has brackets too.
-            own = Reading(languages[one.origin], text, one.score, len(one.tokens), annotation)
+            own = Reading(languages[one.origin], text, one.score, one.tokens, annotation)
             return own._replace(text="") if self._is_made_up(own) else own
 
         return step, reading

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 
 from earmark.common.text import folded
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-"""Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins its particles on."""
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces."""
+_KOREAN = "\uac00-\ud7af"
+"""It joins its particles on."""
 
 
 def words(text: str) -> list[str]:
     """Without case, accents or punctuation. Where a script has no spaces, each character is a word."""
     kept = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in folded(text))
-    return re.sub(f"[{_UNSPACED}]", r" \g<0> ", "".join(kept)).split()
+    return re.sub(f"[{UNSPACED}{_KOREAN}]", r" \g<0> ", "".join(kept)).split()
 
 
 def edit_distance(one: Sequence[str], other: Sequence[str]) -> int:

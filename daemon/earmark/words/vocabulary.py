@@ -1,5 +1,6 @@
 """Whisper's tokens, and the bytes that they spell."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ import numpy as np
 
 from earmark.errors import ModelError
 from earmark.language.codes import CODES
+from earmark.words.text import UNSPACED
 
 Tokens: TypeAlias = tuple[int, ...]
 
@@ -24,6 +26,8 @@ _ANNOTATION = re.compile(rb"[\[(*]|\xe2\x99")
 """Those of them that begin the description of a sound."""
 _PIECE = re.compile(r"'(?:[stmd]|re|ve|ll)| ?[^\W\d]+| ?\d+| ?[^\s\w]+")
 """No token spans two of these."""
+_WORD_START = re.compile(rf"\s|(?=[^\W\u0e33\u0eb3])[{UNSPACED}]")
+"""Those two vowels of Thai and Lao count as letters, but belong to the grapheme before them."""
 
 
 class Vocabulary:
@@ -40,9 +44,9 @@ class Vocabulary:
             """Before large-v3, Cantonese has no token of its own."""
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise ModelError(f"{path} is damaged, or is not Whisper's tokenizer ({error})") from error
-        self._spellings = sorted(self.tokens, key=self.tokens.__getitem__)
-        self.non_speech = np.flatnonzero([bool(_NON_SPEECH.search(text)) for text in self._spellings[: self.end]])
-        self.annotations = [n for n in self.non_speech if _ANNOTATION.search(self._spellings[n])]
+        self.spellings = sorted(self.tokens, key=self.tokens.__getitem__)
+        self.non_speech = np.flatnonzero([bool(_NON_SPEECH.search(text)) for text in self.spellings[: self.end]])
+        self.annotations = [n for n in self.non_speech if _ANNOTATION.search(self.spellings[n])]
 
     def encode(self, text: str) -> Tokens:
         """As Whisper would write it: byte pairs are merged in the order of their tokens."""
@@ -58,4 +62,18 @@ class Vocabulary:
         return tuple(tokens)
 
     def text(self, tokens: Iterable[int]) -> str:
-        return b"".join(self._spellings[token] for token in tokens).decode(errors="ignore")
+        return b"".join(self.spellings[token] for token in tokens).decode(errors="ignore")
+
+    def words(self, tokens: Tokens) -> list[tuple[str, range]]:
+        """Each with the indices of its tokens. The first has a space before it, and no dash."""
+        decoder, found, start = codecs.getincrementaldecoder("utf-8")("ignore"), list[tuple[str, range]](), 0
+        for end, token in enumerate(tokens, 1):
+            if not (piece := decoder.decode(self.spellings[token])):
+                continue
+            if found and not (_WORD_START.match(piece) and re.search(r"\w", found[-1][0])):
+                earlier, own = found.pop()
+                piece, start = earlier + piece, own.start
+            found.append((piece, range(start, end)))
+            start = end
+        spaced = [(re.sub(r"\s+", " ", text), own) for text, own in found]
+        return [(f" {text.lstrip('-– ')}", own) for text, own in spaced[:1]] + spaced[1:]

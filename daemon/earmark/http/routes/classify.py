@@ -1,8 +1,10 @@
 """`POST /v1/classify`: an uploaded recording's report. No subscriber hears of it."""
 
+import asyncio
 import io
 import json
 from collections.abc import AsyncIterator, Generator
+from contextlib import suppress
 from pathlib import PurePath
 from urllib.parse import quote
 
@@ -27,6 +29,9 @@ from earmark.speakers.settings import SpeakerCount
 
 router = APIRouter()
 
+_LOADING_SECONDS = 15
+"""Enough to load the model for transcripts, though not to download it."""
+
 
 class _Query(BaseModel, extra="forbid"):
     name: str = Field("upload", max_length=1024)
@@ -50,7 +55,12 @@ async def classify(request: Request, uploads: Admitted, services: Injected) -> R
         raise HTTPException(503, NO_TRANSCRIBER)
     if query.languages:
         services.runner.has_had_candidates.set()
-    work = _write(report, await receive(request), query, services.runner)
+    upload = await receive(request)
+    if query.transcribe and services.runner.models.optional.transcriber():  # Unlike a caller, it can wait for the best.
+        services.runner.has_had_transcripts.set()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(services.runner.has_tried_transcriber.wait(), _LOADING_SECONDS)
+    work = _write(report, upload, query, services.runner)
     texts = ("".join(steps) async for steps in uploads.run(work, request))
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(PurePath(query.name).stem + report.suffix)}",
