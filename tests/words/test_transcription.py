@@ -23,12 +23,21 @@ def whisper(classifier):
     return classifier._models.optional.transcriber()
 
 
-def written(recogniser, samples, language, **settings):
+def transcribed(recogniser, samples, language, **settings):
     hops = np.pad(samples, (0, -len(samples) % HOP_SAMPLES)).reshape(-1, HOP_SAMPLES)
     phrase = SpokenPhrase([KeptHop(number, number, True, 1, hop) for number, hop in enumerate(hops)])
     pending = PendingPhrase(phrase, "a", Candidates((language,)))
-    parts = Transcriber(recogniser, TranscriptSettings(**settings)).transcribe(pending)
-    return next((part for part in parts if part.type == "transcript"), None)
+    return Transcriber(recogniser, TranscriptSettings(**settings)).transcribe(pending)
+
+
+def written(*arguments, **settings):
+    return next((part for part in transcribed(*arguments, **settings) if part.type == "transcript"), None)
+
+
+def test_what_the_text_of_a_phrase_leaves_out_gets_a_status(whisper):
+    noise = np.random.default_rng(0).normal(0, 0.03, 3 * RATE).astype(np.float32)
+    text, status = transcribed(whisper, np.r_[read(prompt_path("en", "conf-onlyperson")), noise], "en")
+    assert (text.text, status.code) == ("You are currently the only person in this conference.", "transcript-unclear")
 
 
 def test_an_area_code_survives_a_model_that_prefers_it_in_brackets(whisper, monkeypatch):

@@ -84,15 +84,16 @@ class Transcriber:
             confidence=round(math.exp(reading.mean), 2),
             words=timed,
         )
-        omission = _edge_of_omission(phrase, alignment)
+        omission, unclear = _edge_of_omission(phrase, alignment), list[Status]()
         if places := omission or self._places_of_change(pending, whole.language):
             first, second = (pending._replace(phrase=part) for part in phrase.split(places))
             parts = self.transcribe(first) + self.transcribe(second._replace(previous=None))
             written = [one for one in parts if isinstance(one, Transcript)]
             if _say_more(written, whole) if omission else _show_a_change(written, whole):
                 return parts
+            unclear = [one for one in parts if omission and isinstance(one, Status)]
         whole.english = self._english(speech, whole) if self.settings.translate else None
-        return [whole]
+        return [whole, *unclear]
 
     def _places_of_change(self, pending: PendingPhrase, language: str) -> range | None:
         """The phrase's middle hops, if one of its ends sounds like another language."""
