@@ -82,7 +82,7 @@ class Segment(BaseModel):
     confidence: float | None = Field(None, exclude_if=_is_none)
     """Of the text."""
     words: list[Word] = Field([], exclude_if=not_)
-    """Only in a recording's `end`, which would otherwise be too large for some subscribers."""
+    """Only in a recording's `end`. They would make a long call's too large for some subscribers."""
 
 
 TEXT_FIELDS = {"text", "english", "confidence", "words"}

@@ -3,7 +3,7 @@
 import { clone, fill, find, syncChildren } from "./dom.js";
 import { nameOf } from "./labels.js";
 
-/** docs/accuracy.md has the word error on each side of this confidence. */
+/** Clear speech seldom gets a lower confidence. */
 const DOUBTFUL = 0.6;
 
 /**

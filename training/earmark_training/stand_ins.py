@@ -23,8 +23,8 @@ from earmark.language.whisper.weights import load_weights
 from earmark.models.network import Network
 from earmark.words.loading import StandInsCard
 from earmark_training.command import log, prepare, run
+from earmark_training.language.stand_ins import FIRST_POSITION, POSITIONS
 
-_FIRST_POSITION, _POSITIONS = 420, 1500
 _CROPS, _CROP_SECONDS = 3, 3
 _SINK_FACTOR = 4
 """Of a layer's usual peak. A sink's is tens of times that."""
@@ -72,7 +72,7 @@ def find(manifest: Path, *, out: Path, model: str = "openai/whisper-large-v3-tur
 
 def choose(peaks: Floats, hidden: Floats) -> dict[int, float]:
     """Sinks are alike if they arise in the same layers, and the other positions if the encoder ends them alike."""
-    excess, positions = np.log(peaks / np.median(peaks, axis=0)), np.arange(_POSITIONS - len(peaks), _POSITIONS)
+    excess, positions = np.log(peaks / np.median(peaks, axis=0)), np.arange(POSITIONS - len(peaks), POSITIONS)
     is_sink, stand_ins = excess.max(axis=1) > np.log(_SINK_FACTOR), dict[int, float]()
     for own, features, count in ((is_sink, excess, _SINKS), (~is_sink, hidden, _OTHERS)):
         if own.any():
@@ -88,7 +88,7 @@ def _activations(weights: Mapping[str, Floats], crops: list[Floats]) -> tuple[Fl
     for crop in crops:
         mel = spectrogram(crop, weights["encoder.conv1.weight"].shape[1])
         runs.append(network.run(mel=mel, padding=weights["encoder.embed_positions.weight"][len(mel) // 2 - 1 :]))
-    peaks, hidden = (np.mean(outputs, axis=0)[_FIRST_POSITION:] for outputs in zip(*runs, strict=True))
+    peaks, hidden = (np.mean(outputs, axis=0)[FIRST_POSITION:] for outputs in zip(*runs, strict=True))
     return peaks, hidden
 
 

@@ -30,7 +30,7 @@ def classify(
     srt: _Format = False,
     vtt: _Format = False,
 ) -> int:
-    """Classify recordings, with no daemon. Prints a summary, or one of the reports.
+    """Classify recordings, with no daemon. Prints the main results, or one of the reports.
 
     Args:
         path: Files, folders to search for them, or `-` for standard input.

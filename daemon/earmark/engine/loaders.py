@@ -127,7 +127,7 @@ def first_models(settings: EngineSettings) -> list[str]:
     return [LANGUAGE, WORDS, *[TRANSCRIPTS] * expects_transcripts(settings)]
 
 
-def prepare(settings: EngineSettings, names: Iterable[str] = LOADERS, report: Report = log.info) -> None:
+def prepare(settings: EngineSettings, names: Iterable[str], report: Report = log.info) -> None:
     """Put those of the models that are of use into the cache."""
     for name in (name for name in names if LOADERS[name].is_of_use(settings)):
         if name == WORDS and settings.language.model != "light" and lacks_file(settings.language, TOKENIZER_FILE):

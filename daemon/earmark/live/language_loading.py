@@ -34,7 +34,7 @@ async def load_language_model(runner: Runner, health: Health) -> None:
             health.set(LANGUAGE, Condition(state="ok", message=gain))
 
     async def load(name: str) -> None:
-        def without_it() -> None:
+        def note_tried() -> None:
             go_on(name)
             if name == TRANSCRIPTS:
                 runner.has_tried_transcriber.set()
@@ -44,9 +44,9 @@ async def load_language_model(runner: Runner, health: Health) -> None:
         if name == SECOND_OPINION and not has_second:
             await runner.has_had_candidates.wait()
         on_delay = go_on if name == WORDS else partial(go_on, name)  # Only requests are worth a download's wait.
-        await _keep_trying(partial(models.optional.load, name), health, name, without_it, on_delay)
+        await _keep_trying(partial(models.optional.load, name), health, name, note_tried, on_delay)
         health.set(name, Condition(state="ok", message=LOADERS[name].gain.format(settings)))
-        without_it()
+        note_tried()
 
     go_on()
     if TRANSCRIPTS not in wanted:

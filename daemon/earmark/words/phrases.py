@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
 import numpy as np
@@ -29,11 +30,11 @@ class SpokenPhrase:
     @classmethod
     def within(cls, hops: Sequence[KeptHop]) -> "SpokenPhrase | None":
         """None if they hold no more than a click."""
-        if len(spoken := np.flatnonzero([hop.is_speech for hop in hops])) < SHORTEST_HOPS:
+        if len(spoken := cls(hops).spoken) < SHORTEST_HOPS:
             return None
         return cls(hops[max(spoken[0] - _MARGIN_HOPS, 0) : spoken[-1] + 1 + _MARGIN_HOPS])
 
-    @property
+    @cached_property
     def spoken(self) -> np.ndarray:
         """The indices of the hops that are speech."""
         return np.flatnonzero([hop.is_speech for hop in self.hops])

@@ -19,7 +19,7 @@ from earmark_training.command import log
 from earmark_training.language.crops import Utterance
 from earmark_training.language.network import TrainableWhisper
 
-_FIRST_POSITION, _POSITIONS = 420, 1500
+FIRST_POSITION, POSITIONS = 420, 1500
 """A window's own tokens never reach the first."""
 _CROPS, _CROP_SAMPLES = 12, 3 * RATE // 2
 _COUNTS, _SEEDS = (8, 12, 16), range(3)
@@ -36,8 +36,8 @@ def choose(weights: Mapping[str, Floats], spoken: Sequence[Utterance]) -> dict[i
     def network(stand_ins: dict[int, float]) -> TrainableWhisper:
         return TrainableWhisper(Adapter(plain.card.model_copy(update={"stand_ins": stand_ins})).applied_to(weights))
 
-    positions = np.arange(_FIRST_POSITION, _POSITIONS)
-    span = (_POSITIONS - mel.shape[1] / 2) / len(positions)
+    positions = np.arange(FIRST_POSITION, POSITIONS)
+    span = (POSITIONS - mel.shape[1] / 2) / len(positions)
     padded = network(dict.fromkeys(positions.tolist(), span))
     encoded = [padded.encode(one[None]) for one in mel]
     wanted = tf.concat([tf.nn.log_softmax(padded.decode(*one)) for one in encoded], axis=0)
