@@ -21,7 +21,7 @@ def test_the_light_model_may_give_the_second_opinion(engine):
 
 def test_a_second_opinion_that_cannot_be_loaded_is_blamed_on_its_own_setting(tmp_path):
     with pytest.raises(ModelError, match=r"^language\.second_opinion: "):
-        prepare(Settings(language={"model": "light", "second_opinion": str(tmp_path)}))
+        prepare(Settings(language={"model": "light", "second_opinion": str(tmp_path)}), [SECOND_OPINION])
 
 
 @pytest.mark.parametrize(
