@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 if TYPE_CHECKING:
     from fastapi.exceptions import RequestValidationError
@@ -42,6 +42,10 @@ class StreamRefusedError(EarmarkError):
     def __init__(self, message: str, why: RefusalCause) -> None:
         super().__init__(message)
         self.why = why
+
+    @classmethod
+    def taken(cls, stream: str) -> Self:
+        return cls(f"a stream named {stream!r} is already open", "taken")
 
 
 class SpeakerError(EarmarkError):

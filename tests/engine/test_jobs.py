@@ -35,6 +35,15 @@ def test_a_stream_of_decisions_does_not_keep_a_call_from_ending(queue, clock):
     assert (queue.delay, order(queue), queue.delay) == (2, ["ending", "caller"], 0)
 
 
+def test_a_flood_of_checks_does_not_keep_a_transcript_waiting_for_ever(queue, clock):
+    queue.update("text", "job", Purpose.TRANSCRIPT)
+    started = []
+    for clock.now in range(20):
+        queue.update(clock.now, "job", Purpose.CHECK)
+        started.append(queue.start([*Purpose])[0])
+    assert "text" in started[1:]
+
+
 def test_only_an_unchanged_request_keeps_its_place(queue, clock):
     for clock.now, (key, request) in enumerate([("a", 1), ("b", 1), ("c", 1), ("a", 2), ("b", 1), ("c", None)]):
         queue.update(key, request, Purpose.CHECK)

@@ -14,14 +14,13 @@ HOP_BYTES, HOPS, CALLS = 3200, 120, 3
 STUCK_MODEL = """
 import os, time
 from earmark.language.whisper.model import Whisper
-from earmark.live import timing
 
 def score(*arguments, real=Whisper.score):
     while not os.path.exists(MENDED):
         time.sleep(0.01)
     return real(*arguments)
 
-Whisper.score, timing.Pace.is_recording = score, False
+Whisper.score = score
 """
 
 
@@ -40,7 +39,7 @@ def test_while_the_language_model_is_stuck_open_calls_keep_their_updates_and_new
     config += "[decision]\nconfidence = 1\ndeadline_seconds = 200\nundecided_seconds = 200"
     command = patched(f"MENDED = {str(mended)!r}{STUCK_MODEL}")
     with Daemon(command=command, config=config) as daemon, ExitStack() as stack:
-        calls = [stack.enter_context(daemon.connect(f"{LISTEN}&languages=de,nl")) for _ in range(CALLS)]
+        calls = [stack.enter_context(daemon.connect(f"{LISTEN}&languages=de,nl&live=true")) for _ in range(CALLS)]
         stack.callback(mended.touch)
         hops = talk(calls)
         stuck = metrics(daemon)

@@ -10,6 +10,7 @@ from earmark.engine.models import Models
 from earmark.engine.stream import StreamSpec
 from earmark.errors import StreamRefusedError
 from earmark.ingest.admission import CallAdmission
+from earmark.ingest.options import CallOptions
 from earmark.live.progress import Progress
 from earmark.live.runner import Runner
 from earmark.publish.hub import Hub
@@ -47,11 +48,24 @@ def test_a_leg_that_is_opened_apart_leaves_out_what_its_call_does(play, own):
         runner.open(StreamSpec("a", 16000, "test", **own))
         ends = []
         for name in ("a.outbound", "b.outbound"):
-            await (feed := runner.open(StreamSpec(name, 16000, "test"))).write(synthetic_english(2))
+            await (feed := runner.open(CallOptions(()).spec(name, 16000, "test"))).write(synthetic_english(2))
             ends.append(await end_of(runner, feed))
         assert [bool(end.results["gender"] or end.results["speaker"]) for end in ends] == [False, True]
 
     play(scene, lines={"clinic": {"results": ["language"]}})
+
+
+def test_an_outbound_leg_is_the_reference_of_each_caller_with_its_id_but_keeps_the_first_ones_key(play):
+    async def scene(runner):
+        outbound, first = (runner.open(CallOptions(()).spec(name, 16000, "test")) for name in ("a.outbound", "a"))
+        assert (outbound.inbound, outbound.session) == (first, first.session)
+        await end_of(runner, first)
+        assert outbound.inbound is None
+        second = runner.open(CallOptions(()).spec("a", 16000, "test"))
+        assert outbound.inbound is second
+        assert second.session.key != outbound.session.key
+
+    play(scene)
 
 
 def test_an_ended_call_cannot_pause_the_next_with_its_id(play):

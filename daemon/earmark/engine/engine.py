@@ -61,7 +61,7 @@ class Engine:
 
     def open(self, spec: StreamSpec) -> Stream:
         if spec.id in self.streams:
-            raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
+            raise StreamRefusedError.taken(spec.id)
         stream = Stream(spec, self.models, self.settings, self._events.append, self._changed.setdefault)
         self.streams[spec.id] = stream
         return stream

@@ -63,6 +63,8 @@ class StreamSpec:
     """Each segment of its `end` lists them."""
     results: tuple[str, ...] | None = None
     """The built-in results that are wanted. None takes the settings' word."""
+    call: str = ""
+    """The id that its sender gave the call, by which legs that connect apart find each other."""
     leg: Leg = Leg.INBOUND
     is_live: bool | None = None
     """None where a sender may bring either live audio or a recording. Its pace then tells."""

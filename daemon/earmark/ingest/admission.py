@@ -99,7 +99,7 @@ class CallAdmission:
             options.end_on_decision = self.settings.end_on_decision
         for leg, stream in streams.items():
             spec = options.spec(stream, _RATE_UNTIL_AUDIO, source)
-            if start.playback_rate and options.attendant and Leg.split(stream)[1] is Leg.INBOUND:
+            if start.playback_rate and options.attendant and spec.is_caller:
                 spec = attended(spec, *self.line_settings(spec))
             spec = replace(spec, ends_at_decision=spec.ends_at_decision or parser.transfers)
             if len(streams) > 1 and leg is Leg.INBOUND:
@@ -115,8 +115,8 @@ class CallAdmission:
             feed.session.is_from_switch = True
             if faults:
                 feed.report("bad-parameter", f"the call goes on without {'; '.join(faults[:3])}")
-        self.arrived(call, next(iter(legs.values())), options)
-        if Leg.split(call)[1] is Leg.INBOUND:
+        self.arrived(call, first := next(iter(legs.values())), options)
+        if first.spec.call == call:  # Or else it is one more leg of a call that has been counted.
             metrics.CALLS.labels(source, options.line or "").inc()
         return legs
 
@@ -165,7 +165,7 @@ class CallAdmission:
     def _check_free(self, stream: str, source: str) -> None:
         if feed := self._runner.feed(stream):
             feed.report("repeated-id", f"another call with this id came over {source}, and was refused")
-            raise StreamRefusedError(f"a stream named {stream!r} is already open", "taken")
+            raise StreamRefusedError.taken(stream)
 
     def _defaults(self) -> CallOptions:
         return CallOptions.under(self._runner.settings, self.settings.region)

@@ -10,6 +10,7 @@ from typing import Self
 
 from pydantic import TypeAdapter, ValidationError
 
+from earmark.common.calls import Leg
 from earmark.common.numbers import is_same_number
 from earmark.common.text import printable, without_controls
 from earmark.engine.settings import EngineSettings
@@ -89,11 +90,14 @@ class CallOptions:
         return [("bad-parameter", warning) for warning in self.warnings] + [unknown] * bool(self.unknown_line)
 
     def spec(self, stream: str, rate: int, source: str, *, is_live: bool | None = None) -> StreamSpec:
+        call, leg = Leg.split(stream)
         return StreamSpec(
             *(stream, rate, source, self.languages, self.priors, self.metadata, self.decision, self.paused),
             speakers=self.speakers,
             transcribe=self.transcribe,
             results=self.results,
+            call=call,
+            leg=leg,
             is_live=is_live,
             line=self.line,
             label=self.label,

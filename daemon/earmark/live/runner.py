@@ -46,6 +46,8 @@ class Runner:
         self.keys, self.call_ended_at = KeyClock(), -math.inf
         self._stream_limit = settings.stream_limit
         self._feeds: dict[str, Feed] = {}
+        self._legs: dict[str, dict[Leg, Feed]] = {}
+        """The same, by their calls' ids."""
         self._load, self._cores = Load(self._feeds.values(), has_whisper=can_listen(settings)), usable_cores()
         self._delays: list[float] = []
         self._queue_delays: dict[DriverHandle | None, float] = {}
@@ -63,17 +65,16 @@ class Runner:
         check_id(spec.id)
         self.driver.flush()  # An `end` that is still unpublished holds on to its stream's id and place.
         if spec.id in self._feeds:
-            raise StreamRefusedError(f"a stream named {spec.id!r} is already open", "taken")
+            raise StreamRefusedError.taken(spec.id)
         self._check_limits(1)
-        call, leg = Leg.split(spec.id)
-        spec, driver = replace(spec, leg=leg), self.driver if is_own else self._least_busy()
-        if caller := self.feed(call):  # What may not be inferred of a call may not be of its other leg.
-            spec = replace(spec, line=spec.line or caller.spec.line, results=spec.results or caller.spec.results)
-        feed = Feed(spec, driver, self._session_for(call, leg))  # It checks the rate, which a worker could not refuse.
+        spec, driver = replace(spec, call=spec.call or spec.id), self.driver if is_own else self._least_busy()
+        other = next(iter(self._legs.get(spec.call, {}).values()), None)
+        if other and not spec.is_caller:  # What may not be inferred of a call may not be of its other leg.
+            spec = replace(spec, line=spec.line or other.spec.line, results=spec.results or other.spec.results)
+        feed = Feed(spec, driver, self._session_for(spec, other))  # It checks the rate, which a worker cannot refuse.
         driver.tell(Driver.open, spec)
         self._feeds[spec.id] = feed
-        if outbound := self.feed(Leg.OUTBOUND.stream(call)):  # It may have outlasted an earlier call with this id.
-            outbound.inbound = self.feed(call)
+        self._pair(spec, feed)
         if spec.is_caller:
             self._load.note_arrival(len(self._feeds), self._threads)
         start = spec.start(self.settings)
@@ -166,12 +167,19 @@ class Runner:
             feed.close()
         await self.until_idle()
 
-    def _session_for(self, call: str, leg: Leg) -> Session:
-        """Legs may connect apart, in either order."""
-        other = self.feed(Leg.OUTBOUND.stream(call) if leg is Leg.INBOUND else call)
-        if other and not (leg is Leg.INBOUND and other.session.has_had_caller):
+    def _session_for(self, spec: StreamSpec, other: Feed | None) -> Session:
+        """Legs may connect apart, in either order. A second caller with the id is another call."""
+        if other and not (spec.is_caller and other.session.has_had_caller):
             return other.session
         return Session(self.keys.next_key(datetime.now(UTC)))
+
+    def _pair(self, spec: StreamSpec, feed: Feed | None) -> None:
+        """A leg has opened, or ended. An outbound one that outlasts its call also serves the next with that id."""
+        legs = {leg: one for leg, one in (self._legs.pop(spec.call, {}) | {spec.leg: feed}).items() if one}
+        if outbound := legs.get(Leg.OUTBOUND):
+            outbound.inbound = legs.get(Leg.INBOUND)
+        if legs:
+            self._legs[spec.call] = legs
 
     def _check_limits(self, streams: int) -> None:
         if self._is_draining:
@@ -224,8 +232,7 @@ class Runner:
 
     def _retire(self, feed: Feed) -> None:
         feed.release()
-        if outbound := self.feed(Leg.OUTBOUND.stream(feed.id)):
-            outbound.inbound = None
+        self._pair(feed.spec, None)
         if feed.session.is_replaced:
             self.hub.supersede(feed.id)
         if feed.session.is_from_switch:

@@ -8,7 +8,7 @@ from earmark.common.units import HOPS_PER_SECOND
 from earmark.policy.caller import SYLLABLE_HOPS
 from earmark.policy.foreground import WORD_HOPS
 from earmark.policy.observation import SENTENCE_HOPS, Observation
-from earmark.policy.schedule import LONGEST_HOPS, SCRAP_HOPS, USUAL_HOPS
+from earmark.policy.schedule import LONGEST_HOPS, HANG_UP_HOPS, USUAL_HOPS
 from earmark.routing.settings import RoutingSettings
 from earmark.words.listening import Asking
 from earmark.words.mixing import HOST_LANGUAGES
@@ -86,7 +86,7 @@ class Listener:
         if not is_finished:
             return end - self._heard >= (USUAL_HOPS if self.intent.may_follow else USUAL_HOPS // 2)
         if is_over and not self._is_open:
-            return end - self._heard >= SCRAP_HOPS
+            return end - self._heard >= HANG_UP_HOPS
         return end > self._heard or not self._was_finished
 
     def _asking(self, *, is_foreign: bool) -> Asking:

@@ -18,7 +18,7 @@ _PREVIEW_HOPS, USUAL_HOPS, LONGEST_HOPS = 10, 20, 60
 LONGEST_CHECK_HOPS = 2 * USUAL_HOPS
 NEARLY = 0.75
 """Where the speech stops, so much of a window's length will do, since the rest may never come."""
-SCRAP_HOPS = 5
+HANG_UP_HOPS = 5
 """A call that ends at its decision brings less speech than this after it, which changes nothing."""
 
 
@@ -75,7 +75,7 @@ class Schedule:
         """No more speech can be waited for. If a decision `is_awaited`, even a little is worth scoring."""
         own, unheard = speech[bisect_left(speech, self._start) :], self.unheard(speech)
         is_rough = self.latest is None or (self.latest.tier is Tier.COARSE and not self.is_checking)
-        if unheard < (1 if is_awaited else SCRAP_HOPS) and not is_rough:
+        if unheard < (1 if is_awaited else HANG_UP_HOPS) and not is_rough:
             return None
         if self.is_checking and not (is_awaited or self.latest is None):
             own = speech[bisect_left(speech, self._first) :]  # A short turn is scored whole, for its gender and age.

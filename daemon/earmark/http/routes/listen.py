@@ -30,6 +30,7 @@ class _Query(BaseModel, extra="forbid"):
     encoding: Encoding
     channels: int = Field(1, ge=1, le=32)
     outbound: bool = False
+    live: bool | None = None
     metadata: Json[dict[str, object]] = {}
     stream: str = ""
     token: str = ""
@@ -53,7 +54,7 @@ async def listen(socket: WebSocket, services: Injected) -> None:
     options.remembered = await services.admission.recall(options.metadata)
     may_read_text(socket, services.settings, is_asking=bool(own.get("transcribe") and options.transcribe))
     subscriber = Subscriber(stream, may_read=lambda: may_read_text(socket, services.settings))
-    spec = replace(options.spec(stream, query.rate, "listen"), has_outbound=query.outbound)
+    spec = replace(options.spec(stream, query.rate, "listen", is_live=query.live), has_outbound=query.outbound)
     with services.admission.refusals.noting(stream):
         if not services.runner.feed(stream):  # Or else it is refused for that.
             services.runner.check_room(is_arriving=True)
