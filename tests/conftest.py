@@ -59,25 +59,18 @@ def prompts():
 
 @pytest.fixture(scope="session")
 def routed_config():
-    """A route for each language. Its timeouts are so long that a busy machine cannot run them out."""
+    """A route for each language."""
     routes = "".join(f'[[routes]]\nname = "queue-{code}"\nlanguage = "{code}"\n' for code in PROMPTS)
     return f"""languages = {list(PROMPTS)}
 {routes}
 [decision]
 default_route = "operator"
-deadline_seconds = 200
-no_speech_seconds = 200
-undecided_seconds = 200
-pause_seconds = 200
-[calls]
-idle_seconds = 200
 """
 
 
 @pytest.fixture(scope="session")
 def routed(classifier, routed_config):
-    """It takes a crowd, however busy the machine is."""
-    with Daemon("--audiosocket", 0, "--sip", 0, config=routed_config, env={"EARMARK_MAX_STREAMS": "200"}) as daemon:
+    with Daemon("--audiosocket", 0, "--sip", 0, config=routed_config) as daemon:
         yield daemon
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from earmark.audio.pcm import decode
 from earmark.audio.resample import resample
-from tests.support.daemon import EARMARK, PATIENCE, environment, read_until, wait_for
+from tests.support.daemon import EARMARK, PATIENCE, Daemon, environment, read_until, wait_for
 from tests.telephony import wire
 from tests.telephony.callers import PROTOCOLS, calling, decision, dial_audiosocket, new_id, outline, watching
 
@@ -29,11 +29,18 @@ def classified(prompts, routed_config, classifier, tmp_path_factory):
     return {event["stream"].removesuffix(".wav"): event for event in events if event["type"] == "decision"}
 
 
-def test_concurrent_calls_over_every_protocol_are_routed_as_classify_would(routed, prompts, classified):
+@pytest.fixture
+def roomy(routed_config):
+    """It takes more calls at once than it could decide on time."""
+    with Daemon("--audiosocket", 0, "--sip", 0, config=routed_config, env={"EARMARK_MAX_STREAMS": "200"}) as daemon:
+        yield daemon
+
+
+def test_concurrent_calls_over_every_protocol_are_routed_as_classify_would(roomy, prompts, classified):
     def place(protocol, language):
         call = new_id()
-        with routed.connect(f"/v1/events?stream={call}") as subscriber:
-            with calling(routed, protocol, call, prompts[language]):
+        with roomy.connect(f"/v1/events?stream={call}") as subscriber:
+            with calling(roomy, protocol, call, prompts[language]):
                 events = read_until(subscriber, "update")
                 while events[-1]["time"] < 4:
                     events += read_until(subscriber, "update")

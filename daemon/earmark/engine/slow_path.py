@@ -29,8 +29,8 @@ from earmark.events import (
 )
 from earmark.language.candidates import Candidates, supported_languages
 from earmark.language.model import Excerpt, Scores
-from earmark.policy.caller import SYLLABLE_HOPS
 from earmark.policy.card import PolicyCard
+from earmark.policy.foreground import SYLLABLE_HOPS
 from earmark.policy.listener import Listener, Listening
 from earmark.policy.observation import Observation
 from earmark.policy.party import Party

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from earmark.common.units import HOPS_PER_SECOND
 from earmark.events import Results, Segment
-from earmark.policy.caller import SYLLABLE_HOPS
-from earmark.policy.foreground import WORD_HOPS
+from earmark.policy.foreground import SYLLABLE_HOPS, WORD_HOPS
 from earmark.speakers.diarization.tracker import Diarization, Speaker
 from earmark.vad.speech_buffer import RecentSpeech
 

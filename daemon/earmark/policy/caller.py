@@ -6,19 +6,14 @@ Positions are in hops of speech, and times in the hops that the stream has liste
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from earmark.policy.foreground import WORD_HOPS, Foreground
+from earmark.policy.foreground import AS_LOUD, BACKGROUND, SYLLABLE_HOPS, WORD_HOPS, Foreground
 from earmark.vad.model import Sound
 from earmark.vad.speech_buffer import BREAK_HOPS
-
-SYLLABLE_HOPS = 3
-"""Less is a click, a cough or a slip of the model."""
 
 _USUAL_DBFS, _FAINTER_DB, _MOST_FAINT = -32, 5, 2
 """Callers are at about −26 dBFS, and echo and television 15 dB or more below."""
 _RING_HOPS = 60
 """The longest cadence of a ringback tone."""
-_AS_LOUD = 10 ** (-6 / 10)
-"""A radio in the caller's room is further below their voice than a band is below its singer."""
 _NOBODY = Foreground()
 
 
@@ -92,8 +87,8 @@ class Caller:
         if self._now - voice.ended == BREAK_HOPS and voice.count >= WORD_HOPS:
             self._has_answered |= self._held_at < voice.began
         is_sung, is_aside = self._is_sung, 0 < voice.count < WORD_HOPS < self._idle_since - voice.ended
-        if sound is Sound.OTHER or power < _AS_LOUD**2 * self._music:  # The music may have stopped.
-            self._music = min(self._music / 2, power / _AS_LOUD)
+        if sound is Sound.OTHER or power < BACKGROUND * self._music:  # The music may have stopped.
+            self._music = min(self._music / 2, power / AS_LOUD)
         if is_dropped := is_sung or is_aside:
             self.drop()
         return is_dropped
@@ -116,7 +111,8 @@ class Caller:
 
     @property
     def _is_sung(self) -> bool:
-        return self._voice.count > 0 and not self._has_answered and _AS_LOUD * self._voice.power < self._music
+        """A band is about as loud as its singer, and a radio in the caller's room is not."""
+        return self._voice.count > 0 and not self._has_answered and AS_LOUD * self._voice.power < self._music
 
     @property
     def _faintness(self) -> float:

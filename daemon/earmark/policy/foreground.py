@@ -11,18 +11,16 @@ from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
-_REMEMBERED_HOPS = 100
-"""As many as the speech buffer keeps."""
-_SHORTEST_HOPS, _LONGEST_RISE_HOPS = 4, 15
-"""A level takes a short word to measure, and a new voice is noticed within a phrase or not at all."""
-_LOUDER = 10 ** (10 / 10)
-"""One talker's level seldom rises so far and stays there. A voice that is 15 dB above another soon does."""
-WORD_HOPS, _LOUDER_THAN_A_WORD = 9, 10 ** (15 / 10)
-"""Up to that is one word, which may be unstressed. "Hello" and "OK" also sound English in every language."""
-_BACKGROUND_HOPS, _BACKGROUND = 8, 10 ** (-12 / 10)
-"""The end of a sentence fades as far, but not for so long."""
-_RETURN = 10 ** (-6 / 10)
-"""Above the peaks of a background that is 15 dB down."""
+from earmark.vad.speech_buffer import KEPT_HOPS
+
+SYLLABLE_HOPS = 3
+"""Less is a click, a cough or a slip of the model."""
+WORD_HOPS = 9
+"""Up to that is one word. "Hello" and "OK" sound English in every language."""
+BACKGROUND = 10 ** (-12 / 10)
+"""Echo and television are further below a caller. One talker's level seldom moves so far and stays there."""
+AS_LOUD = math.sqrt(BACKGROUND)
+"""Above this, a sound is nearer to the caller's level than to the background's."""
 _GONE_HOPS = 300
 """After this long without the caller, whoever talks takes their place."""
 _POWER = attrgetter("power")
@@ -38,7 +36,7 @@ class Foreground:
     """The caller is the loudest voice so far."""
 
     def __init__(self) -> None:
-        self._hops: deque[_Spoken] = deque(maxlen=_REMEMBERED_HOPS)
+        self._hops: deque[_Spoken] = deque(maxlen=KEPT_HOPS)
         """The caller's latest."""
         self._is_in_background = False
         self.count = 0
@@ -59,7 +57,7 @@ class Foreground:
         if time - self.ended > _GONE_HOPS:
             self._hops.clear()
             self._is_in_background, self.count = False, 0
-        if self._is_in_background and power < _RETURN * self.power:
+        if self._is_in_background and power < AS_LOUD * self.power:
             return None
         self._is_in_background = False
         self._hops.append(_Spoken(position, time, power))
@@ -72,10 +70,10 @@ class Foreground:
             self.count, self.began = louder, self._hops[0].time
             return self._hops[0].position
         self._measure(powers, (*self.positions[len(self.positions) + 1 - len(powers) :], position))
-        latest, earlier = powers[-_BACKGROUND_HOPS:], powers[:-_BACKGROUND_HOPS]
-        if len(earlier) >= _SHORTEST_HOPS and _mean(latest) < _BACKGROUND * _mean(earlier):
+        latest, earlier = powers[-WORD_HOPS:], powers[:-WORD_HOPS]
+        if len(earlier) > SYLLABLE_HOPS and _mean(latest) < BACKGROUND * _mean(earlier):
             self._is_in_background = True
-            self.disown(self.positions[-_BACKGROUND_HOPS:])
+            self.disown(self.positions[-WORD_HOPS:])
         return None
 
     def disown(self, positions: Collection[int]) -> None:
@@ -87,7 +85,7 @@ class Foreground:
         self._keep(kept)
 
     def _keep(self, hops: Iterable[_Spoken]) -> None:
-        self._hops = deque(hops, _REMEMBERED_HOPS)
+        self._hops = deque(hops, KEPT_HOPS)
         self._measure([*map(_POWER, self._hops)], tuple(hop.position for hop in self._hops))
 
     def _measure(self, powers: Sequence[float], positions: tuple[int, ...]) -> None:
@@ -96,19 +94,19 @@ class Foreground:
 
 
 def _louder_hops(powers: Sequence[float]) -> int:
-    """How many of the last hops are a much louder voice's: the likeliest change in the mean of exponential powers."""
+    """How many of the last hops are a much louder voice's: the likeliest change in the mean of exponential powers.
+
+    A level takes more than a syllable to measure, and a new voice is noticed within two words or not at all.
+    """
     total, length = sum(powers), len(powers)
-    if (most := min(_LONGEST_RISE_HOPS, length - _SHORTEST_HOPS)) < _SHORTEST_HOPS:
-        return 0
-    rises = enumerate(accumulate(powers[: -most - 1 : -1]), 1)
+    rises = enumerate(accumulate(powers[:SYLLABLE_HOPS:-1][: 2 * WORD_HOPS]), 1)
     means = [(count, part / count, (total - part) / (length - count)) for count, part in rises]
-    if not any(after > _LOUDER * before for _, after, before in means):
+    if not any(before < BACKGROUND * after for _, after, before in means):
         return 0
     count, after, before = min(means, key=lambda m: m[0] * math.log(m[1]) + (length - m[0]) * math.log(m[2]))
-    least = before * (_LOUDER if length - count > WORD_HOPS else _LOUDER_THAN_A_WORD)
     # The median, because one click or cough would raise the mean.
-    is_louder = after > least and median(powers[-count:]) > _LOUDER / 2 * before
-    return count if is_louder and count >= _SHORTEST_HOPS else 0
+    is_louder = before < BACKGROUND * after and before < AS_LOUD * median(powers[-count:])
+    return count if is_louder and count > SYLLABLE_HOPS else 0
 
 
 def _mean(powers: Sequence[float]) -> float:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from earmark.common.units import HOPS_PER_SECOND
-from earmark.policy.caller import SYLLABLE_HOPS
-from earmark.policy.foreground import WORD_HOPS
+from earmark.policy.foreground import SYLLABLE_HOPS, WORD_HOPS
 from earmark.policy.observation import SENTENCE_HOPS, Observation
-from earmark.policy.schedule import LONGEST_HOPS, HANG_UP_HOPS, USUAL_HOPS
+from earmark.policy.schedule import HANG_UP_HOPS, LONGEST_HOPS, USUAL_HOPS
 from earmark.routing.settings import RoutingSettings
 from earmark.words.listening import Asking
 from earmark.words.mixing import HOST_LANGUAGES

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 from earmark.common.units import HOPS_PER_SECOND
 from earmark.events import OTHER, Reason
 from earmark.language.candidates import are_close
-from earmark.policy.caller import SYLLABLE_HOPS, CallerState
-from earmark.policy.foreground import WORD_HOPS
+from earmark.policy.caller import CallerState
+from earmark.policy.foreground import SYLLABLE_HOPS, WORD_HOPS
 from earmark.policy.listener import Listener, Listening
 from earmark.policy.observation import Observation
 from earmark.policy.party import Party

@@ -10,8 +10,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from earmark.common.units import HOPS_PER_SECOND
-from earmark.policy.caller import SYLLABLE_HOPS
 from earmark.policy.card import Thresholds
+from earmark.policy.foreground import SYLLABLE_HOPS
 
 _PREVIEW_HOPS, USUAL_HOPS, LONGEST_HOPS = 10, 20, 60
 """The updates need an early answer. Less than 2 s seldom decides, and more than 6 s adds little."""

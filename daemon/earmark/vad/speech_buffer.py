@@ -14,7 +14,7 @@ CLEAR_ABOVE, WORTH_SCORING_ABOVE = 0.87, 0.8
 """Mean probabilities. Real speech is near 1, and what is mistaken for it lies just above the onset."""
 _HOPS_BEFORE, _HOPS_AFTER = 2, 2
 """Kept around speech, where soft consonants hide."""
-_KEPT_HOPS = 100
+KEPT_HOPS = 100
 """The longest window of the language model, with its margins."""
 _KEPT_STRETCHES = 30_000
 """Some ten hours of talk. A microphone can stay open for weeks."""
@@ -77,7 +77,7 @@ class RecentSpeech:
 
 class SpeechBuffer:
     def __init__(self) -> None:
-        self._kept: deque[KeptHop] = deque(maxlen=_KEPT_HOPS)
+        self._kept: deque[KeptHop] = deque(maxlen=KEPT_HOPS)
         self._lead_in: deque[KeptHop] = deque(maxlen=_HOPS_BEFORE)
         self._hops = 0
         self.stretches: deque[tuple[int, int]] = deque(maxlen=_KEPT_STRETCHES)
