@@ -30,6 +30,10 @@ class Posterior:
         self.belief = self._prior = self._confirmed = candidates.prior if prior is None else prior
         self.window: Window | None = None
         """The latest that was scored. Until then, there is no `result`, `guess` or `language`."""
+        self.language: str | None = None
+        self.confidence, self.is_sure = 0.0, False
+        self.is_borne_out = True
+        """Whether the span sounds like the language that was expected of it."""
         self._scores: dict[bool, Floats] = {}
         """The span's, by whether they are the second model's."""
         self._open_scores: Floats = np.zeros(len(CODES))
@@ -59,6 +63,13 @@ class Posterior:
             self.belief = _COARSE_TRUST * self.belief + (1 - _COARSE_TRUST) * self._confirmed
         else:
             self._confirmed = self._candidates.predicted(self.belief, phrase_stay)
+        labels = self._candidates.labels
+        self.language, self.confidence = labels[self.belief.argmax()], round(float(self.belief.max()), 4)
+        self.is_sure = self.confidence >= SURE and window.tier is not Tier.COARSE
+        expected = self._candidates.close_to(labels[self._prior.argmax()])
+        self.is_borne_out = bool(
+            self.belief[expected].sum() >= self._card.thresholds.doubt * self._prior[expected].sum()
+        )
 
     def _finish_span(self) -> None:
         """The voice has a random effect on the scores of its checks, which is shrunk towards that of a usual voice.
@@ -97,21 +108,3 @@ class Posterior:
             return None
         each = softmax(self._open_scores.astype(float))
         return Guess(language=CODES[each.argmax()], probability=round(each.max(), 4))
-
-    @property
-    def language(self) -> str | None:
-        return self._candidates.labels[self.belief.argmax()] if self.window else None
-
-    @property
-    def confidence(self) -> float:
-        return round(float(self.belief.max()), 4) if self.window else 0
-
-    @property
-    def is_sure(self) -> bool:
-        return self.confidence >= SURE and self.window is not None and self.window.tier is not Tier.COARSE
-
-    @property
-    def is_borne_out(self) -> bool:
-        """Whether the span sounds like the language that was expected of it."""
-        expected = self._candidates.close_to(self._candidates.labels[self._prior.argmax()])
-        return bool(self.belief[expected].sum() >= self._card.thresholds.doubt * self._prior[expected].sum())
