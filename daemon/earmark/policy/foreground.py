@@ -18,9 +18,11 @@ SYLLABLE_HOPS = 3
 WORD_HOPS = 9
 """Up to that is one word. "Hello" and "OK" sound English in every language."""
 BACKGROUND = 10 ** (-12 / 10)
-"""Echo and television are further below a caller. One talker's level seldom moves so far and stays there."""
+"""Echo and television are further below a caller. The end of a sentence fades as far, but for less than a word."""
 AS_LOUD = math.sqrt(BACKGROUND)
 """Above this, a sound is nearer to the caller's level than to the background's."""
+_LOUDER, _LOUDER_THAN_A_WORD = 10 ** (10 / 10), 10 ** (15 / 10)
+"""One talker's level seldom rises so far and stays there. A first word may be unstressed, so it takes more."""
 _GONE_HOPS = 300
 """After this long without the caller, whoever talks takes their place."""
 _POWER = attrgetter("power")
@@ -101,11 +103,12 @@ def _louder_hops(powers: Sequence[float]) -> int:
     total, length = sum(powers), len(powers)
     rises = enumerate(accumulate(powers[:SYLLABLE_HOPS:-1][: 2 * WORD_HOPS]), 1)
     means = [(count, part / count, (total - part) / (length - count)) for count, part in rises]
-    if not any(before < BACKGROUND * after for _, after, before in means):
+    if not any(after > _LOUDER * before for _, after, before in means):
         return 0
     count, after, before = min(means, key=lambda m: m[0] * math.log(m[1]) + (length - m[0]) * math.log(m[2]))
+    least = before * (_LOUDER if length - count > WORD_HOPS else _LOUDER_THAN_A_WORD)
     # The median, because one click or cough would raise the mean.
-    is_louder = before < BACKGROUND * after and before < AS_LOUD * median(powers[-count:])
+    is_louder = after > least and AS_LOUD * median(powers[-count:]) > before
     return count if is_louder and count > SYLLABLE_HOPS else 0
 
 
