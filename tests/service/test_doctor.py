@@ -1,7 +1,9 @@
 import socket
+from datetime import UTC, datetime
 
 import pytest
 
+from earmark.history.callers import CallerStore
 from earmark.service.doctor import examine
 from tests.support.daemon import environment, run
 from tests.support.pulse import null_sink, pulse_client
@@ -63,3 +65,11 @@ def test_a_running_daemon_is_told_from_a_stranger_on_its_port(findings, daemon, 
 def test_bad_settings_are_the_only_finding_and_fail_the_command(tmp_path):
     (tmp_path / "config.toml").write_text("prot = 1")
     assert run("doctor", cwd=tmp_path)[:2] == (1, "failed  settings     config.toml: prot: no such key\n")
+
+
+def test_an_unused_memory_of_callers_is_pointed_out_only_while_it_holds_a_number(findings, tmp_path):
+    config, store = "port = 0\nsources = ['none']\nlanguage.model = 'light'", CallerStore(tmp_path, days=365)
+    store.remember(("+15550100123", "es", datetime.now(UTC)))
+    assert findings(config)["callers"][0] == "warning"
+    store.forget("+15550100123")
+    assert findings(config)["callers"][0] == "ok"

@@ -196,7 +196,7 @@ def _history(settings: Settings) -> str:
 def _callers(settings: Settings) -> str:
     store = history_of(settings).callers
     count = store.check()
-    if not settings.callers.remember_days:
+    if count and not settings.callers.remember_days:
         raise _Warning(f"{count} numbers are still in {store.path}; set callers.remember_days to 0 to erase them")
     return f"{count} numbers are remembered in {store.path}"
 
