@@ -103,6 +103,7 @@ def test_the_figures_count_undecided_calls_and_no_outbound_leg(store, keys):
     summary = Summary.of(store.count(Search()))
     assert dict(summary.all) == {"calls": 4, "undecided": 0.25, "mean_wait_seconds": 2}
     assert {code: figures.calls for code, figures in summary.languages.items()} == {"en": 2, "es": 1, "none": 1}
+    assert "2027-01-01T13:30:00Z" in Summary.of(store.count(Search(utc_offset=330))).hours
     assert summary.hours["2027-01-01T14:00:00Z"].undecided == summary.routes["default"].undecided == 1
 
 

@@ -63,6 +63,8 @@ def test_a_stereo_call_as_two_parties(daemon, tmp_path):
     rows = csv.DictReader(upload(daemon, call.read_bytes(), format="csv").iter_lines())
     assert {(row["channel"], row["language"]) for row in rows} == {("1", "ru"), ("2", "es")}
     assert [status["code"] for status in upload(daemon, call.read_bytes()).json()["statuses"]] == ["mixed-parties"]
+    assert answers(upload(daemon, call.read_bytes(), channel=2).json()) == ("es", "male")
+    assert upload(daemon, call.read_bytes(), channel=3).json() == {"detail": "upload: has no channel 3"}
 
 
 @pytest.mark.parametrize(
@@ -70,6 +72,7 @@ def test_a_stereo_call_as_two_parties(daemon, tmp_path):
     [
         (b"", {"name": "a.wav"}, "a.wav: is empty"),
         (b"not audio", {"name": "a.wav", "format": "events"}, "a.wav: is not a recording"),
+        (b"", {"channel": 1, "split_channels": False}, "channel: cannot be chosen"),
         (b"", {"format": "pdf"}, "'rttm'"),
         (b"", {"languages": "elvish"}, "unknown language"),
         (b"", {"language": "es"}, "language: no such key"),

@@ -10,8 +10,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 
 from earmark.common.numbers import TelephoneNumber
 from earmark.common.settings import ANY_CASE
-from earmark.events import TEXT_FIELDS, End, Event, Reason, Segment, Transcript
+from earmark.events import Event, Reason
 from earmark.language.codes import one_label
+from earmark.publish.text import without_text
 
 if TYPE_CHECKING:
     from earmark.history.counts import Tally
@@ -81,15 +82,6 @@ class CallDetails(Call):
         return self.model_copy(update={"events": events, "outbound_events": outbound})
 
 
-def without_text(events: Iterable[Event]) -> Iterable[Event]:
-    for event in events:
-        if isinstance(event, End):
-            segments = [Segment(**segment.model_dump(exclude=TEXT_FIELDS)) for segment in event.segments]
-            yield event.model_copy(update={"segments": segments})
-        elif not isinstance(event, Transcript):
-            yield event
-
-
 class Search(BaseModel, extra="forbid", use_attribute_docstrings=True):
     stream: _Text | None = None
     """The whole id."""
@@ -111,6 +103,8 @@ class Search(BaseModel, extra="forbid", use_attribute_docstrings=True):
     limit: int = Field(50, ge=1, le=MOST_CALLS)
     cursor: str | None = None
     """The `next` of the page before."""
+    utc_offset: int = Field(0, gt=-1440, lt=1440, exclude_if=lambda minutes: minutes % 60 == 0)
+    """In minutes. A summary's hours are those of that zone: with 330, they begin at half past in UTC."""
 
     @model_validator(mode="before")
     @classmethod
@@ -215,6 +209,6 @@ class Summary(BaseModel):
             all=Figures.of(counts),
             languages=by(lambda count: count.language or UNDECIDED),
             routes=by(lambda count: count.route),
-            hours=by(lambda count: f"{count.hour:%Y-%m-%dT%H}:00:00Z"),
+            hours=by(lambda count: f"{count.hour:%Y-%m-%dT%H:%M}:00Z"),
             partial=partial,
         )

@@ -11,8 +11,8 @@ import numpy as np
 from earmark.common.calls import microseconds, moment, number_of
 from earmark.common.units import Floats
 from earmark.events import FORGOTTEN, OTHER, Decision, End, Event, Start, Status, Update
-from earmark.history.calls import without_text
 from earmark.history.settings import HistorySettings
+from earmark.publish.text import without_text
 
 CALLER = 0
 """The number of the caller's leg. Outbound legs have higher ones."""

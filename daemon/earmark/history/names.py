@@ -23,14 +23,12 @@ def successors_of(names: Iterable[str], former: Iterable[FormerName], enrolled: 
 
 def names_in(event: Event) -> set[str]:
     """Of enrolled voices."""
-    result = _speaker_result(event)
-    labels = {*(part.speaker for part in _spoken_parts(event)), *(result.probs if result else ())}
-    return {label for label in labels if label != REMOVED and not re.fullmatch(r"unknown-\d+", label)}
+    return {label for label in _labels_in(event) if label != REMOVED and not re.fullmatch(r"unknown-\d+", label)}
 
 
 def renamed(event: Event, successors: Successors) -> Event:
     """A copy, if anything changes."""
-    if not successors or names_in(event).isdisjoint(successors):
+    if not successors or _labels_in(event).isdisjoint(successors):
         return event
     copy = deepcopy(event)
     for part in _spoken_parts(copy):
@@ -42,6 +40,11 @@ def renamed(event: Event, successors: Successors) -> Event:
         result.top, result.probs = successors.get(result.top, result.top), dict(shares)
         result.scores = {successors.get(name, name): score for name, score in result.scores.items()}
     return copy
+
+
+def _labels_in(event: Event) -> set[str]:
+    result = _speaker_result(event)
+    return {*(part.speaker for part in _spoken_parts(event)), *(result.probs if result else ())}
 
 
 def _spoken_parts(event: Event) -> Iterator[Segment | Transcript]:

@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from earmark.engine.outbox import last_events, stamp
-from earmark.events import FORGOTTEN, Decision, End, Event, Status, Update
+from earmark.events import BUILT_IN_RESULTS, FORGOTTEN, Decision, End, Event, Results, Status, Update
 from earmark.history.entry import CALLER, Change, Row
+
+_NO_RESULTS: Results = dict.fromkeys(BUILT_IN_RESULTS)
 
 
 class Recent(NamedTuple):
@@ -30,7 +32,11 @@ class Recent(NamedTuple):
                 continue
             decision = next((one for one in reversed(self.standing(leg)) if isinstance(one, Decision)), None)
             cause = Status(code="daemon-died", message="the daemon was killed while this stream was open")
-            ending = last_events(cause, decision, is_decided=bool(decision), route=self.row.default_route)
+            latest = next((one for one in reversed(self.legs[leg]) if isinstance(one, Update | Decision)), None)
+            if latest:  # A stored update has only the language.
+                results = (decision.results if decision else _NO_RESULTS) | latest.results
+                latest = latest.model_copy(update={"results": results})
+            ending = last_events(cause, latest, is_decided=bool(decision), route=self.row.default_route)
             heard_at = datetime.fromtimestamp(self.row.heard_at or 0, UTC)
             at = max(heard_at, last.at or heard_at)
             for seq, event in enumerate(ending, last.seq + 1):

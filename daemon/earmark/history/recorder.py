@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn, TypeVar
 
-from earmark.common.calls import Leg, number_of
+from earmark.common.calls import Leg, key_of, number_of
 from earmark.common.numbers import caller_in, is_same_number
 from earmark.common.units import Floats
 from earmark.errors import StoreError
@@ -26,6 +26,7 @@ from earmark.live.runner import Runner
 from earmark.live.session import Session
 from earmark.monitoring.health import Health
 from earmark.publish.hub import KEEP_ENDED_SECONDS
+from earmark.speakers.gallery import Gallery
 
 _UPKEEP_SECONDS = 60
 _EXPIRY_SHARE = 0.001
@@ -42,6 +43,7 @@ T = TypeVar("T")
 class Recorder:
     def __init__(self, settings: HistorySettings, store: HistoryStore, runner: Runner, health: Health) -> None:
         self.settings, self._runner, self._hub = settings, runner, runner.hub
+        self._overview = runner.hub.overview
         self.store, self.memory = store, CallerMemory(store.callers, runner, health)
         self._writer = Writer(self.store, health, self._write)
         self._span, self._quota = timedelta(days=settings.days), settings.audio_mebibytes << 20
@@ -53,6 +55,9 @@ class Recorder:
         """All that have been enrolled since the start."""
         self._successors: Successors = {}
         self._are_names_stale = True
+        self._gallery: Gallery | None = None
+        self._changed_at: list[int] = []
+        """These two are of the voices and the files, as the pages were last told of them."""
 
     async def start(self, *, restores: bool) -> None:
         """If it `restores`, a router is answered about the calls of just before a restart."""
@@ -109,8 +114,13 @@ class Recorder:
 
     def erase_streams_of(self, caller: str) -> None:
         """Whether or not the history has them."""
+
+        def is_theirs(start: Start) -> bool:
+            return is_same_number(caller, caller_in(start.metadata) or "", self.store.callers.region)
+
+        self._overview.erase({view.start.call for view in self._overview.streams if is_theirs(view.start)})
         for state in [*self._hub.open.values(), *self._hub.ended.values()]:
-            if is_same_number(caller, caller_in(state.start.metadata) or "", self.store.callers.region):
+            if is_theirs(state.start):
                 self._hub.erase(state.stream)
                 if feed := self._runner.feed(state.stream):
                     feed.session.is_erased = True
@@ -119,7 +129,9 @@ class Recorder:
         """Nothing of an erased call stays in memory either, whichever process erased it."""
         async with self._writer.turn("follow what was erased"):
             rows = [*self._ended.values(), *(entry.row for entry in self._entries.values())]
-            erased = await asyncio.to_thread(self.store.newly_erased, (row.number for row in rows))
+            numbers = {*(row.number for row in rows), *map(number_of, self._overview.calls)}
+            erased = await asyncio.to_thread(self.store.newly_erased, numbers)
+            self._overview.erase({*map(key_of, erased)})
             for session in [session for session, entry in self._entries.items() if entry.row.number in erased]:
                 session.is_erased = True
                 for stream in self._entries.pop(session).legs:
@@ -132,6 +144,9 @@ class Recorder:
         """After the enrolled voices have changed: a name that a user gave up is in no call and no stream's state."""
         registry, self._are_names_stale = self._runner.models.registry, True
         self._names.update(registry.gallery.names)
+        if registry.gallery is not self._gallery:
+            self._gallery = registry.gallery
+            self._overview.list_voices(registry.gallery.names)
         async with self._writer.turn("follow the voices' names"):
             changes = await asyncio.to_thread(NameChanges, self.store, registry.store, [*self._names])
             latest = changes.successors
@@ -145,6 +160,13 @@ class Recorder:
             await asyncio.to_thread(changes.apply)
             await asyncio.to_thread(changes.forget)
             self._are_names_stale = False
+            self._overview.history_changes += 1
+
+    async def _tell_pages_of_changes(self) -> None:
+        """Of those that no event or request has announced: expiry, and the work of `earmark calls`."""
+        with suppress(StoreError):  # The other jobs report it.
+            before, self._changed_at = self._changed_at, await asyncio.to_thread(self.store.change_times)
+            self._overview.history_changes += self._changed_at != before
 
     def _write(self, changes: Collection[Change]) -> None:
         for change in changes:
@@ -188,6 +210,8 @@ class Recorder:
                     await asyncio.to_thread(self.store.expire, self._span, datetime.now(UTC), self._quota)
                     rest = min((time.monotonic() - began) / _EXPIRY_SHARE, PROBATION.total_seconds() / 3)
                     due = began + max(self._interval, min(rest, self._span.total_seconds() / 100))
+            if self._overview.is_watched:
+                await self._tell_pages_of_changes()
             await asyncio.sleep(min(self._interval, RETRY_SECONDS))
 
     def _begin(self, start: Start, feed: Feed) -> bool:

@@ -48,14 +48,15 @@ def search_days(days: Iterable[Day], search: Search, region: str | None) -> list
 
 
 def count_days(days: Iterable[Day], search: Search, region: str | None) -> Iterator[Count]:
-    query = "SELECT started / 3600000000, language, route, count(*), sum(wait)"
+    shift = 60 * (search.utc_offset % 60)
+    query = f"SELECT (started / 1000000 + {shift}) / 3600, language, route, count(*), sum(wait)"
     for day in within(days, search):
         with day.transaction() as db:
             rows = _where(
                 db, query, _conditions(search, region) | {"is_counted AND route NOT NULL": ()}, "GROUP BY 1, 2, 3"
             )
         for hour, language, route, calls, wait in rows:
-            at = datetime.fromtimestamp(3600 * hour, UTC)
+            at = datetime.fromtimestamp(3600 * hour - shift, UTC)
             yield Count(hour=at, language=language, route=route, calls=calls, wait_seconds=wait)
 
 

@@ -126,6 +126,11 @@ class HistoryStore:
 
         return sorted(chain(*read_each(self.days(), read).values()), key=lambda call: call.row.number)
 
+    def change_times(self) -> list[int]:
+        """When each day's file was last written, by any process."""
+        with explained(self.folder):
+            return [path.stat().st_mtime_ns for day in Day.all_in(self.folder) if (path := day.path).exists()]
+
     def last_number(self) -> int:
         return max(read_each(self.days(), _first("SELECT coalesce(max(number), 0) FROM calls")).values(), default=0)
 

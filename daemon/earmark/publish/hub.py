@@ -14,6 +14,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from earmark.events import TEXT_FIELDS, Decision, End, Event, Json, Start, Status, Update
 from earmark.monitoring import metrics
+from earmark.publish.overview import Overview
 
 log = logging.getLogger(__name__)
 
@@ -114,6 +115,7 @@ class Hub:
     def __init__(self) -> None:
         self.open: dict[str, StreamState] = {}
         self.ended: dict[str, StreamState] = {}
+        self.overview = Overview(KEEP_ENDED_SECONDS)
         self.sinks: list[Sink] = []
         self.on_superseded: list[Callable[[str], None]] = []
         """For whoever else remembers calls by their ids."""
@@ -152,13 +154,15 @@ class Hub:
         """Keep nothing of it, from its end on."""
         if state := self.open.get(stream):
             state.is_erased = True
-        self.ended.pop(stream, None)
+        if state := self.ended.pop(stream, None):
+            self.overview.erase({state.start.call})
 
     def revise(self, revised: Callable[[Event], Event]) -> None:
         """Replace each event that is remembered."""
         for state in (*self.open.values(), *self.ended.values()):
             for event in filter(None, state.latest()):
                 setattr(state, event.type, revised(event))
+        self.overview.revise(revised)
 
     def relay(self, event: Event, text: Json) -> None:
         """To the subscribers alone. Another replica's event has been through that replica's sinks."""
@@ -223,9 +227,12 @@ class Hub:
         elif event.type in StreamState.model_fields:
             state = self.open.get(event.stream) or self.ended[event.stream]
             setattr(state, event.type, event)
+        self.overview.add(event)
         if isinstance(event, End):
             self.ended[event.stream] = self.open.pop(event.stream)
-            seconds = 0 if self.ended[event.stream].is_erased else seconds
+            if self.ended[event.stream].is_erased:
+                seconds = 0
+                self.overview.erase({event.call})
             asyncio.get_running_loop().call_later(seconds, self._forget, event.stream, event.at)
             if len(self.ended) > _MOST_ENDED:
                 del self.ended[next(iter(self.ended))]
@@ -234,3 +241,4 @@ class Hub:
         state = self.ended.get(stream)
         if state and state.end and state.end.at == ended_at:  # The name may have been used again since.
             del self.ended[stream]
+        self.overview.expire()

@@ -38,6 +38,8 @@ class _Query(BaseModel, extra="forbid"):
     format: Format = "json"
     languages: Languages | None = None
     split_channels: SplitChannels | None = None
+    channel: int | None = Field(None, ge=1)
+    """Report on this one alone."""
     speakers: SpeakerCount | None = None
     transcribe: bool | None = None
     token: str = ""
@@ -48,6 +50,8 @@ async def classify(request: Request, uploads: Admitted, services: Injected) -> R
     """Analyse the recording in the body. Takes `name`, `format` and the other options of `earmark classify`."""
     query = validated(_Query, named(request.query_params))
     report = REPORTS[query.format]()
+    if query.channel and query.split_channels is False:
+        raise HTTPException(400, "channel: cannot be chosen with split_channels=false")
     is_asking = bool(report.is_subtitles or query.transcribe)
     is_usual = services.runner.settings.transcript.enabled and query.transcribe is None
     query.transcribe = may_read_text(request, services.settings, is_asking=is_asking) and (is_asking or is_usual)
@@ -68,25 +72,29 @@ async def classify(request: Request, uploads: Admitted, services: Injected) -> R
     }
     if query.format == "events":
         return StreamingResponse(_to_the_end(await anext(texts, ""), texts), 200, headers, report.media_type)
-    media_type = EventsReport.media_type if query.format == "json" and query.split_channels else report.media_type
+    has_parties = query.split_channels and not query.channel
+    media_type = EventsReport.media_type if query.format == "json" and has_parties else report.media_type
     return Response("".join([text async for text in texts]), 200, headers, media_type)
 
 
 def _write(report: Report, upload: io.BytesIO, query: _Query, live: Runner) -> Generator[str, None, None]:
     """With the very models that live streams have, whatever is on disk by now."""
     with upload, Recording(upload, query.name) as recording:
-        parties = recording.channels if query.split_channels is True else 1
+        if query.channel and query.channel > recording.channels:
+            raise AudioError(f"{recording.name}: has no channel {query.channel}")
+        split = True if query.channel else query.split_channels
+        parties = recording.channels if split is True else 1
         for party, event in recording_events(
             live.models,
             live.settings,
             recording,
             query.languages,
             query.speakers,
-            split_channels=report.split_channels if query.split_channels is None else query.split_channels,
+            split_channels=report.split_channels if split is None else split,
             transcribe=query.transcribe,
         ):
             check_length(parties * max(recording.seconds, event.time))
-            yield report.add(party, event)
+            yield report.add(party, event) if query.channel in (None, party.channel) else ""
     yield report.finish()
 
 

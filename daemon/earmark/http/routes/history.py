@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from itertools import chain
 from typing import Literal, TypeVar
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic import AliasChoices, BaseModel, Field, RootModel
 
@@ -15,7 +15,6 @@ from earmark.errors import ClusterError
 from earmark.history.calls import (
     MOST_CALLS,
     Call,
-    CallDetails,
     CallerData,
     Erasure,
     Label,
@@ -25,6 +24,7 @@ from earmark.history.calls import (
     Search,
     Summary,
 )
+from earmark.history.explanation import ExplainedCall
 from earmark.history.questions import A, Answers, Question, R, answer
 from earmark.history.report import Report
 from earmark.history.store import HistoryStore
@@ -32,7 +32,13 @@ from earmark.history.table import HEADER, csv_row
 from earmark.http.parameters import Form, named, validated
 from earmark.http.services import Injected, Services
 
-router = APIRouter()
+
+async def _telling_pages(request: Request, services: Injected) -> AsyncIterator[None]:
+    yield
+    services.hub.overview.history_changes += request.method != "GET"
+
+
+router = APIRouter(dependencies=[Depends(_telling_pages)])
 
 _UNCACHED = {"Cache-Control": "no-store"}
 _UNREACHABLE = "a replica cannot be asked; try again"
@@ -159,9 +165,10 @@ async def label_stream(stream: str, form: Form, services: Injected) -> None:
 
 
 @router.get("/v1/calls/{key}")
-async def call(key: str, request: Request, services: Injected) -> CallDetails:
+async def call(key: str, request: Request, services: Injected) -> ExplainedCall:
     """What was said is given only for a token from `tokens.history`."""
-    found = await _ask_owner(services, HistoryStore.details, key, key)
+    details = await _ask_owner(services, HistoryStore.details, key, key)
+    found = ExplainedCall.of(details, services.runner.settings.on_line(details.line))
     return found if "history" in rights_held(request, services.settings) else found.without_text()
 
 

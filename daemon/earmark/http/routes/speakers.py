@@ -15,6 +15,7 @@ from earmark.common.units import Floats
 from earmark.custom.model import CustomModels
 from earmark.engine.engine import Engine
 from earmark.engine.offline import voice_evidence
+from earmark.history.names import renamed
 from earmark.http.parameters import Form
 from earmark.http.services import Injected, Services
 from earmark.http.uploads import AdmittedForVoices, receive
@@ -75,8 +76,11 @@ async def name_voice(stream: str, form: Form, services: Injected) -> Speaker:
         raise HTTPException(404, f"no open stream is named {stream!r}; a stream's voices are forgotten at its end")
     if not (evidence := await live.driver.ask(Driver.voice_evidence, stream, voice)):
         raise HTTPException(404, f"no voice on {stream!r} is called {voice!r}")
-    registry = services.registry
-    return await _changed(services, name, lambda: enrol(registry, name, np.sum(evidence, axis=0), replace=replace))
+    registry, shown = services.registry, services.hub.overview.latest(stream)
+    named = await _changed(services, name, lambda: enrol(registry, name, np.sum(evidence, axis=0), replace=replace))
+    if shown:
+        shown.name_voice(partial(renamed, successors={voice: named.name}))
+    return named
 
 
 @router.patch(_ALL)

@@ -3,8 +3,10 @@
 import asyncio
 import io
 import struct
+from collections import deque
 from collections.abc import Generator
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Request, Response, WebSocket, WebSocketDisconnect
@@ -19,7 +21,9 @@ from earmark.features.mel import BANDS, WINDOW_SAMPLES, log_mel
 from earmark.http.services import Injected
 from earmark.http.uploads import Admitted, check_length, receive
 from earmark.http.websockets import until_disconnected
+from earmark.live.feed import Feed
 from earmark.publish.hub import Subscriber
+from earmark.publish.stream_view import TIMELINE_SECONDS
 
 router = APIRouter()
 
@@ -30,6 +34,8 @@ _QUEUED_HOPS = 50
 _DARKEST = np.linspace(-5.5, -7, BANDS)
 """In log10 power. Speech is weaker in the higher bands."""
 _DECADES = 6.5
+_drawn: WeakKeyDictionary[Feed, deque[tuple[int, bytes]]] = WeakKeyDictionary()
+"""Each stream's latest messages, with their hops, for a page that is reloaded. They go when the stream ends."""
 
 
 class Columns:
@@ -50,10 +56,17 @@ class Columns:
 
 
 @router.websocket("/v1/spectrogram")
-async def live(socket: WebSocket, services: Injected, stream: str = "") -> None:
-    """A message for each hop: its first column's number as a little-endian uint32, then its columns."""
+async def live(socket: WebSocket, services: Injected, stream: str = "", past: bool = False) -> None:
+    """A message for each hop: its first column's number as a little-endian uint32, then its columns.
+
+    With `past`, it begins with what has been drawn of the last minute for any client that asked for it too.
+    """
     if (shown := services.runner.feed(stream)) is None:
-        raise HTTPException(404, f"no open stream is named {stream!r}")
+        if not past:
+            raise HTTPException(404, f"no open stream is named {stream!r}")
+        await socket.accept()  # A stream may end while a page is asking, and a browser logs a refusal as an error.
+        await socket.close()
+        return
     hops: asyncio.Queue[tuple[int, Floats]] = asyncio.Queue(_QUEUED_HOPS)
 
     def tap(number: int, samples: Floats) -> None:
@@ -61,11 +74,17 @@ async def live(socket: WebSocket, services: Injected, stream: str = "") -> None:
             hops.put_nowait((number, samples))
 
     async def send() -> None:
-        columns = Columns()
+        columns, drawn = Columns(), deque[tuple[int, bytes]](maxlen=TIMELINE_SECONDS * HOPS_PER_SECOND)
+        drawn = _drawn.setdefault(shown, drawn) if past else drawn
+        for _, message in [*drawn]:
+            await socket.send_bytes(message)
         while True:
             hop, samples = await hops.get()
             first = hop * COLUMNS_PER_SECOND // HOPS_PER_SECOND
-            await socket.send_bytes(struct.pack("<I", first % 2**32) + columns(samples).tobytes())
+            message = struct.pack("<I", first % 2**32) + columns(samples).tobytes()
+            if not drawn or hop > drawn[-1][0]:
+                drawn.append((hop, message))
+            await socket.send_bytes(message)
 
     async def close_at_end(ending: Subscriber) -> None:
         await anext(aiter(ending), None)

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
+from earmark.engine.settings import EngineSettings
 from earmark.http.services import Injected
 from earmark.language.codes import ALL_NAMES, NAMES
 from earmark.monitoring.health import Condition
@@ -29,6 +30,7 @@ class DaemonStatus(BaseModel):
     sip_port: int | None
     candidates: tuple[str, ...]
     lines: list[str]
+    routes: list[str]
 
 
 @router.get("/healthz")
@@ -64,7 +66,16 @@ async def status(services: Injected) -> DaemonStatus:
         sip_port=services.sip_port,
         candidates=services.runner.settings.languages,
         lines=[*services.runner.settings.lines],
+        routes=_routes(services.runner.settings),
     )
+
+
+def _routes(settings: EngineSettings) -> list[str]:
+    """Without rules, each language is its own route."""
+    names: set[str] = set()
+    for own in settings.by_line.values():
+        names.update([route.name for route in own.routes] or own.languages, [own.decision.default_route])
+    return sorted(names)
 
 
 @router.get("/v1/languages")

@@ -11,6 +11,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from earmark.common.assets import DEMO_RECORDING
 from earmark.events import EVENT, EVENT_TYPES, TIME_HEADER
+from earmark.http.overview import send_overview
 from earmark.http.parameters import named, validated
 from earmark.http.services import Injected
 from earmark.http.websockets import converse, until_disconnected
@@ -71,11 +72,15 @@ async def schema() -> dict[str, Any]:
 class _Query(BaseModel):
     types: str = ""
     since: AwareDatetime | None = None
+    overview: bool = False
+    """The page's own digest, in place of the events."""
 
 
 @router.websocket("/v1/events")
 async def events(socket: WebSocket, services: Injected, stream: str = "") -> None:
     query = validated(_Query, named(socket.query_params))
+    if query.overview:
+        return await send_overview(socket, services.hub)
     wanted = set(query.types.lower().replace(",", " ").split())
     if unknown := wanted - set(EVENT_TYPES):
         raise HTTPException(400, f"types: no such type {min(unknown)!r}; choose from {', '.join(EVENT_TYPES)}")
@@ -83,3 +88,4 @@ async def events(socket: WebSocket, services: Injected, stream: str = "") -> Non
     with services.hub.subscribed(Subscriber(stream or None, wanted), query.since) as subscriber:
         await socket.accept(headers=[began])
         await converse(socket, subscriber, until_disconnected(socket), until_end=False)
+    return None
