@@ -1,7 +1,9 @@
-// Requests to the daemon, under the page's own path and with its token.
+// Requests to the daemon, under the page's own path and with its tokens.
 
-const TOKEN_KEY = `earmark-token ${location.pathname}`;
+const TOKENS_KEY = `earmark-tokens ${location.pathname}`;
 export const PATIENCE_MS = 8000;
+/** It answers 401 to anything that is not one of the daemon's tokens, whether or not the daemon requires one. */
+export const GUARDED_PATH = "v1/spectrogram";
 
 /** A failure with a known cause, as when the daemon or a proxy answered and said no. */
 export class Refusal extends Error {
@@ -15,10 +17,11 @@ export class Refusal extends Error {
   }
 }
 
-export const token = {
-  get: () => sessionStorage.getItem(TOKEN_KEY),
-  /** @param {string} value */
-  set: (value) => sessionStorage.setItem(TOKEN_KEY, value),
+export const tokens = {
+  /** @type {() => string[]} */
+  all: () => JSON.parse(sessionStorage.getItem(TOKENS_KEY) ?? "[]"),
+  /** @param {string} token */
+  add: (token) => sessionStorage.setItem(TOKENS_KEY, JSON.stringify([...new Set([...tokens.all(), token])])),
   /** @type {(why: string) => Promise<boolean>} Asks the visitor for one, and says whether one was given. */
   ask: async () => false,
 };
@@ -33,8 +36,7 @@ function address(path, query) {
   const url = new URL(path, document.baseURI);
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, String(value));
   // A WebSocket cannot carry a header, and a proxy may want `Authorization` for itself.
-  const secret = token.get();
-  if (secret) url.searchParams.set("token", secret);
+  if (!url.searchParams.has("token")) for (const token of tokens.all()) url.searchParams.append("token", token);
   return url;
 }
 
@@ -49,22 +51,35 @@ export async function request(path, query = {}, options = {}) {
     try {
       return await send(path, query, options);
     } catch (error) {
-      if (!(lacksToken(error) && (await token.ask(explain(error))))) throw error;
+      if (!(lacksToken(error) && (await tokens.ask(explain(error))))) throw error;
     }
   }
 }
 
 /** @param {unknown} error */
 export function lacksToken(error) {
-  return error instanceof Refusal && error.status === 401;
+  return (
+    error instanceof Refusal && (error.status === 401 || (error.status === 403 && error.message.includes("tokens.")))
+  );
+}
+
+/** @param {unknown} error Whether the same request may work a little later. */
+export function isTemporary(error) {
+  return !(error instanceof Refusal) || error.status >= 500;
+}
+
+/** @param {string} token Whether the daemon knows it, whatever its rights are. */
+export async function isToken(token) {
+  return (await fetch(address(GUARDED_PATH, { token }), { cache: "no-store" })).status !== 401;
 }
 
 /**
+ * Unlike `request`, it never asks for a token.
  * @param {string} path
- * @param {Query} query
- * @param {RequestInit} options
+ * @param {Query} [query]
+ * @param {RequestInit} [options]
  */
-async function send(path, query, options) {
+export async function send(path, query = {}, options = {}) {
   const response = await fetch(address(path, query), { cache: "no-store", ...options });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));

@@ -1,68 +1,100 @@
 // One past call: how its probabilities moved, why it was decided, its audio, and its label.
 
-import { explain, Refusal, request } from "./api.js";
+import { explain, lacksToken, Refusal, request, send } from "./api.js";
 import { showCaptions } from "./captions.js";
 import { colourOf } from "./colours.js";
-import { clone, fill, find, syncChildren } from "./dom.js";
-import { describe } from "./explanations.js";
-import { brief, clock, dayAndTime, languageNames, nameOf } from "./labels.js";
+import { clone, fill, find, setOptions, syncChildren } from "./dom.js";
+import { clock, dayAndTime, languagesByName, nameOf } from "./labels.js";
+import { amend } from "./links.js";
 import { ProbabilityChart } from "./probability-chart.js";
+import { Query } from "./query.js";
+import { pathOf } from "./review.js";
+import { storyOf } from "./story.js";
 
 const MOST_CHOICES = 9;
 const NOT_FOUND = 404;
 
 export class CallView {
-  /** @type {CallDetails | undefined} */
-  #call;
-  /** @type {AbortController | undefined} */
-  #work;
+  #gone = find(document, "[data-view=history] .gone");
+  #key = "";
+  /** @type {CallDetails | undefined} The one that is drawn. */
+  #drawn;
   /** @type {Map<string, string>} The languages on offer, by their keys. */
   #choices = new Map();
+  /** The call and the connection for which audio was last asked for. */
+  #audioAsked = "";
+  /** The next call plays if this one was playing. */
+  #playsOn = false;
   #root;
   #audio;
   #select;
   #chart;
-  #notices;
-  #listeners;
+  #query;
+  #page;
+  #review;
 
   /**
    * @param {HTMLElement} root
-   * @param {import("./notices.js").Notices} notices
-   * @param {{labelled: (call: Call) => void, deleted: (key: string) => void}} listeners
+   * @param {import("./main.js").Page} page
+   * @param {import("./review.js").Review} review
+   * @param {(key: string) => void} erased
    */
-  constructor(root, notices, listeners) {
+  constructor(root, page, review, erased) {
     this.#root = root;
-    this.#notices = notices;
-    this.#listeners = listeners;
+    this.#page = page;
+    this.#review = review;
+    this.#query = new Query("history call", (signal) => this.#read(signal), page);
     this.#audio = find(root, "audio", HTMLAudioElement);
     this.#select = find(root, "select", HTMLSelectElement);
     this.#chart = new ProbabilityChart(find(root, ".chart"));
-    this.#select.onchange = () => {
-      this.#label(this.#select.value || null);
-      this.#select.blur(); // Or it would take the next call's key.
-    };
     this.#audio.ontimeupdate = () => this.#chart.moveCursor(this.#audio.currentTime);
-    find(root, ".delete").onclick = () => this.#delete();
+    find(root, ".close").onclick = () => amend({ argument: "" });
+    find(root, ".delete").onclick = () => this.#erase(erased);
+
+    // Typing moves through a list one language at a time, so a choice counts only once it is confirmed.
+    const another = find(root, "form", HTMLFormElement);
+    another.onsubmit = (event) => {
+      event.preventDefault();
+      this.#label(this.#select.value);
+      root.focus({ preventScroll: true }); // Or the list would take the next call's key.
+    };
+    this.#select.onkeydown = (event) => {
+      if (event.key !== "Enter" || !this.#select.value) return;
+      event.preventDefault();
+      another.requestSubmit();
+    };
   }
 
   /** @param {string} key Or nothing, to close it. */
-  async open(key) {
-    const wasPlaying = !this.#audio.paused;
-    this.#work?.abort();
-    this.#call = undefined;
-    this.#audio.pause();
-    if (!key) return void (this.#root.hidden = true);
-    const { signal } = (this.#work = new AbortController());
-    try {
-      const call = await (await request(pathOf(key), {}, { signal })).json();
-      this.#show((this.#call = call));
-      await this.#loadAudio(call, signal, wasPlaying);
-    } catch (error) {
-      if (signal.aborted) return;
-      this.#root.hidden = true;
-      const isGone = error instanceof Refusal && error.status === NOT_FOUND;
-      this.#notices.report(`That call ${isGone ? "is not in the history" : `could not be read: ${explain(error)}`}.`);
+  render(key) {
+    if (key !== this.#key) {
+      [this.#key, this.#playsOn, this.#audioAsked] = [key, Boolean(key) && !this.#audio.paused, ""];
+      this.#audio.pause();
+      this.#select.value = "";
     }
+    if (key) this.#query.follow(key);
+    else this.#query.stop();
+    const { answer: call, hasFailed } = this.#query;
+    // The last call stays, dimmed, until the next has come, so that the page does not jump.
+    const isComing = Boolean(key) && call === undefined && !hasFailed;
+    if (!isComing) this.#root.hidden = !call;
+    this.#root.ariaBusy = isComing ? "true" : null;
+    this.#gone.hidden = call !== null;
+    if (call && call !== this.#drawn) this.#draw(call);
+    if (!isComing) this.#drawn = call ?? undefined;
+    if (call) this.#loadAudio(call);
+
+    const { isReady } = this.#review;
+    find(this.#root, "[role=group]").ariaDisabled = String(!isReady || !call);
+    if (!isReady) this.#page.redraw();
+  }
+
+  refresh() {
+    return this.#query.refresh();
+  }
+
+  leave() {
+    this.render("");
   }
 
   /**
@@ -70,20 +102,31 @@ export class CallView {
    * @param {string} key
    */
   press(key) {
-    if (!this.#call) return false;
     const language = this.#choices.get(key);
+    if (!this.#query.answer) return false;
     if (language) this.#label(language);
-    else if (key === "u") this.#label(null);
     else if (key === "p" && !this.#audio.hidden) this.#audio.paused ? this.#play() : this.#audio.pause();
     else return false;
     return true;
   }
 
+  /**
+   * @param {AbortSignal} signal
+   * @returns {Promise<CallDetails | null>} Null if it is not in the history.
+   */
+  async #read(signal) {
+    try {
+      return await (await request(pathOf(this.#key), {}, { signal })).json();
+    } catch (error) {
+      if (error instanceof Refusal && error.status === NOT_FOUND) return null;
+      throw error;
+    }
+  }
+
   /** @param {CallDetails} call */
-  #show(call) {
+  #draw(call) {
     const { stream, started_at: began, source, metadata, seconds, events, outbound_events: outbound } = call;
     const about = [dayAndTime(began), source, seconds === null ? "not ended" : clock(seconds)];
-    this.#root.hidden = false;
     fill(this.#root, {
       stream,
       about: [...about, ...Object.entries(metadata).map(([name, value]) => `${name}: ${value}`)].join(" · "),
@@ -91,57 +134,67 @@ export class CallView {
     this.#chart.show(events);
     syncChildren(
       find(this.#root, ".story"),
-      events.flatMap((event) => describe(event).map((text, index) => [`${event.seq}.${index}`, { event, text }])),
+      storyOf(call, Boolean(this.#page.store.getOpen(stream))).map((line, index) => [String(index), line]),
       () => clone("happening"),
-      (item, { event, text }) => {
-        fill(item, { when: event.type === "end" ? "End" : event.time < 60 ? brief(event.time) : clock(event.time), text });
-        item.dataset.type = event.type;
+      (item, { when, text, kind }) => {
+        fill(item, { when, text });
+        item.dataset.kind = kind;
       },
     );
     const played = outbound.map((event) => ({ ...event, speaker: "Outbound leg" }));
     const phrases = [...events, ...played].flatMap((event) => (event.type === "transcript" ? event : []));
-    showCaptions(find(this.#root, ".captions"), phrases.sort((one, other) => one.start - other.start));
-    this.#choices = choicesFor(call);
-    this.#showLabel(call.label);
-    this.#root.scrollIntoView({ block: "nearest" });
+    showCaptions(
+      find(this.#root, ".captions"),
+      phrases.sort((one, other) => one.start - other.start),
+    );
+    this.#showLabel(call);
+    if (call.key !== this.#drawn?.key) {
+      this.#review.noticeCall();
+      this.#root.focus({ preventScroll: true });
+      find(this.#root, "header").scrollIntoView({ block: "nearest" });
+    }
   }
 
-  /** @param {string | null} label */
-  #showLabel(label) {
+  /** @param {CallDetails} call */
+  #showLabel(call) {
+    this.#choices = choicesFor(call);
+    // A label from the list of other languages gets a button too, without a key.
+    const buttons = new Map(this.#choices);
+    if (call.label && ![...buttons.values()].includes(call.label)) buttons.set("", call.label);
     syncChildren(
       find(this.#root, ".labels"),
-      this.#choices,
+      buttons,
       () => clone("label"),
       (button, language, key) => {
         fill(button, { key, name: nameOf("language", language) });
-        button.ariaPressed = String(language === label);
+        button.ariaPressed = String(language === call.label);
         button.style.setProperty("--colour", colourOf("language", language));
-        button.onclick = () => this.#label(language === label ? null : language);
+        button.onclick = () => this.#label(language === call.label ? null : language);
       },
     );
-    if (this.#select.length === 1) {
-      const sorted = [...languageNames].sort((one, other) => one[1].localeCompare(other[1]));
-      this.#select.append(...sorted.map(([code, name]) => new Option(name, code)));
-    }
-    this.#select.value = label && ![...this.#choices.values()].includes(label) ? label : "";
+    setOptions(this.#select, [["", "Another…"], ...languagesByName()]);
   }
 
-  /**
-   * @param {Call} call
-   * @param {AbortSignal} signal
-   * @param {boolean} plays As the call before was playing.
-   */
-  async #loadAudio({ key, has_audio: hasAudio }, signal, plays) {
-    this.#audio.hidden = true;
+  /** @param {Call} call It is asked for again after a new connection, which may bring another token. */
+  async #loadAudio({ key, has_audio: hasAudio }) {
+    const isLoaded = this.#audioAsked && !this.#audio.hidden;
+    const asked = `${key} ${hasAudio} ${this.#page.connection.count}`;
+    if (asked === this.#audioAsked || (isLoaded && hasAudio)) return;
+    this.#audioAsked = asked;
+    const offer = find(this.#root, "[data-action=token]");
+    this.#audio.hidden = offer.hidden = true;
     fill(this.#root, { silence: hasAudio ? "" : "No audio was kept. The setting history.audio_seconds keeps it." });
     if (!hasAudio) return;
     try {
-      const wav = await (await request(`${pathOf(key)}/audio`, {}, { signal })).blob();
+      const wav = await (await send(`${pathOf(key)}/audio`)).blob();
+      if (asked !== this.#audioAsked) return;
       URL.revokeObjectURL(this.#audio.src);
       Object.assign(this.#audio, { src: URL.createObjectURL(wav), hidden: false });
-      if (plays) this.#play();
+      if (this.#playsOn) this.#play();
     } catch (error) {
-      if (!signal.aborted) fill(this.#root, { silence: `No audio: ${explain(error)}.` });
+      if (asked !== this.#audioAsked) return;
+      fill(this.#root, { silence: `No audio: ${explain(error)}.` });
+      offer.hidden = !lacksToken(error);
     }
   }
 
@@ -151,36 +204,20 @@ export class CallView {
   }
 
   /** @param {string | null} language */
-  async #label(language) {
-    const call = this.#call;
-    if (!call) return;
-    try {
-      const body = JSON.stringify({ language });
-      /** @type {Call} */
-      const labelled = await (await request(`${pathOf(call.key)}/label`, {}, { method: "PUT", body })).json();
-      call.label = labelled.label;
-      this.#listeners.labelled(labelled);
-    } catch (error) {
-      this.#notices.report(`The label of ${call.stream} was not saved: ${explain(error)}.`);
-    }
-    if (call === this.#call) this.#showLabel(call.label);
+  #label(language) {
+    if (this.#query.answer) this.#review.label(this.#query.answer, language);
+    this.render(this.#key);
   }
 
-  async #delete() {
-    const call = this.#call;
+  /** @param {(key: string) => void} erased */
+  #erase(erased) {
+    const call = this.#query.answer;
     if (!call || !confirm(`Erase ${call.stream} from the history? This cannot be undone.`)) return;
-    try {
+    this.#page.notices.attempt("history erase", `${call.stream} was not erased`, async () => {
       await request(pathOf(call.key), {}, { method: "DELETE" });
-      this.#listeners.deleted(call.key);
-    } catch (error) {
-      this.#notices.report(`${call.stream} was not erased: ${explain(error)}.`);
-    }
+      erased(call.key);
+    });
   }
-}
-
-/** @param {string} key */
-function pathOf(key) {
-  return `v1/calls/${encodeURIComponent(key.replaceAll(".", "_"))}`;
 }
 
 /**

@@ -1,8 +1,8 @@
 // The languages that the browser's microphone and recordings are judged among.
 
 import { clone, fill, find } from "./dom.js";
-import { languageNames, nameOf } from "./labels.js";
-import { matching } from "./language-search.js";
+import { languageNames, languagesByName, nameOf } from "./labels.js";
+import { inFull, matching } from "./language-search.js";
 
 const KEY = "earmark-candidates";
 const MOST_NAMED = 2;
@@ -13,6 +13,8 @@ export class Candidates {
   #dialog = find(document, "dialog#languages", HTMLDialogElement);
   #search = find(this.#dialog, "[type=search]", HTMLInputElement);
   #choices = find(this.#dialog, ".choices");
+  /** A box was ticked by hand since the last typing, so the text has served as a search. */
+  #wasSearch = false;
   #connection;
 
   /**
@@ -23,10 +25,14 @@ export class Candidates {
     this.#connection = connection;
     this.#button.onclick = () => this.#open();
     this.#search.oninput = () => this.#filter();
+    this.#choices.onchange = () => {
+      this.#wasSearch = true;
+      this.#search.setCustomValidity("");
+    };
     this.#search.onkeydown = (event) => {
       if (event.key !== "Enter" || !this.#search.value.trim()) return;
       event.preventDefault();
-      this.#tickTyped();
+      this.#tickTyped(matching);
     };
     this.#search.onpaste = (event) => {
       // The box itself would drop the line breaks of a column from a spreadsheet.
@@ -34,13 +40,15 @@ export class Candidates {
       if (!SEPARATORS.test(text)) return;
       event.preventDefault();
       this.#search.value += `,${text.split(SEPARATORS).join()}`;
-      this.#tickTyped();
+      this.#tickTyped(matching);
     };
     find(this.#dialog, ".cancel").onclick = () => this.#dialog.close();
     find(this.#dialog, ".clear").onclick = () => this.#boxes.forEach((box) => (box.checked = false));
     find(this.#dialog, "form").onsubmit = (event) => {
-      if (!this.#tickTyped()) return event.preventDefault();
-      localStorage.setItem(KEY, this.#boxes.flatMap((box) => (box.checked ? box.value : [])).join());
+      if (!this.#wasSearch && !this.#tickTyped(inFull)) return event.preventDefault();
+      const codes = this.#boxes.flatMap((box) => (box.checked ? box.value : []));
+      if (String([...codes].sort()) === String([...this.codes].sort())) return;
+      localStorage.setItem(KEY, codes.join());
       chosen();
     };
   }
@@ -68,8 +76,8 @@ export class Candidates {
 
   #open() {
     const ticked = new Set(this.codes);
-    const choices = [...languageNames]
-      .sort((one, other) => Number(ticked.has(other[0])) - Number(ticked.has(one[0])) || one[1].localeCompare(other[1]))
+    const choices = languagesByName()
+      .sort((one, other) => Number(ticked.has(other[0])) - Number(ticked.has(one[0])))
       .map(([code, name]) => {
         const choice = clone("choice");
         fill(choice, { name, code });
@@ -83,17 +91,21 @@ export class Candidates {
   }
 
   #filter() {
+    this.#wasSearch = false;
     this.#search.setCustomValidity("");
     const codes = matching(this.#search.value.split(SEPARATORS).at(-1) ?? "");
     for (const box of this.#boxes) box.parentElement?.toggleAttribute("hidden", !codes.includes(box.value));
   }
 
-  /** Ticks the best match of each typed name. What is not understood stays in the box. Returns whether all was. */
-  #tickTyped() {
+  /**
+   * Ticks a language for each typed name. What is not understood stays in the box. Returns whether all was.
+   * @param {(name: string) => string[]} meanings The likeliest first.
+   */
+  #tickTyped(meanings) {
     const entries = this.#search.value.split(SEPARATORS).map((entry) => entry.trim());
     const names = entries.flatMap((entry) => (matching(entry).length ? entry : entry.split(/\s+/))).filter(Boolean);
-    const unknown = names.filter((name) => !matching(name).length);
-    const codes = names.map((name) => matching(name)[0]);
+    const unknown = names.filter((name) => !meanings(name).length);
+    const codes = names.map((name) => meanings(name)[0]);
     this.#search.value = unknown.join(", ");
     this.#filter();
     for (const box of this.#boxes.filter(({ value }) => codes.includes(value))) {

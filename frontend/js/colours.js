@@ -1,4 +1,4 @@
-// A label's colour depends on the label alone, so it is the same in every stream, view and browser.
+// A label has the same colour in every stream, view and browser.
 
 import { customLabels } from "./labels.js";
 
@@ -7,6 +7,16 @@ const HUES = 8;
 const COMMON_LANGUAGES = "en es fr de it ar ur ko zh hi ja pt ru tr".split(" ");
 /** English and Spanish meet every other language, so their hues are not shared. */
 const UNSHARED_HUES = 2;
+
+/** @type {Map<string, number>} Each enrolled name's place in the daemon's list, so that any eight in a row differ. */
+export const voiceNumbers = new Map();
+
+/** @param {string} name One of a recording's voices may not have come from the daemon yet, and takes a free number. */
+function voiceNumber(name) {
+  const taken = new Set(voiceNumbers.values());
+  for (let number = 0; !voiceNumbers.has(name); number++) if (!taken.has(number)) voiceNumbers.set(name, number);
+  return voiceNumbers.get(name) ?? 0;
+}
 
 /** @param {string} text */
 function hash(text) {
@@ -21,9 +31,10 @@ function rank(question, label) {
   if (question === "language" && COMMON_LANGUAGES.includes(label)) return COMMON_LANGUAGES.indexOf(label);
   const place = customLabels.get(question)?.indexOf(label) ?? -1;
   if (place >= 0) return place;
-  const voice = question === "speaker" && /^unknown-(\d+)$/.exec(label);
-  // Voices take the hues from the far end, away from the commonest languages.
-  return voice ? HUES - 1 - ((Number(voice[1]) - 1) % HUES) : HUES + hash(label);
+  if (question !== "speaker") return HUES + hash(label);
+  const unknown = /^unknown-(\d+)$/.exec(label);
+  // Unknown voices take the hues from the far end, away from the enrolled ones.
+  return unknown ? HUES - 1 - ((Number(unknown[1]) - 1) % HUES) : voiceNumber(label) % HUES;
 }
 
 /**
@@ -32,7 +43,7 @@ function rank(question, label) {
  * @returns {string} A CSS variable's value.
  */
 export function colourOf(question, label) {
-  if (label === "other") return "var(--neutral)";
+  if (label === "other" || label === "(removed)") return "var(--neutral)";
   if (question === "gender") return `var(--${label})`;
   if (question === "age") return "var(--accent)";
   const place = rank(question, label);

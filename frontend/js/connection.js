@@ -1,10 +1,10 @@
 // Keeps the store in step with the daemon, through restarts, sleep and broken networks.
 
-import { openSocket, PATIENCE_MS, poll, Refusal } from "./api.js";
+import { lacksToken, openSocket, PATIENCE_MS, poll, Refusal } from "./api.js";
 import { allLanguageNames, languageNames } from "./labels.js";
 
 const CHECK_MS = 2000;
-/** A socket can die without closing, and then looks just like a quiet one. So a quiet one is replaced. */
+/** The daemon sends something every second, but a socket can die without closing. */
 const QUIET_MS = 10_000;
 
 /** @param {string} path */
@@ -15,15 +15,18 @@ async function get(path) {
 export class Connection {
   /** @type {"connecting" | "live" | "stale" | "locked"} */
   state = "connecting";
-  /** Why it is stale, if the daemon or a proxy said. */
+  /** Why it is not live, if the daemon or a proxy said. */
   refusal = "";
   /** @type {DaemonStatus} */
-  status = { parts: {}, candidates: [] };
+  status = { parts: {}, candidates: [], lines: [], routes: [] };
+  /** How many times it has connected. */
+  count = 0;
 
   /** @type {WebSocket | undefined} */
   #socket;
   #heardAt = 0;
-  #isChecking = false;
+  /** @type {Promise<void> | undefined} */
+  #checking;
   #store;
   #changed;
 
@@ -40,9 +43,23 @@ export class Connection {
     addEventListener("online", () => this.check());
   }
 
-  async check() {
-    if (this.#isChecking) return;
-    this.#isChecking = true;
+  /** It differs whenever the history may give another answer. */
+  get revision() {
+    return `${this.count} ${this.#store.historyChanges}`;
+  }
+
+  check() {
+    return (this.#checking ??= this.#check().finally(() => (this.#checking = undefined)));
+  }
+
+  /** With a new token. */
+  async renew() {
+    await this.#checking;
+    this.#hangUp();
+    await this.check();
+  }
+
+  async #check() {
     try {
       this.status = await get("v1/status");
       if (!languageNames.size) {
@@ -56,35 +73,30 @@ export class Connection {
       this.refusal = "";
     } catch (error) {
       this.#hangUp();
-      const needsToken = error instanceof Refusal && (error.status === 401 || error.message.includes("tokens.events"));
-      this.state = needsToken ? "locked" : "stale";
+      this.state = lacksToken(error) ? "locked" : "stale";
       this.refusal = error instanceof Refusal ? error.message : "";
     }
-    this.#isChecking = false;
     this.#changed();
   }
 
   async #connect() {
     this.#hangUp();
-    const wereOpen = [...this.#store.open.values()];
-    const socket = (this.#socket = openSocket("v1/events"));
-    socket.onmessage = ({ data }) => {
-      this.#heardAt = performance.now();
-      this.#store.hear(JSON.parse(data));
-      this.#changed();
-    };
+    const socket = (this.#socket = openSocket("v1/events", { overview: "true" }));
     await new Promise((resolve, reject) => {
-      socket.onopen = resolve;
-      socket.onerror = reject;
+      socket.onmessage = ({ data }) => {
+        this.#heardAt = performance.now();
+        this.#store.hear(JSON.parse(data), socket);
+        this.#changed();
+        resolve(undefined);
+      };
+      socket.onclose = () => {
+        [this.#socket, this.state] = [undefined, "stale"];
+        this.#changed();
+        reject();
+      };
       setTimeout(reject, PATIENCE_MS);
     });
-    socket.onclose = () => {
-      this.#socket = undefined;
-      this.state = "stale";
-      this.#changed();
-    };
-    this.#heardAt = performance.now();
-    this.#store.catchUp(await get("v1/streams"), wereOpen);
+    this.count++;
   }
 
   #hangUp() {

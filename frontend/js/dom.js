@@ -57,8 +57,8 @@ export function syncChildren(parent, entries, create, update) {
   const items = new Map(entries);
   const kept = new Map();
   for (const child of [...parent.children]) {
-    const key = child.getAttribute("data-key") ?? "";
-    if (items.has(key)) kept.set(key, child);
+    const key = child.getAttribute("data-key");
+    if (key !== null && items.has(key)) kept.set(key, child);
     else child.remove();
   }
   let next = parent.firstElementChild;
@@ -69,4 +69,22 @@ export function syncChildren(parent, entries, create, update) {
     else parent.insertBefore(child, next);
     update(child, item, key);
   }
+}
+
+/**
+ * @param {HTMLSelectElement} select
+ * @param {Iterable<readonly [string, string]>} options Each is a value and its text. A choice that stays is kept.
+ */
+export function setOptions(select, options) {
+  const chosen = select.value;
+  syncChildren(
+    select,
+    options,
+    () => new Option(),
+    (option, text, value) => {
+      if (!option.hasAttribute("value")) option.setAttribute("value", value);
+      setText(option, text);
+    },
+  );
+  if (select.value !== chosen && [...select.options].some(({ value }) => value === chosen)) select.value = chosen;
 }

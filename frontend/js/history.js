@@ -1,13 +1,20 @@
 // Past calls: a search, its figures, and one call under review.
 
-import { explain, request, save } from "./api.js";
+import { request, save } from "./api.js";
 import { CallView } from "./call.js";
 import { clone, fill, find, syncChildren } from "./dom.js";
-import { brief, dayAndTime, languageNames, nameOf } from "./labels.js";
+import { Filters } from "./filters.js";
+import { brief, dayAndTime, languagesByName, nameOf, PARTIAL } from "./labels.js";
+import { amend, here, linkTo } from "./links.js";
+import { Query } from "./query.js";
+import { Review } from "./review.js";
 import { showSummary } from "./summary.js";
 import { decisionVerdict, showVerdict } from "./verdict.js";
 
-const TYPING_MS = 300;
+/** @typedef {{calls: Call[], next: string | null, partial?: boolean}} Calls */
+
+const CALLS_A_STEP = 50;
+const MOST_A_REQUEST = 1000;
 const STEPS = new Map([
   ["j", 1],
   ["k", -1],
@@ -16,150 +23,160 @@ const STEPS = new Map([
 export class HistoryView {
   root = find(document, "[data-view=history]");
   frameMs = 250;
-  #form = find(this.root, "form", HTMLFormElement);
-  #more = find(this.root, ".more");
-  /** @type {Call[]} */
-  #calls = [];
-  /** @type {string | null} */
-  #next = null;
-  /** @type {AbortController | undefined} Undefined while another view is shown. */
-  #work;
-  /** @type {string | undefined} */
-  #argument;
-  #typing = 0;
+  #rows = find(this.root, ".calls");
+  #filters = new Filters(find(this.root, "form", HTMLFormElement), () => this.#refresh());
+  #wanted = CALLS_A_STEP;
+  /** The key of the open call. */
+  #key = "";
+  /** Whether to open the first call once the list has come. */
+  #opensFirst = false;
+  /** @type {unknown[]} What the list and the figures were last drawn from. */
+  #drawn = [];
+  #list;
+  #summary;
   #call;
-  #connection;
-  #notices;
+  #review;
+  #page;
 
-  /**
-   * @param {import("./connection.js").Connection} connection
-   * @param {import("./notices.js").Notices} notices
-   */
-  constructor(connection, notices) {
-    this.#connection = connection;
-    this.#notices = notices;
-    this.#call = new CallView(find(this.root, ".call"), notices, {
-      labelled: (call) => this.#noticeLabel(call),
-      deleted: (key) => this.#noticeDeletion(key),
-    });
-    this.#form.oninput = () => {
-      clearTimeout(this.#typing);
-      this.#typing = setTimeout(() => this.#search(), TYPING_MS);
-    };
-    this.#form.onsubmit = (event) => {
-      event.preventDefault();
-      this.#search();
-    };
-    this.#more.onclick = () => this.#load();
+  /** @param {import("./main.js").Page} page */
+  constructor(page) {
+    this.#page = page;
+    this.#list = new Query("history list", (signal) => this.#readCalls(signal), page);
+    this.#summary = new Query("history summary", (signal) => this.#readSummary(signal), page);
+    this.#review = new Review(find(this.root, ".undo"), page.notices, (key, isUndone) =>
+      this.#noticeLabel(key, isUndone),
+    );
+    this.#call = new CallView(find(this.root, ".call"), page, this.#review, (key) => this.#noticeErasure(key));
+    find(this.root, "[name=review]", HTMLInputElement).onclick = () => (this.#opensFirst = !this.#isQueue);
+    find(this.root, ".more").onclick = () => this.#showMore();
     find(this.root, ".export").onclick = () => this.#export();
+    find(this.root, "details", HTMLDetailsElement).open = matchMedia("(width >= 900px)").matches;
     document.addEventListener("keydown", (event) => this.#press(event));
   }
 
-  /** @param {string} argument A call's key, or `?` and a text to search for. */
-  render(argument) {
-    if (this.#connection.state !== "live" || argument === this.#argument) return;
-    this.#argument = argument;
-    const isSearch = argument.startsWith("?");
-    if (isSearch) {
-      this.#form.reset();
-      find(this.#form, "[name=q]", HTMLInputElement).value = argument.slice(1);
+  /** @param {import("./links.js").Address} address Its argument is a call's key. */
+  render({ argument: key, filters }) {
+    const [before, closed] = [this.#filters.values, !key && this.#key];
+    this.#filters.show(filters);
+    if (this.#filters.values !== before) this.#wanted = CALLS_A_STEP;
+    this.#key = key;
+    this.root.classList.toggle("reviewing", Boolean(key));
+    this.#list.follow(this.#search);
+    // The figures are hidden behind an open call.
+    if (key) this.#summary.stop();
+    else this.#summary.follow(this.#wholeSearch);
+    this.#call.render(key);
+    this.#draw(filters);
+    if (closed)
+      this.#rows
+        .querySelector(`[data-key="${CSS.escape(closed)}"]`)
+        ?.querySelector("a")
+        ?.focus();
+    if (this.#opensFirst && this.#isQueue && this.#list.answer) {
+      this.#opensFirst = false;
+      amend({ argument: this.#calls[0]?.key });
     }
-    if (isSearch || !this.#work) this.#search();
-    this.#call.open(isSearch ? "" : argument);
-    this.#showCalls();
   }
 
   leave() {
-    clearTimeout(this.#typing);
-    this.#work?.abort();
-    this.#work = this.#argument = undefined;
-    this.#call.open("");
+    for (const part of [this.#filters, this.#call, this.#review]) part.leave();
+    for (const query of [this.#list, this.#summary]) query.stop();
+    this.#key = "";
+    this.#page.notices.clear("history");
   }
 
-  /** @returns {Record<string, string>} */
-  get #query() {
-    const given = [...new FormData(this.#form)].map(([name, value]) => [name, String(value).trim()]);
-    const isTime = (/** @type {string} */ name) => name === "since" || name === "until";
-    return Object.fromEntries(
-      given.filter(([, value]) => value).map(([name, value]) => [name, isTime(name) ? new Date(value).toISOString() : value]),
-    );
+  get #calls() {
+    return this.#list.answer?.calls ?? [];
   }
 
-  async #search() {
-    clearTimeout(this.#typing);
-    this.#offerLanguages();
-    this.#work?.abort();
-    const { signal } = (this.#work = new AbortController());
-    this.#next = null;
-    if (!(await this.#load())) return;
-    if (this.#query.review && this.#calls.length && !this.#calls.some(({ key }) => key === this.#argument)) this.#step(1);
-    // The figures are of the same calls, labelled or not.
-    const { review, ...query } = this.#query;
-    await this.#attempt(async () => showSummary(this.root, await (await request("v1/calls/summary", query, { signal })).json()));
+  get #isQueue() {
+    return "review" in this.#filters.values;
   }
 
-  /** The first page of a search, or its next. */
-  #load() {
-    const [cursor, signal] = [this.#next ?? "", this.#work?.signal];
-    return this.#attempt(async () => {
-      const { calls, next, partial } = await (await request("v1/calls", { ...this.#query, cursor }, { signal })).json();
-      if (cursor && cursor !== this.#next) return;
-      [this.#calls, this.#next] = [cursor ? [...this.#calls, ...calls] : calls, next];
-      fill(this.root, { partial: partial ? "A replica did not answer, so its calls are missing." : "" });
-      this.#showCalls();
-    });
+  /** @returns {Record<string, string>} The filters as the daemon takes them. A day without a time is all of that day. */
+  get #search() {
+    const { from, from_time: fromTime = "00:00", to, to_time: toTime, ...search } = this.#filters.values;
+    if (from) search.since = new Date(`${from}T${fromTime}`).toISOString();
+    if (to) search.until = new Date(`${to}T${toTime ?? "24:00"}`).toISOString();
+    return search;
   }
 
-  #export() {
-    return this.#attempt(async () => save(await (await request("v1/calls", { ...this.#query, format: "csv" })).blob(), "calls.csv"));
+  /** For the figures and the export, which take in the calls that have left the review queue. */
+  get #wholeSearch() {
+    const { review, ...search } = this.#search;
+    return search;
   }
 
   /**
-   * Returns whether it worked.
-   * @param {() => Promise<void>} work
+   * @param {AbortSignal} signal
+   * @returns {Promise<Calls>}
    */
-  async #attempt(work) {
-    try {
-      await work();
-      return true;
-    } catch (error) {
-      if (!(error instanceof DOMException && error.name === "AbortError")) {
-        this.#notices.report(`The history could not be read: ${explain(error)}.`);
-      }
-      return false;
+  async #readCalls(signal) {
+    /** @type {Calls} */
+    const all = { calls: [], next: "" };
+    while (all.next !== null && all.calls.length < this.#wanted) {
+      const limit = Math.min(this.#wanted - all.calls.length, MOST_A_REQUEST);
+      /** @type {Calls} */
+      const part = await (await request("v1/calls", { ...this.#search, limit, cursor: all.next }, { signal })).json();
+      Object.assign(all, part, { calls: [...all.calls, ...part.calls] });
     }
+    return all;
   }
 
-  #offerLanguages() {
-    const select = find(this.#form, "[name=language]", HTMLSelectElement);
-    if (select.querySelector("optgroup")) return;
-    const group = Object.assign(document.createElement("optgroup"), { label: "Languages" });
-    const sorted = [...languageNames].sort((one, other) => one[1].localeCompare(other[1]));
-    group.append(...sorted.map(([code, name]) => new Option(name, code)));
-    select.append(group);
+  /**
+   * @param {AbortSignal} signal
+   * @returns {Promise<Summary>}
+   */
+  async #readSummary(signal) {
+    const search = { ...this.#wholeSearch, utc_offset: -new Date().getTimezoneOffset() };
+    return (await request("v1/calls/summary", search, { signal })).json();
   }
 
-  #showCalls() {
-    this.#more.hidden = !this.#next;
-    this.root.classList.toggle("reviewing", Boolean(this.#argument) && !this.#argument?.startsWith("?"));
+  #refresh() {
+    return Promise.all([this.#list, this.#summary, this.#call].map((part) => part.refresh()));
+  }
+
+  #showMore() {
+    this.#wanted = this.#calls.length + CALLS_A_STEP;
+    return this.#list.refresh();
+  }
+
+  #export() {
+    return this.#page.notices.attempt("history export", "The calls were not exported", async () => {
+      save(await (await request("v1/calls", { ...this.#wholeSearch, format: "csv" })).blob(), "calls.csv");
+    });
+  }
+
+  /** @param {URLSearchParams} filters */
+  #draw(filters) {
+    const [{ answer: list, hasFailed }, { answer: summary }] = [this.#list, this.#summary];
+    const { status } = this.#page.connection;
+    const sources = [list, hasFailed, summary, location.hash, JSON.stringify([status.lines, status.routes])];
+    if (sources.every((source, index) => source === this.#drawn[index])) return;
+    this.#drawn = sources;
+
+    const named = (/** @type {(string | null)[]} */ names) =>
+      names
+        .flatMap((name) => name ?? [])
+        .sort()
+        .map((name) => /** @type {const} */ ([name, name]));
+    this.#filters.offer("language", [["none", "Undecided"], ["other", "Other"], ...languagesByName()]);
+    this.#filters.offer("line", named([...status.lines, ...this.#calls.map(({ line }) => line)]));
+    const seen = [...Object.keys(summary?.routes ?? {}), ...this.#calls.map(({ route }) => route)];
+    this.#filters.offer("route", named([...status.routes, ...seen]));
+
+    showSummary(find(this.root, ".summary"), summary);
+    fill(this.root, { partial: list?.partial ? PARTIAL : "" });
+    find(this.root, ".more").hidden = !list?.next;
+    this.#rows.dataset.empty = list ? "No call was found." : hasFailed ? "The calls could not be read." : "Searching…";
     syncChildren(
-      find(this.root, ".calls"),
+      this.#rows,
       this.#calls.map((call) => [call.key, call]),
       () => clone("past-call"),
       (row, call) => {
-        showVerdict(row, decisionVerdict(call));
-        fill(row, {
-          when: dayAndTime(call.started_at),
-          name: call.stream,
-          caller: call.caller ?? "",
-          line: call.line ?? "",
-          route: call.route ?? "–",
-          wait: brief(call.wait_seconds ?? undefined),
-          label: call.label ? nameOf("language", call.label) : "",
-        });
-        find(row, "a", HTMLAnchorElement).href = `#history/${call.key}`;
-        row.ariaCurrent = call.key === this.#argument ? "true" : null;
-        row.classList.toggle("corrected", Boolean(call.label) && call.label !== call.language);
+        showRow(row, call);
+        find(row, "a", HTMLAnchorElement).href = linkTo({ view: "history", argument: call.key, filters });
+        row.ariaCurrent = call.key === this.#key ? "true" : null;
       },
     );
   }
@@ -167,30 +184,63 @@ export class HistoryView {
   /** @param {KeyboardEvent} event */
   #press(event) {
     const { key, target, ctrlKey, metaKey, altKey, repeat } = event;
-    const isTyping = target instanceof Element && target.closest("input:not([type=checkbox]), select, dialog");
-    if (this.root.hidden || isTyping || ctrlKey || metaKey || altKey) return;
+    const isIn = (/** @type {string} */ selector) => target instanceof Element && target.closest(selector);
+    if (this.root.hidden || isIn("dialog") || ctrlKey || metaKey || altKey) return;
     const step = STEPS.get(key);
-    if (step) this.#step(step);
-    if (step || (!repeat && this.#call.press(key))) event.preventDefault();
+    if (key === "Escape" && this.#key) amend({ argument: "" });
+    else if (isIn("input:not([type=checkbox]), select")) return;
+    else if (step) this.#step(step);
+    else if (repeat) return;
+    else if (key === "u") this.#review.undo();
+    else if (!this.#call.press(key)) return;
+    event.preventDefault();
   }
 
   /** @param {number} by */
   async #step(by) {
-    const index = this.#calls.findIndex(({ key }) => key === this.#argument) + by;
-    if (index >= this.#calls.length && this.#next) await this.#load();
-    if (this.#calls[index]) location.hash = `#history/${this.#calls[index].key}`;
+    const index = this.#calls.findIndex(({ key }) => key === this.#key) + by;
+    if (index >= this.#calls.length && this.#list.answer?.next) await this.#showMore();
+    if (this.#calls[index]) amend({ argument: this.#calls[index].key });
   }
 
-  /** @param {Call} labelled */
-  #noticeLabel(labelled) {
-    this.#calls = this.#calls.map((call) => (call.key === labelled.key ? labelled : call));
-    this.#showCalls();
-    if (this.#query.review && labelled.label && labelled.key === this.#argument) this.#step(1);
+  /**
+   * @param {string} key
+   * @param {boolean} isUndone
+   */
+  async #noticeLabel(key, isUndone) {
+    const index = this.#calls.findIndex((call) => call.key === key);
+    await this.#refresh();
+    if (here().view !== "history") return;
+    const hasLeftQueue = this.#isQueue && !this.#calls.some((call) => call.key === key);
+    if (isUndone) amend({ argument: key });
+    else if (hasLeftQueue && key === this.#key) {
+      this.#review.moveOn();
+      amend({ argument: (this.#calls[index] ?? this.#calls[0])?.key });
+    }
   }
 
-  /** @param {string} deleted */
-  #noticeDeletion(deleted) {
-    this.#calls = this.#calls.filter(({ key }) => key !== deleted);
-    location.hash = "#history";
+  /** @param {string} key */
+  #noticeErasure(key) {
+    this.#review.forget(key);
+    if (key === this.#key) amend({ argument: "" });
+    this.#refresh();
   }
+}
+
+/**
+ * @param {HTMLElement} row
+ * @param {Call} call
+ */
+function showRow(row, call) {
+  showVerdict(row, decisionVerdict(call));
+  fill(row, {
+    when: dayAndTime(call.started_at),
+    name: call.stream,
+    caller: call.caller ?? "",
+    line: call.line ?? "",
+    route: call.route ?? "–",
+    wait: brief(call.wait_seconds),
+    label: call.label ? nameOf("language", call.label) : "",
+  });
+  row.classList.toggle("corrected", Boolean(call.label) && call.label !== call.language);
 }

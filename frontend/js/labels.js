@@ -12,6 +12,13 @@ export const QUESTIONS = ["language", "gender", "age", "speaker"];
 /** @type {Map<string, string[]>} The labels of each of the user's models. The streams fill it. */
 export const customLabels = new Map();
 
+export const PARTIAL = "A replica did not answer, so its calls are missing.";
+
+/** Each one's code and name. */
+export function languagesByName() {
+  return [...languageNames].sort((one, other) => one[1].localeCompare(other[1]));
+}
+
 /** @param {string} text */
 export function capitalised(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
@@ -31,9 +38,9 @@ export function percent(share) {
   return `${Math.round(100 * share)}%`;
 }
 
-/** @param {number | undefined} seconds */
+/** @param {number | null} seconds */
 export function brief(seconds) {
-  return seconds === undefined ? "–" : `${seconds.toFixed(1)} s`;
+  return seconds === null ? "–" : `${seconds.toFixed(1)} s`;
 }
 
 /**
@@ -46,9 +53,19 @@ export function clock(seconds) {
   return parts.map((part, index) => String(part).padStart(index ? 2 : 1, "0")).join(":");
 }
 
+/** @param {number} seconds From a stream's start. Tenths matter only early on. */
+export function timeInto(seconds) {
+  return seconds < 60 ? brief(seconds) : clock(seconds);
+}
+
 const TIME_OF_DAY = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 
-const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 
 /** @param {string} at */
 export function dayAndTime(at) {

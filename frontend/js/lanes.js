@@ -6,16 +6,15 @@ import { FREQUENCY_TICKS } from "./spectrogram.js";
 import { HOP_SECONDS } from "./stream.js";
 import { SURE } from "./verdict.js";
 
-/** @typedef {import("./stream.js").Moment} Moment */
-
 /**
  * @typedef {object} Scene
  * @property {CanvasRenderingContext2D} pen
  * @property {(seconds: number) => number} x
  * @property {number} width
- * @property {Moment[][]} runs Unbroken stretches: the page may have missed what lies between them.
+ * @property {Moment[][]} runs Unbroken stretches: no page was open in between.
  * @property {Segment[]} segments
  * @property {boolean} isOpen
+ * @property {boolean} isComing The daemon has yet to send the moments.
  * @property {number[]} marks Where the decisions' lines will be drawn.
  * @property {import("./spectrogram.js").Spectrogram} [spectrogram]
  */
@@ -43,7 +42,7 @@ const LANES = [
       spectrogram?.draw(pen, x, 0, height);
     },
     whyEmpty: ({ spectrogram, isOpen }) =>
-      (!spectrogram || spectrogram.isEmpty) && (isOpen ? "No audio since this was opened" : "Drawn only while it is watched"),
+      (!spectrogram || spectrogram.isEmpty) && (isOpen ? "No audio since this was opened" : "Not kept after the end"),
   },
   {
     title: "Speech",
@@ -80,8 +79,11 @@ const LANES = [
 ];
 
 /** @param {Scene} scene */
-function whyNoMoments({ runs, isOpen }) {
-  return !runs.some((run) => run.length > 1) && (isOpen ? "Waiting for audio" : "This page did not hear it live");
+function whyNoMoments({ runs, isOpen, isComing }) {
+  if (isComing) return "…";
+  return (
+    !runs.some((run) => run.length > 1) && (isOpen ? "Waiting for audio" : "Nothing was heard while a page was open")
+  );
 }
 
 /**

@@ -24,16 +24,28 @@ function spellingsOf(code) {
 }
 
 /**
+ * The codes of the languages whose code or whole name the text is.
+ * @param {string} text
+ */
+export function inFull(text) {
+  const wanted = plain(text);
+  const codes = [...allLanguageNames.keys()];
+  const withoutRegion = wanted.replace(/^([a-z]{2,3})[-_][a-z0-9]{2,4}$/, "$1");
+  return [
+    ...codes.filter((code) => code === withoutRegion),
+    ...codes.filter((code) => spellingsOf(code).includes(wanted)),
+  ];
+}
+
+/**
  * The codes of the languages that the text may mean, the likeliest first.
  * @param {string} text
  */
 export function matching(text) {
   const wanted = plain(text);
   const codes = [...allLanguageNames.keys()];
-  const inFull = codes.filter((code) => spellingsOf(code).includes(wanted));
   // "Can" is Cantonese before it is Canadian French.
   const begunInEnglish = codes.filter((code) => spellingsOf(code)[0].startsWith(wanted));
   const begun = codes.filter((code) => spellingsOf(code).some((name) => name.startsWith(wanted)));
-  const withoutRegion = wanted.replace(/^([a-z]{2,3})[-_][a-z0-9]{2,4}$/, "$1");
-  return [...codes.filter((code) => code === withoutRegion), ...inFull, ...begunInEnglish, ...begun];
+  return [...inFull(text), ...begunInEnglish, ...begun];
 }

@@ -1,39 +1,38 @@
 // One stream, as it happens.
 
 import { showCaptions } from "./captions.js";
-import { fill, find, setText, syncChildren } from "./dom.js";
+import { fill, find, setOptions } from "./dom.js";
 import { nameOf } from "./labels.js";
-import { historyOf, linkTo } from "./links.js";
+import { historyOf, liveOf } from "./links.js";
 import { showReadout } from "./readout.js";
 import { SpectrogramFeed } from "./spectrogram.js";
-import { HISTORY_SECONDS } from "./store.js";
+import { TIMELINE_SECONDS } from "./stream.js";
 import { Timeline } from "./timeline.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
 
 const SHORTEST_SECONDS = 15;
-const STALL_MS = 3000;
+const SHOWN_KEY = "earmark-stream";
 
 export class LiveView {
   root = find(document, "[data-view=live]");
   frameMs = 80;
   #picker = find(this.root, "select", HTMLSelectElement);
   #timeline = new Timeline(find(this.root, ".timeline"));
-  #feed = new SpectrogramFeed();
-  #shownId = "";
-  #awaitedId = "";
+  /** It is kept through a reload. */
+  #shownId = sessionStorage.getItem(SHOWN_KEY) ?? "";
+  /** @type {{id: string, stays: boolean} | undefined} */
+  #awaited;
+  #feed;
   #store;
   #connection;
 
-  /**
-   * @param {import("./store.js").Store} store
-   * @param {import("./connection.js").Connection} connection
-   */
-  constructor(store, connection) {
+  /** @param {import("./main.js").Page} page */
+  constructor({ store, connection, redraw }) {
     this.#store = store;
     this.#connection = connection;
-    this.#picker.onchange = () => (location.hash = linkTo(this.#picker.value));
-    find(this.root, ".locked button").onclick = () => this.#feed.unlock();
+    this.#feed = new SpectrogramFeed(redraw);
+    this.#picker.onchange = () => (location.hash = liveOf(this.#picker.value));
   }
 
   get stream() {
@@ -41,33 +40,35 @@ export class LiveView {
   }
 
   /**
-   * Show a stream once it is open, and move on from it as from any other.
+   * Show a stream once it is open.
    * @param {string} id
+   * @param {{stays: boolean}} options Whether to stay with it after its end, or to move on as from any other.
    */
-  expect(id) {
-    this.#awaitedId = id;
-    location.hash = "#live";
+  expect(id, { stays }) {
+    this.#awaited = { id, stays };
   }
 
-  /** @param {string} wantedId */
-  render(wantedId) {
+  /** @param {import("./links.js").Address} address Its argument is a stream's id. */
+  render({ argument: wantedId }) {
+    if (!this.#connection.count) return;
     const stream = this.#choose(wantedId);
     find(this.root, ".empty").hidden = Boolean(stream || wantedId);
     find(this.root, ".unknown").hidden = Boolean(stream || !wantedId);
     find(this.root, ".analysis").hidden = !stream;
-    this.#shownId = stream?.id ?? "";
     if (!stream) return this.#showUnknown(wantedId);
+    if (stream.id !== this.#shownId) sessionStorage.setItem(SHOWN_KEY, (this.#shownId = stream.id));
+    this.#store.watch(stream);
     this.#showPicker();
     this.#showHeader(stream);
     // A notice already says why the language model is missing.
-    fill(this.root, { warning: stream.status?.code === "language-unavailable" ? "" : stream.warning });
+    fill(this.root, { warning: stream.fault?.code === "language-unavailable" ? "" : stream.warning });
     showReadout(find(this.root, ".readout"), stream, this.#connection.status.parts.language?.state === "ok");
     showCaptions(find(this.root, ".captions"), stream.captions);
     this.#feed.follow(stream);
     find(this.root, ".locked").hidden = !this.#feed.isLocked;
     // The axis grows to a minute, and then scrolls.
     const to = Math.max(stream.time, stream.isOpen ? SHORTEST_SECONDS : 1);
-    this.#timeline.show(stream, Math.max(0, to - HISTORY_SECONDS), to, this.#feed.picture);
+    this.#timeline.show(stream, Math.max(0, to - TIMELINE_SECONDS), to, this.#feed.picture);
   }
 
   leave() {
@@ -76,6 +77,7 @@ export class LiveView {
 
   /** @param {string} id */
   #showUnknown(id) {
+    this.#shownId = "";
     this.#feed.pause();
     fill(this.root, { wanted: id });
     find(this.root, ".unknown .search", HTMLAnchorElement).href = historyOf(id);
@@ -88,37 +90,34 @@ export class LiveView {
    */
   #choose(wantedId) {
     const store = this.#store;
+    const awaited = this.#awaited && store.getOpen(this.#awaited.id);
+    if (awaited) {
+      if (this.#awaited?.stays) location.replace(liveOf(awaited.id));
+      this.#awaited = undefined;
+      return awaited;
+    }
     if (wantedId) return store.get(wantedId);
-    if (store.open.has(this.#awaitedId)) [this.#shownId, this.#awaitedId] = [this.#awaitedId, ""];
-    return (
-      store.open.get(this.#shownId) ??
-      [...store.open.values()].at(-1) ??
-      store.get(this.#shownId) ??
-      store.recent[0]
-    );
+    return store.getOpen(this.#shownId) ?? store.open.at(-1) ?? store.get(this.#shownId) ?? store.recent[0];
   }
 
   #showPicker() {
     const { open, recent } = this.#store;
-    syncChildren(
+    const latest = [...open, ...recent.filter((stream) => stream === this.#store.get(stream.id))];
+    setOptions(
       this.#picker,
-      [...open.keys(), ...recent.map(({ id }) => id)].map((id) => [id, open.has(id)]),
-      () => new Option(),
-      (option, isOpen, id) => {
-        if (!option.hasAttribute("value")) option.setAttribute("value", id);
-        setText(option, isOpen ? id : `${id} (ended)`);
-      },
+      latest.map(({ id, isOpen }) => [id, isOpen ? id : `${id} (ended)`]),
     );
     if (this.#picker.value !== this.#shownId) this.#picker.value = this.#shownId;
   }
 
   /** @param {Stream} stream */
   #showHeader(stream) {
-    const { source, metadata, candidates } = stream.start;
+    const { source, line, metadata, candidates } = stream.start;
     const state = this.#stateOf(stream);
     const level = state === "Live" ? stream.update?.level : undefined;
     const about = [
       source === stream.id ? "" : source,
+      line && `line ${line}`,
       ...Object.entries(metadata).map(([name, value]) => (name === "note" ? value : `${name}: ${value}`)),
       candidates.map((code) => nameOf("language", code)).join(", "),
     ];
@@ -135,8 +134,8 @@ export class LiveView {
 
   /** @param {Stream} stream */
   #stateOf(stream) {
-    if (!stream.isOpen) return stream.isLost ? "Lost" : "Ended";
+    if (!stream.isOpen) return stream.is_cut_off ? "Cut off" : "Ended";
     if (this.#connection.state !== "live") return "Stale";
-    return performance.now() - stream.heardAt > STALL_MS ? "No audio" : "Live";
+    return stream.is_stalled ? "No audio" : "Live";
   }
 }

@@ -1,57 +1,76 @@
-// Gets the token: from the address, or by asking.
+// Gets tokens: from the address, or by asking. Each one adds its rights to those of the others.
 
-import { token } from "./api.js";
+import { explain, isToken, tokens } from "./api.js";
 import { fill, find } from "./dom.js";
 import { capitalised } from "./labels.js";
 
 export class Login {
   #dialog = find(document, "dialog#token", HTMLDialogElement);
-  #isTrying = false;
-  #connection;
+  #input = find(this.#dialog, "input", HTMLInputElement);
   /** @type {((isGiven: boolean) => void)[]} The requests that wait for a token. */
   #waiting = [];
+  #why = "";
+  /** @type {Set<string>} The reasons for which the visitor had none to give. They are not asked again. */
+  #declined = new Set();
+  #page;
 
-  /** @param {import("./connection.js").Connection} connection */
-  constructor(connection) {
-    this.#connection = connection;
+  /** @param {import("./main.js").Page} page */
+  constructor(page) {
+    this.#page = page;
     const address = new URL(location.href);
-    const given = address.searchParams.get("token");
-    if (given) {
-      token.set(given);
+    if (address.searchParams.has("token")) {
+      address.searchParams.getAll("token").forEach(tokens.add);
       address.searchParams.delete("token");
       history.replaceState(null, "", address);
     }
 
-    const input = find(this.#dialog, "input", HTMLInputElement);
-    find(this.#dialog, "form").onsubmit = async () => {
-      token.set(input.value.trim());
-      input.value = "";
-      this.#answer(true);
-      this.#isTrying = true;
-      await connection.check();
-      this.#isTrying = false;
+    find(this.#dialog, "form").onsubmit = (event) => {
+      event.preventDefault();
+      this.#try(this.#input.value.trim());
     };
     find(this.#dialog, ".cancel").onclick = () => this.#dialog.close();
     this.#dialog.onclose = () => {
-      if (!this.#dialog.open) this.#answer(false);
+      if (this.#dialog.open) return;
+      if (this.#waiting.length) this.#declined.add(this.#why);
+      this.#answer(false);
       this.render();
     };
-    token.ask = (why) => {
-      this.#show(`${capitalised(why)}.`);
+    tokens.ask = async (why) => {
+      if (this.#declined.has(why)) return false;
+      this.open(why);
       return new Promise((resolve) => this.#waiting.push(resolve));
     };
   }
 
   render() {
-    if (this.#connection.state === "locked" && !this.#isTrying) this.#show("It is EARMARK_TOKEN, or “token” in config.toml.");
+    const { state, refusal } = this.#page.connection;
+    if (state === "locked")
+      this.open(`${refusal}. The one that opens everything is EARMARK_TOKEN, or “token” in config.toml`);
   }
 
-  /** @param {string} advice */
-  #show(advice) {
+  open(why = "a token adds its rights to those that this tab already has") {
     if (this.#dialog.open) return;
-    fill(this.#dialog, { why: token.get() ? `That token was not accepted. ${advice}` : advice });
-    find(this.#dialog, ".cancel").hidden = this.#connection.state === "locked";
+    this.#why = why;
+    fill(this.#dialog, { why: `${capitalised(why)}.`, refused: "" });
+    find(this.#dialog, ".cancel").hidden = this.#page.connection.state === "locked";
     this.#dialog.showModal();
+  }
+
+  /** @param {string} token */
+  async #try(token) {
+    const { connection, notices } = this.#page;
+    this.#input.value = "";
+    try {
+      if (!(await isToken(token))) return fill(this.#dialog, { refused: "That token was not accepted." });
+    } catch (error) {
+      return fill(this.#dialog, { refused: `That token could not be checked: ${explain(error)}.` });
+    }
+    tokens.add(token);
+    this.#declined.clear();
+    notices.clearRefusals();
+    await connection.renew();
+    this.#dialog.close();
+    this.#answer(true);
   }
 
   /** @param {boolean} isGiven */

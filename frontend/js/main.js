@@ -4,7 +4,9 @@ import { Candidates } from "./candidates.js";
 import { Connection } from "./connection.js";
 import { Demo } from "./demo.js";
 import { find, setText } from "./dom.js";
+import { keepFocus } from "./focus.js";
 import { HistoryView } from "./history.js";
+import { here, linkTo } from "./links.js";
 import { LiveView } from "./live.js";
 import { Login } from "./login.js";
 import { Microphone } from "./microphone.js";
@@ -20,46 +22,35 @@ import { WallboardView } from "./wallboard.js";
  * @typedef {object} View
  * @property {HTMLElement} root
  * @property {number} frameMs The least time between two renderings.
- * @property {(argument: string) => void} render
+ * @property {(address: import("./links.js").Address) => void} render
  * @property {() => void} [leave]
  */
+
+/** @typedef {{store: Store, connection: Connection, notices: Notices, redraw: () => void}} Page What every part works with. */
 
 const CONNECTION_LABELS = { connecting: "Connecting", live: "Connected", stale: "Stale", locked: "Locked" };
 
 const store = new Store();
 const connection = new Connection(store, heard);
-const login = new Login(connection);
 const notices = new Notices(connection, redraw);
-const microphone = new Microphone(
-  (stream) => live.expect(stream),
-  (fault) => {
-    if (!fault) return notices.clear();
-    notices.report(fault, true);
-    voices.warn(fault);
-  },
-);
+const page = { store, connection, notices, redraw };
+const login = new Login(page);
+const microphone = new Microphone(page);
 const candidates = new Candidates(connection, () => {
-  if (microphone.isOn) microphone.start(candidates.query);
+  const isShown = view === live && live.stream?.id === microphone.stream;
+  if (microphone.isOn) microphone.start(candidates.query, (stream) => isShown && showLive(stream, { stays: true }));
   recording.analyseAgain();
   redraw();
 });
-const recording = new RecordingView(candidates, notices, redraw);
-const report = new ReportView(connection, notices);
-const live = new LiveView(store, connection);
-const demo = new Demo(store, notices, (stream) => live.expect(stream));
-const voices = new Voices(
-  store,
-  microphone,
-  notices,
-  () => live.stream,
-  () => recording.analyseAgain(),
-  redraw,
-);
+const recording = new RecordingView(page, candidates);
+const live = new LiveView(page);
+const demo = new Demo(page, (stream) => showLive(stream, { stays: false }));
+const voices = new Voices(page, microphone, () => live.stream);
 /** @type {View[]} */
-const views = [live, new WallboardView(store), new HistoryView(connection, notices), report, recording];
+const views = [live, new WallboardView(page), new HistoryView(page), new ReportView(page), recording];
 
 let view = views[0];
-let argument = "";
+let address = here();
 let isDue = false;
 let isViewDue = false;
 let renderedAt = 0;
@@ -75,7 +66,7 @@ function redraw({ withView = true } = {}) {
 /** A recording owes nothing to live events, and a long one is costly to draw. */
 function heard() {
   demo.follow();
-  redraw({ withView: view !== recording });
+  redraw({ withView: view !== recording || recording.hasOldNames });
 }
 
 function render() {
@@ -83,11 +74,22 @@ function render() {
   renderedAt = performance.now();
   document.body.dataset.connection = connection.state;
   setText(find(document, "#connection"), CONNECTION_LABELS[connection.state]);
-  if (isViewDue) view.render(argument);
+  if (isViewDue) {
+    isViewDue = false;
+    view.render(address);
+  }
   for (const part of [login, notices, candidates, voices]) part.render();
   showSwitch("microphone", microphone.isOn, "Use microphone", "Stop microphone");
   showSwitch("demo", demo.isOn, "Play demo", "Stop demo");
-  isViewDue = false;
+}
+
+/**
+ * @param {string} stream One that this page has just opened.
+ * @param {{stays: boolean}} options
+ */
+function showLive(stream, options) {
+  live.expect(stream, options);
+  location.hash = "#live";
 }
 
 /**
@@ -104,15 +106,16 @@ function showSwitch(action, isOn, start, stop) {
 }
 
 function navigate() {
-  const [name, encoded = ""] = location.hash.slice(1).split("/");
+  const { view: name, filters } = (address = here());
   const next = views.find(({ root }) => root.dataset.view === name) ?? views[0];
   if (next !== view) view.leave?.();
   view = next;
-  // Unlike decodeURIComponent, this forgives a stray %.
-  argument = new URLSearchParams(`id=${encoded.replace(/[+&]/g, encodeURIComponent)}`).get("id") ?? "";
   for (const { root } of views) {
     root.hidden = root !== view.root;
-    find(document, `nav [href="#${root.dataset.view}"]`).ariaCurrent = root.hidden ? null : "page";
+    const link = find(document, `nav [href^="#${root.dataset.view}"]`, HTMLAnchorElement);
+    link.ariaCurrent = root.hidden ? null : "page";
+    // A view is found again as it was left.
+    if (!root.hidden) link.href = linkTo({ view: root.dataset.view, filters });
   }
   isViewDue = true;
   render();
@@ -122,9 +125,13 @@ document.addEventListener("click", ({ target }) => {
   const action = target instanceof HTMLElement && target.dataset.action;
   if (action === "demo") demo.toggle();
   if (action === "voices") voices.open();
-  if (action === "microphone") microphone.isOn ? microphone.stop() : microphone.start(candidates.query);
+  if (action === "token") login.open();
+  if (action !== "microphone") return;
+  if (microphone.isOn) microphone.stop();
+  else microphone.start(candidates.query, (stream) => showLive(stream, { stays: true }));
 });
 addEventListener("hashchange", navigate);
+keepFocus();
 followTheme(redraw);
 navigate();
 connection.check();

@@ -1,6 +1,6 @@
 // The browser's microphone, sent to the daemon at the rate that it is captured at.
 
-import { explain, openSocket, request } from "./api.js";
+import { openSocket, request } from "./api.js";
 
 const MOST_UNSENT_SECONDS = 10;
 /** These are tuned for human listeners, and take away some of what the models hear. */
@@ -18,29 +18,27 @@ export class Microphone {
   stream = "";
   /** @type {AbortController | undefined} */
   #session;
-  #opened;
-  #stopped;
+  #page;
 
-  /**
-   * @param {(stream: string) => void} opened
-   * @param {(fault?: string) => void} stopped
-   */
-  constructor(opened, stopped) {
-    this.#opened = opened;
-    this.#stopped = stopped;
+  /** @param {import("./main.js").Page} page */
+  constructor(page) {
+    this.#page = page;
   }
 
   get isOn() {
     return Boolean(this.#session);
   }
 
-  /** @param {import("./api.js").Query} query */
-  async start(query) {
+  /**
+   * @param {import("./api.js").Query} query
+   * @param {(stream: string) => void} opened
+   */
+  async start(query, opened) {
     this.stop();
     const { signal } = (this.#session = new AbortController());
     try {
       if (!isSecureContext) throw new Error("a browser offers it only over HTTPS or on localhost");
-      await this.#capture(query, signal);
+      await this.#capture(query, signal, opened);
     } catch (error) {
       const { name, message } = /** @type {Error} */ (error);
       if (!signal.aborted) this.stop(`No microphone: ${CAUSES.get(name) ?? message}.`);
@@ -51,14 +49,17 @@ export class Microphone {
   stop(fault) {
     this.#session?.abort();
     this.#session = undefined;
-    this.#stopped(fault);
+    if (fault) this.#page.notices.warn("microphone", fault, "demo");
+    else this.#page.notices.clear("microphone");
+    this.#page.redraw();
   }
 
   /**
    * @param {import("./api.js").Query} query
    * @param {AbortSignal} signal Releases everything, even if it comes while the browser is asking for permission.
+   * @param {(stream: string) => void} opened
    */
-  async #capture(query, signal) {
+  async #capture(query, signal, opened) {
     /** @param {() => void} release */
     const atStop = (release) => {
       signal.addEventListener("abort", release);
@@ -78,7 +79,13 @@ export class Microphone {
 
     const stream = (this.stream = `browser-${crypto.randomUUID().slice(0, 4)}`);
     // A browser is not told why a WebSocket is refused, so the same is first asked over HTTP.
-    await request(`v1/streams/${stream}/expect`, query, { method: "POST", signal }).catch((error) => fail(explain(error)));
+    try {
+      await request(`v1/streams/${stream}/expect`, query, { method: "POST", signal });
+    } catch (error) {
+      signal.throwIfAborted();
+      this.stop();
+      return this.#page.notices.fail("microphone", "The microphone was not switched on", error);
+    }
     signal.throwIfAborted();
     const socket = openSocket("v1/listen", { ...query, stream, rate: context.sampleRate, encoding: "f32le" });
     atStop(() => socket.close());
@@ -99,7 +106,7 @@ export class Microphone {
         else if (!signal.aborted) socket.send(data);
       };
       context.createMediaStreamSource(media).connect(capture);
-      this.#opened(stream);
+      opened(stream);
     };
   }
 }

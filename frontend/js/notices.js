@@ -1,17 +1,25 @@
-// What is wrong, above every view.
+// The one place for failures and outcomes. It stays in sight, and moves into a dialog that would cover it.
 
+import { explain, isTemporary, lacksToken } from "./api.js";
 import { clone, find, syncChildren, withoutControls } from "./dom.js";
 import { capitalised } from "./labels.js";
 
-/** @typedef {{message: string, state: string, offersDemo?: boolean, isDismissible?: boolean}} Notice */
-
-const MOST_REPORTED = 5;
+/**
+ * @typedef {object} Notice
+ * @property {string} message
+ * @property {string} state
+ * @property {"demo" | "token"} [offer] The action of a button beside it.
+ * @property {boolean} [isPermanent] It cannot be dismissed.
+ * @property {boolean} [isOutage] It is over once the daemon is back.
+ */
 
 export class Notices {
-  /** @type {Notice[]} About what the user last tried. */
-  #reported = [];
-  /** @type {Set<string>} */
+  #root = find(document, "#notices");
+  /** @type {Map<string, Notice>} Each job's latest outcome. */
+  #outcomes = new Map();
+  /** @type {Set<string>} Of the daemon's conditions. */
   #dismissed = new Set();
+  #wasStale = false;
   #connection;
   #changed;
 
@@ -22,49 +30,118 @@ export class Notices {
   constructor(connection, changed) {
     this.#connection = connection;
     this.#changed = changed;
+    for (const dialog of document.querySelectorAll("dialog")) {
+      new MutationObserver(() => this.render()).observe(dialog, { attributeFilter: ["open"] });
+    }
   }
 
-  /** @param {string} message */
-  report(message, offersDemo = false) {
-    this.#add({ message, state: "failed", offersDemo, isDismissible: true });
+  /**
+   * Does a job, and returns whether it worked. Its failure is shown until it is tried again.
+   * @param {string} job
+   * @param {string} failure What did not happen.
+   * @param {() => Promise<unknown>} work
+   */
+  async attempt(job, failure, work) {
+    this.clear(job);
+    try {
+      await work();
+      return true;
+    } catch (error) {
+      this.fail(job, failure, error);
+      return false;
+    }
   }
 
-  /** @param {string} message Of something that went well. */
-  tell(message) {
-    this.#add({ message, state: "ok", isDismissible: true });
+  /**
+   * @param {string} job
+   * @param {string} failure
+   * @param {unknown} error
+   */
+  fail(job, failure, error) {
+    const offer = lacksToken(error) ? "token" : undefined;
+    this.#set(job, { message: `${failure}: ${explain(error)}.`, state: "failed", offer, isOutage: isTemporary(error) });
   }
 
-  clear() {
-    this.#reported = [];
-    this.#changed();
+  /**
+   * @param {string} job
+   * @param {string} message
+   * @param {Notice["offer"]} [offer]
+   */
+  warn(job, message, offer) {
+    this.#set(job, { message, state: "failed", offer });
+  }
+
+  /**
+   * @param {string} job
+   * @param {string} message Of something that went well.
+   */
+  tell(job, message) {
+    this.#set(job, { message, state: "ok" });
+  }
+
+  /** @param {string} job Those whose names begin with it go too. */
+  clear(job) {
+    this.#drop((_, name) => name.startsWith(job));
+  }
+
+  /** Once another token has been entered. */
+  clearRefusals() {
+    this.#drop(({ offer }) => offer === "token");
   }
 
   render() {
-    const notices = [...this.#conditions(), ...this.#reported];
+    const isStale = this.#connection.state === "stale";
+    if (this.#wasStale && !isStale) this.#drop(({ isOutage }) => isOutage);
+    this.#wasStale = isStale;
+
+    const dialog = document.querySelector("dialog[open]:not(#token)");
+    const host = dialog ?? find(document, "main");
+    if (this.#root.parentElement !== host) host.prepend(this.#root);
+
+    const conditions = this.#conditions();
+    this.#dismissed = new Set(conditions.map(({ message }) => message).filter((one) => this.#dismissed.has(one)));
+    const shown = dialog && !isStale ? [] : conditions.filter(({ message }) => !this.#dismissed.has(message));
     syncChildren(
-      find(document, "#notices"),
-      notices.filter(({ message }) => !this.#dismissed.has(message)).map((notice) => [notice.message, notice]),
+      this.#root,
+      [...this.#outcomes.values(), ...shown].map((notice) => [notice.message, notice]),
       () => clone("notice"),
-      (box, { message, state, offersDemo, isDismissible }) => {
-        const text = find(box, "span");
-        if (!text.hasChildNodes()) text.append(...withCode(message));
-        box.dataset.state = state;
-        find(box, "[data-action=demo]").hidden = !offersDemo;
-        const dismiss = find(box, ".dismiss");
-        dismiss.hidden = !isDismissible;
-        dismiss.onclick = () => {
-          this.#dismissed.add(message);
-          this.#changed();
-        };
-      },
+      (box, notice) => this.#show(box, notice),
     );
   }
 
-  /** @param {Notice} notice */
-  #add(notice) {
-    this.#reported = [...this.#reported, notice].slice(-MOST_REPORTED);
-    this.#dismissed.delete(notice.message);
+  /**
+   * @param {HTMLElement} box
+   * @param {Notice} notice
+   */
+  #show(box, { message, state, offer, isPermanent = false }) {
+    const text = find(box, "span");
+    if (text.hasChildNodes()) return;
+    text.append(...withCode(message));
+    box.dataset.state = state;
+    for (const action of ["demo", "token"]) find(box, `[data-action=${action}]`).hidden = offer !== action;
+    const dismiss = find(box, ".dismiss");
+    dismiss.hidden = isPermanent;
+    dismiss.onclick = () => {
+      this.#dismissed.add(message);
+      this.#drop((notice) => notice.message === message);
+      this.#changed();
+    };
+  }
+
+  /**
+   * @param {string} job
+   * @param {Notice} notice
+   */
+  #set(job, notice) {
+    this.#outcomes.set(job, notice);
     this.#changed();
+  }
+
+  /** @param {(notice: Notice, job: string) => unknown} isOver */
+  #drop(isOver) {
+    for (const [job, notice] of this.#outcomes) {
+      if (isOver(notice, job) && this.#outcomes.delete(job)) this.#changed();
+    }
   }
 
   /** @returns {Notice[]} */
@@ -72,15 +149,15 @@ export class Notices {
     const { state, refusal, status } = this.#connection;
     if (state === "stale") {
       const message = `No connection to the daemon${refusal && ` (${refusal})`}. What you see is stale. Reconnecting…`;
-      return [{ message, state: "failed" }];
+      return [{ message, state: "failed", isPermanent: true }];
     }
     return Object.entries(status.parts)
       .filter(([, condition]) => condition.state !== "ok")
       .map(([part, condition]) => ({
         message: capitalised(condition.message),
         state: condition.state,
-        offersDemo: condition.state === "failed" && /^mic($|:)/.test(part),
-        isDismissible: part !== "language",
+        offer: condition.state === "failed" && /^mic($|:)/.test(part) ? "demo" : undefined,
+        isPermanent: part === "language",
       }));
   }
 }

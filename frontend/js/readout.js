@@ -3,7 +3,7 @@
 import { colourOf } from "./colours.js";
 import { clone, fill, find, syncChildren } from "./dom.js";
 import { askedFor, choicesOf, routeOf } from "./explanations.js";
-import { brief, capitalised, clock, nameOf, percent, QUESTIONS } from "./labels.js";
+import { capitalised, nameOf, percent, QUESTIONS, timeInto } from "./labels.js";
 import { AGES, showVerdict, verdictOn } from "./verdict.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
@@ -97,7 +97,7 @@ function decade(age) {
 function decisionNote({ decision, update, isOpen }) {
   if (!decision) return isOpen ? "No decision yet" : "";
   const { language, reason, guess, choices, route, time } = decision;
-  const when = time < 60 ? brief(time) : clock(time);
+  const when = timeInto(time);
   const name = reason === "asked" ? askedFor(decision) : language && nameOf("language", language);
   const spoken = name
     ? `${VERBS.get(reason) ?? "Decided on"} ${name} at ${when}`

@@ -1,8 +1,9 @@
 // A dropped-in file: its analysis, its playback and its reports.
 
-import { explain, jsonLines, readable, Refusal, request, save } from "./api.js";
+import { jsonLines, readable, Refusal, request, save } from "./api.js";
 import { showWords } from "./captions.js";
-import { clone, fill, find, setText, syncChildren } from "./dom.js";
+import { ChannelPlayer } from "./channel-player.js";
+import { clone, fill, find, setOptions, syncChildren } from "./dom.js";
 import { clock } from "./labels.js";
 import { showReadout } from "./readout.js";
 import { Spectrogram } from "./spectrogram.js";
@@ -15,7 +16,7 @@ import { labelVerdict, showVerdict } from "./verdict.js";
  * @property {File} file
  * @property {number} [channel] Counted from 1, or 0 for all of them mixed. Without one, the daemon chooses.
  * @property {import("./api.js").Query} query
- * @property {AbortController} work
+ * @property {number} voiceChanges The store's, when it was asked for.
  * @property {number} channels Known once the spectrogram has come.
  * @property {Stream} [stream]
  * @property {Spectrogram} [spectrogram]
@@ -30,12 +31,16 @@ export class RecordingView {
   #audio = find(this.root, "audio", HTMLAudioElement);
   #picker = find(this.root, "select", HTMLSelectElement);
   #transcribe = find(this.root, "[name=transcribe]", HTMLInputElement);
+  #speakers = find(this.root, "[name=speakers]", HTMLInputElement);
+  #player = new ChannelPlayer(this.#audio);
   #timeline = new Timeline(find(this.root, ".timeline"), (seconds) => {
     this.#playing = undefined;
     this.#audio.currentTime = seconds;
   });
   /** @type {Analysis | undefined} */
   #analysis;
+  /** @type {AbortController | undefined} */
+  #work;
   /** @type {Analysis | undefined} The last that succeeded, which comes back if a later one fails. */
   #lastGood;
   /** @type {Segment | undefined} Playback stops at its end. */
@@ -43,17 +48,18 @@ export class RecordingView {
   #cursorFrame = 0;
   #candidates;
   #notices;
+  #store;
   #changed;
 
   /**
+   * @param {import("./main.js").Page} page
    * @param {import("./candidates.js").Candidates} candidates
-   * @param {import("./notices.js").Notices} notices
-   * @param {() => void} changed
    */
-  constructor(candidates, notices, changed) {
+  constructor({ store, notices, redraw }, candidates) {
     this.#candidates = candidates;
     this.#notices = notices;
-    this.#changed = changed;
+    this.#store = store;
+    this.#changed = redraw;
 
     const input = find(this.root, "input", HTMLInputElement);
     find(this.root, ".choose").onclick = () => input.click();
@@ -63,22 +69,29 @@ export class RecordingView {
     };
     this.#acceptDrops();
     this.#picker.onchange = this.#transcribe.onchange = () => this.analyseAgain();
+    this.#speakers.onchange = () => this.#speakers.reportValidity() && this.analyseAgain();
     for (const button of find(this.root, ".downloads").querySelectorAll("button")) {
       button.onclick = () => this.#download(button);
     }
     this.#audio.onplay = this.#audio.onseeking = this.#audio.ontimeupdate = () => this.#followPlayback();
-    this.#audio.onerror = this.#audio.onloadedmetadata = () => changed();
+    this.#audio.onerror = this.#audio.onloadedmetadata = () => redraw();
+  }
+
+  /** Whether the enrolled voices have changed since the analysis. */
+  get hasOldNames() {
+    return Boolean(this.#analysis && this.#analysis.voiceChanges !== this.#store.voiceChanges);
   }
 
   /** With the present candidates, channel and options. */
   analyseAgain() {
     const { file, channel, channels = 1 } = this.#analysis ?? {};
     if (!file) return;
-    this.#notices.clear();
+    this.#notices.clear("recording");
     this.#analyse(file, this.#picker.hidden ? channel : this.#picker.selectedIndex, channels);
   }
 
   render() {
+    if (this.hasOldNames) this.analyseAgain();
     const { file, stream, spectrogram } = this.#analysis ?? {};
     find(this.root, ".analysis").hidden = !file;
     this.root.classList.toggle("working", Boolean(file && !stream?.end));
@@ -92,11 +105,13 @@ export class RecordingView {
     showReadout(find(this.root, ".readout"), stream);
     this.#timeline.show(stream, 0, Math.max(stream.time, 0.1), spectrogram);
     this.#showSegments(stream.segments);
+    find(this.root, ".downloads [value=txt]").hidden = !stream.segments.some(({ text }) => text);
     this.#followPlayback();
   }
 
   leave() {
     this.#audio.pause();
+    this.#notices.clear("recording");
   }
 
   /** @param {number} seconds */
@@ -111,12 +126,11 @@ export class RecordingView {
   #showChannels() {
     const { channel = 0, channels = 1 } = this.#analysis ?? {};
     const numbered = Array.from({ length: channels }, (_, index) => `Channel ${index + 1}`);
-    syncChildren(
+    setOptions(
       this.#picker,
       ["All channels", ...numbered].map((name) => [name, name]),
-      () => new Option(),
-      setText,
     );
+    this.#player.choose(channel);
     this.#picker.selectedIndex = channel;
     this.#picker.hidden = channels < 2;
   }
@@ -139,13 +153,15 @@ export class RecordingView {
 
   /** @param {File[]} files */
   #open([file, ...others]) {
-    this.#notices.clear();
-    if (others.length) this.#notices.report(`Only ${file.name} was opened. \`earmark classify\` takes many files.`);
+    this.#notices.clear("recording");
+    if (others.length)
+      this.#notices.warn("recording others", `Only ${file.name} was opened. \`earmark classify\` takes many files.`);
     if (file.size > LARGEST_MIB * 2 ** 20) {
       const limit = `an upload may hold at most ${LARGEST_MIB} MiB`;
-      return this.#notices.report(`${file.name}: ${limit}. \`earmark classify\` has no limit.`);
+      return this.#notices.warn("recording size", `${file.name}: ${limit}. \`earmark classify\` has no limit.`);
     }
     location.hash = "#recording";
+    this.#speakers.value = "";
     this.#load(file);
     this.#analyse(file);
   }
@@ -159,9 +175,10 @@ export class RecordingView {
 
   #goBack() {
     const [failed, good] = [this.#analysis, this.#lastGood];
-    this.#analysis = good && { ...good, work: new AbortController() };
+    this.#analysis = good && { ...good, voiceChanges: this.#store.voiceChanges };
     if (!good) return;
     this.#transcribe.checked = "transcribe" in good.query;
+    this.#speakers.value = String(good.query.speakers ?? "");
     if (good.file !== failed?.file) this.#load(good.file);
   }
 
@@ -170,56 +187,57 @@ export class RecordingView {
    * @param {number} [channel]
    */
   async #analyse(file, channel, channels = 1) {
-    this.#analysis?.work.abort();
+    this.#work?.abort();
+    const { signal } = (this.#work = new AbortController());
     const words = this.#transcribe.checked && { transcribe: "true" };
-    const split = channel === undefined ? "auto" : String(channel > 0);
-    const query = { name: file.name, split_channels: split, ...words, ...this.#candidates.query };
+    const speakers = this.#speakers.value && this.#speakers.validity.valid && { speakers: this.#speakers.value };
+    const query = { name: file.name, ...words, ...speakers, ...this.#candidates.query };
     /** @type {Analysis} */
-    const analysis = { file, channel, channels, query, work: new AbortController() };
+    const analysis = { file, channel, channels, query, voiceChanges: this.#store.voiceChanges };
     this.#analysis = analysis;
     this.#changed();
     try {
-      for await (const events of jsonLines(await upload("v1/classify", analysis, { format: "events" }))) {
+      for await (const events of jsonLines(await classify(analysis, "events", signal))) {
         for (const event of events) {
           // An error that comes after the status has gone out is the last line.
           if (event.detail) throw new Refusal(400, event.detail);
           analysis.channel ??= event.channel ?? 0;
-          if ((event.channel ?? 0) === analysis.channel) (analysis.stream ??= new Stream(event, Infinity)).hear(event);
+          if ((event.channel ?? 0) === analysis.channel) (analysis.stream ??= new Stream(event)).hear(event);
         }
         this.#changed();
       }
       if (!analysis.stream?.end) throw new Refusal(0, "the answer was cut short");
       this.#lastGood = analysis;
-      if (analysis.channel && split === "auto") {
-        this.#notices.tell("This call has a party on each channel. Channel 1 is shown, and the downloads have both.");
+      if (analysis.channel && channel === undefined) {
+        const advice = "What you see, hear and download is of the channel that is chosen.";
+        this.#notices.tell("recording channels", `This call has a party on each channel. ${advice}`);
       }
-      const picture = await upload("v1/spectrogram", analysis, analysis.channel ? { channel: analysis.channel } : {});
+      const part = { name: file.name, ...(analysis.channel ? { channel: analysis.channel } : {}) };
+      const picture = await upload("v1/spectrogram", file, part, signal);
       analysis.channels = Number(picture.headers.get("Channels"));
       const levels = new Uint8Array(await picture.arrayBuffer());
       if (levels.length)
         analysis.spectrogram = Spectrogram.of(levels, Number(picture.headers.get("Columns-Per-Second")));
     } catch (error) {
-      if (analysis.work.signal.aborted) return;
+      if (signal.aborted) return;
       const hasResults = analysis.stream?.end;
       if (!hasResults) this.#goBack();
-      this.#notices.report(`${hasResults ? "No spectrogram" : "The recording was not analysed"}: ${explain(error)}`);
+      this.#notices.fail("recording analysis", hasResults ? "No spectrogram" : "The recording was not analysed", error);
     }
     this.#changed();
   }
 
-  /** @param {HTMLButtonElement} button */
+  /** @param {HTMLButtonElement} button It is of the analysis on show, and goes on even if another takes its place. */
   async #download(button) {
-    const analysis = this.#analysis;
-    if (!analysis || button.hasAttribute("aria-busy")) return;
-    button.setAttribute("aria-busy", "true");
-    try {
-      const response = await upload("v1/classify", analysis, { format: button.value });
-      const report = await (button.value === "json" && analysis.channel ? asArray(response) : response.blob());
-      save(report, `${analysis.file.name.replace(/(.)\.[^.]*$/, "$1")}.${button.value}`);
-    } catch (error) {
-      if (!analysis.work.signal.aborted) this.#notices.report(`The report was not made: ${explain(error)}`);
-    }
-    button.removeAttribute("aria-busy");
+    const [analysis, format] = [this.#analysis, button.value];
+    if (!analysis || button.ariaBusy) return;
+    button.ariaBusy = "true";
+    const { file, channel, stream } = analysis;
+    const name = `${file.name.replace(/(.)\.[^.]*$/, "$1")}${channel ? `.channel-${channel}` : ""}.${format}`;
+    await this.#notices.attempt("recording download", `${name} was not made`, async () => {
+      save(format === "txt" ? asText(stream?.segments ?? []) : await (await classify(analysis, format)).blob(), name);
+    });
+    button.ariaBusy = null;
   }
 
   /** @param {Segment[]} segments */
@@ -228,12 +246,12 @@ export class RecordingView {
       find(this.root, ".segments"),
       segments.map((segment, index) => [String(index), segment]),
       () => clone("segment"),
-      (button, segment) => {
+      (item, segment) => {
         const { start, end, language, speaker } = segment;
-        showWords(button, segment);
-        showVerdict(button, labelVerdict("language", language));
-        fill(button, { span: `${clock(start)} – ${clock(end)}`, speaker });
-        button.onclick = () => {
+        showWords(item, segment);
+        showVerdict(item, labelVerdict("language", language));
+        fill(item, { span: `${clock(start)} – ${clock(end)}`, speaker });
+        find(item, "button").onclick = () => {
           [this.#audio.currentTime, this.#playing] = [start, segment];
           this.#audio.play().catch(() => this.#changed());
         };
@@ -268,19 +286,31 @@ export class RecordingView {
 /**
  * The daemon keeps nothing, so each request brings the file.
  * @param {string} path
- * @param {Analysis} analysis
- * @param {import("./api.js").Query} extra
+ * @param {File} file
+ * @param {import("./api.js").Query} query
+ * @param {AbortSignal} [signal]
  */
-async function upload(path, { file, query, work }, extra) {
-  return request(path, { ...query, ...extra }, { method: "POST", body: await readable(file), signal: work.signal });
+async function upload(path, file, query, signal) {
+  return request(path, query, { method: "POST", body: await readable(file), signal });
 }
 
 /**
- * The daemon gives a line for each channel, and a `.json` file must be one value.
- * @param {Response} response
+ * @param {Analysis} analysis
+ * @param {string} format
+ * @param {AbortSignal} [signal]
  */
-async function asArray(response) {
-  return new Blob([`[${(await response.text()).trim().replaceAll("\n", ",\n")}]\n`], { type: "application/json" });
+function classify({ file, query, channel }, format, signal) {
+  /** @type {import("./api.js").Query} */
+  const part = channel ? { channel } : { split_channels: channel === undefined ? "auto" : "false" };
+  return upload("v1/classify", file, { ...query, ...part, format }, signal);
+}
+
+/** @param {Segment[]} segments */
+function asText(segments) {
+  const lines = segments.flatMap(({ start, speaker, text, english }) =>
+    [...new Set([text, english])].filter(Boolean).map((words) => `[${clock(start)}] ${speaker}: ${words}\n`),
+  );
+  return new Blob(lines, { type: "text/plain;charset=utf-8" });
 }
 
 /** @param {Stream | undefined} stream */

@@ -1,84 +1,85 @@
 // The service's report: calls by day, line, language and route, and how well they agree with their labels.
 
-import { explain, request, save } from "./api.js";
+import { request, save } from "./api.js";
 import { clone, fill, find, setText, syncChildren } from "./dom.js";
-import { brief, nameOf, percent } from "./labels.js";
+import { Filters } from "./filters.js";
+import { brief, nameOf, PARTIAL, percent } from "./labels.js";
+import { Query } from "./query.js";
 
 /** @typedef {{head: string[], rows: {cells: string[], calls: number}[]}} Table */
 
 const NO_LINE = "(none)";
+/** The daemon's `since` for the default period, and for all time. The others go to it as they are. */
+const PERIODS = new Map([
+  ["", "7d"],
+  ["all", ""],
+]);
 
 export class ReportView {
   root = find(document, "[data-view=report]");
   frameMs = 250;
-  #form = find(this.root, "form", HTMLFormElement);
-  /** @type {AbortController | undefined} Undefined while another view is shown. */
-  #work;
-  #connection;
-  #notices;
+  #filters = new Filters(find(this.root, "form", HTMLFormElement), () => this.#query.refresh());
+  /** @type {CallReport | undefined} */
+  #drawn;
+  /** @type {Query<CallReport>} */
+  #query;
+  #page;
 
-  /**
-   * @param {import("./connection.js").Connection} connection
-   * @param {import("./notices.js").Notices} notices
-   */
-  constructor(connection, notices) {
-    this.#connection = connection;
-    this.#notices = notices;
-    this.#form.onchange = () => this.#load();
-    this.#form.onsubmit = (event) => {
-      event.preventDefault();
-      this.#load();
-    };
+  /** @param {import("./main.js").Page} page */
+  constructor(page) {
+    this.#page = page;
+    this.#query = new Query("report", async (signal) => (await this.#ask("json", signal)).json(), page);
     find(this.root, ".save").onclick = () =>
-      this.#ask({ format: "html" }, async (response) => save(await response.blob(), "calls.html"));
+      page.notices.attempt("saving report", "The report was not saved", async () =>
+        save(await (await this.#ask("html")).blob(), "calls.html"),
+      );
   }
 
-  render() {
-    if (this.#connection.state === "live" && !this.#work) this.#load();
+  /** @param {import("./links.js").Address} address */
+  render({ filters }) {
+    this.#filters.show(filters);
+    this.#query.follow(this.#filters.values);
+    const report = this.#query.answer;
+    const lines = [...this.#page.connection.status.lines, ...Object.keys(report?.lines ?? {})];
+    this.#filters.offer(
+      "line",
+      lines
+        .filter((line) => line !== NO_LINE)
+        .sort()
+        .map((line) => [line, line]),
+    );
+    if (report !== this.#drawn) this.#draw((this.#drawn = report));
   }
 
   leave() {
-    this.#work?.abort();
-    this.#work = undefined;
-  }
-
-  #load() {
-    this.#work?.abort();
-    this.#work = new AbortController();
-    return this.#ask({}, async (response) => this.#show(await response.json()));
+    this.#filters.leave();
+    this.#query.stop();
+    this.#page.notices.clear("saving report");
   }
 
   /**
-   * @param {Record<string, string>} more
-   * @param {(response: Response) => Promise<void>} use
+   * @param {string} format
+   * @param {AbortSignal} [signal]
    */
-  async #ask(more, use) {
-    const signal = this.#work?.signal;
-    const query = Object.fromEntries([...new FormData(this.#form)].map(([name, value]) => [name, String(value)]));
-    try {
-      await use(await request("v1/calls/report", { ...query, ...more }, { signal }));
-    } catch (error) {
-      if (!signal?.aborted) this.#notices.report(`The report could not be read: ${explain(error)}.`);
-    }
+  #ask(format, signal) {
+    const { period = "", line = "" } = this.#filters.values;
+    return request("v1/calls/report", { since: PERIODS.get(period) ?? period, line, format }, { signal });
   }
 
-  /** @param {CallReport} report */
-  #show(report) {
-    const { calls, undecided, mean_wait_seconds: wait, accuracy } = report.all;
+  /** @param {CallReport} [report] */
+  #draw(report) {
+    const { calls = 0, undecided = 0, mean_wait_seconds: wait = null, accuracy } = report?.all ?? {};
+    const interval =
+      accuracy && `of ${count(accuracy.calls)}; 95% interval ${accuracy.interval.map(percent).join(" to ")}`;
     fill(this.root, {
-      missing: report.partial ? "A replica did not answer, so its calls are missing." : "",
-      total: count(calls),
+      missing: report?.partial ? PARTIAL : "",
+      total: report ? count(calls) : "–",
       unsure: calls ? percent(undecided) : "–",
       waited: calls ? brief(wait) : "–",
       agreement: accuracy ? percent(accuracy.agreement) : "–",
-      interval: accuracy
-        ? `of ${count(accuracy.calls)}; 95% interval ${accuracy.interval.map(percent).join(" to ")}`
-        : "No call has a label.",
+      interval: report ? (interval ?? "No call has a label.") : "",
     });
-    const select = find(this.#form, "[name=line]", HTMLSelectElement);
-    const offered = new Set([NO_LINE, ...[...select.options].map(({ value }) => value)]);
-    select.append(...Object.keys(report.lines).flatMap((line) => (offered.has(line) ? [] : new Option(line, line))));
-    const filled = tablesOf(report).filter(({ rows }) => rows.length);
+    const filled = report ? tablesOf(report).filter(({ rows }) => rows.length) : [];
     syncChildren(
       find(this.root, ".tables"),
       filled.map((table) => [table.head[0], table]),
@@ -147,7 +148,10 @@ function showTable(panel, { head, rows }) {
 function rowOf(tag, texts) {
   const row = document.createElement("tr");
   for (const [index, text] of texts.entries()) {
-    setText(row.appendChild(Object.assign(document.createElement(tag), { className: index ? "number" : "text" })), text);
+    setText(
+      row.appendChild(Object.assign(document.createElement(tag), { className: index ? "number" : "text" })),
+      text,
+    );
   }
   return row;
 }

@@ -1,12 +1,12 @@
 // Mel spectra from the daemon, kept as pixels.
 
-import { lacksToken, openSocket, poll, request, token } from "./api.js";
-import { HISTORY_SECONDS } from "./store.js";
+import { GUARDED_PATH, lacksToken, openSocket, poll, tokens } from "./api.js";
+import { TIMELINE_SECONDS } from "./stream.js";
 
 const BANDS = 80;
 const LIVE_COLUMNS_A_SECOND = 50;
-const RETRY_MS = 2000;
-const PATH = "v1/spectrogram";
+/** A socket that has given no column for so much of its stream's audio is replaced. */
+const RETRY_SECONDS = 3;
 /** Hertz, and how far up the mel scale that lies. */
 export const FREQUENCY_TICKS = /** @type {const} */ ([
   [500, 0.162],
@@ -83,7 +83,7 @@ export class Spectrogram {
       if (missed > 0) this.#ring.clearRect((this.#written % capacity) - lap, 0, missed, BANDS);
       this.#ring.putImageData(image, (first % capacity) - lap, 0);
     }
-    this.#written = first + count;
+    this.#written = Math.max(this.#written, first + count);
   }
 
   /**
@@ -108,31 +108,34 @@ export class Spectrogram {
 export class SpectrogramFeed {
   /** @type {Spectrogram | undefined} */
   picture;
-  /** @type {import("./stream.js").Stream | undefined} */
-  #stream;
+  /** @type {string | undefined} */
+  #identity;
   /** @type {WebSocket | undefined} */
   #socket;
-  #triedAt = -Infinity;
-  #heardAt = 0;
-  /** @type {{token: string | null, isLocked?: boolean} | undefined} The daemon's answer to the latest token. */
+  /** The stream's time when the socket last showed that it was alive. */
+  #heardAt = -Infinity;
+  #hasHeard = false;
+  /** @type {{tokens: number, isLocked?: boolean} | undefined} The daemon's answer when there were so many tokens. */
   #access;
+  #changed;
+
+  /** @param {() => void} changed */
+  constructor(changed) {
+    this.#changed = changed;
+  }
 
   get isLocked() {
     return this.#access?.isLocked === true;
   }
 
-  /** Has the visitor asked for a token, until the daemon takes one. */
-  unlock() {
-    request(PATH).catch(() => {});
-  }
-
   /** A browser hides why a socket was refused, so a plain request goes first. */
   #mayOpen() {
-    if (this.#access?.token !== token.get()) {
-      const access = (this.#access = { token: token.get(), isLocked: this.#access?.isLocked || undefined });
-      poll(PATH)
+    if (this.#access?.tokens !== tokens.all().length) {
+      const access = (this.#access = { tokens: tokens.all().length, isLocked: this.#access?.isLocked || undefined });
+      poll(GUARDED_PATH)
         .then(() => false, lacksToken)
-        .then((isLocked) => Object.assign(access, { isLocked }));
+        .then((isLocked) => Object.assign(access, { isLocked }))
+        .then(this.#changed);
     }
     return this.#access?.isLocked === false;
   }
@@ -142,25 +145,29 @@ export class SpectrogramFeed {
    * @param {import("./stream.js").Stream} stream
    */
   follow(stream) {
-    if (stream !== this.#stream) {
+    if (stream.identity !== this.#identity) {
       this.pause();
-      this.#stream = stream;
-      this.picture = new Spectrogram(HISTORY_SECONDS * LIVE_COLUMNS_A_SECOND, LIVE_COLUMNS_A_SECOND);
+      this.#identity = stream.identity;
+      this.picture = new Spectrogram(TIMELINE_SECONDS * LIVE_COLUMNS_A_SECOND, LIVE_COLUMNS_A_SECOND);
     }
-    if (!stream.isOpen || !this.#mayOpen() || stream.heardAt - Math.max(this.#heardAt, this.#triedAt) < RETRY_MS) return;
+    if (this.#hasHeard) [this.#heardAt, this.#hasHeard] = [stream.time, false];
+    if (!stream.isOpen || !this.#mayOpen() || stream.time - this.#heardAt < RETRY_SECONDS) return;
     if (this.#socket?.readyState === WebSocket.CONNECTING) return;
     this.pause();
-    this.#triedAt = performance.now();
-    this.#socket = openSocket(PATH, { stream: stream.id });
+    this.#heardAt = stream.time;
+    this.#socket = openSocket("v1/spectrogram", { stream: stream.id, past: "true" });
     this.#socket.onmessage = ({ data }) => {
-      this.#heardAt = performance.now();
+      this.#hasHeard = true;
       this.picture?.write(new DataView(data).getUint32(0, true), new Uint8Array(data, 4));
+      this.#changed();
     };
   }
 
   pause() {
-    this.#socket?.close();
-    this.#socket = undefined;
-    this.#triedAt = this.#heardAt = -Infinity;
+    const socket = this.#socket;
+    // A browser logs an error for a socket that is closed before it has opened.
+    if (socket?.readyState === WebSocket.CONNECTING) [socket.onopen, socket.onmessage] = [() => socket.close(), null];
+    else socket?.close();
+    [this.#socket, this.#heardAt, this.#hasHeard] = [undefined, -Infinity, false];
   }
 }

@@ -1,87 +1,69 @@
-// The daemon's streams. Everything here is bounded, so a page can stay open for weeks.
+// The page's copy of the daemon's overview. It adds nothing of its own, so a reloaded page shows the same.
 
-import { isFault, Stream } from "./stream.js";
+import { voiceNumbers } from "./colours.js";
+import { Stream } from "./stream.js";
 
-export const HISTORY_SECONDS = 60;
-const MOST_RECENT = 50;
-const MOST_FAULTS = 20;
+export const TREND_STEPS = 90;
 
 export class Store {
-  /** @type {Map<string, Stream>} */
-  open = new Map();
+  /** @type {Stream[]} The oldest first. */
+  open = [];
   /** @type {Stream[]} The latest first. */
   recent = [];
-  /** @type {Status[]} The latest first, and one for each stream and code. */
+  /** @type {Status[]} */
   faults = [];
+  /** @type {Overview["figures"]} */
+  figures = {};
+  /** @type {Reading[]} */
+  readings = [];
+  historyChanges = 0;
+  voiceChanges = 0;
+
+  /** @type {Map<number, Stream>} */
+  #streams = new Map();
+  /** @type {Stream | undefined} */
+  #watched;
+  /** @type {WebSocket | undefined} */
+  #socket;
+
+  /** @param {string} id The latest stream that has had it. */
+  get(id) {
+    return this.getOpen(id) ?? this.recent.find((stream) => stream.id === id);
+  }
 
   /** @param {string} id */
-  get(id) {
-    return this.open.get(id) ?? this.recent.find((stream) => stream.id === id);
+  getOpen(id) {
+    return this.open.find((stream) => stream.id === id);
   }
 
-  /** @param {StreamEvent} event From the socket. */
-  hear(event) {
-    const stream = this.open.get(event.stream);
-    if (event.type !== "start") {
-      if (stream) this.#apply(stream, event);
-    } else if (!this.#startedBy(event) || this.#startedBy(event)?.status?.code === "replica-lost") {
-      if (stream) this.#lose(stream);
-      this.open.set(event.stream, new Stream(event, HISTORY_SECONDS));
-    }
+  /** @param {Stream} stream The daemon sends the timeline of one stream at a time. */
+  watch(stream) {
+    if (stream === this.#watched) return;
+    if (this.#watched) this.#watched.moments = undefined;
+    this.#watched = stream;
+    if (this.#socket?.readyState === WebSocket.OPEN) this.#socket.send(String(stream.key));
   }
 
   /**
-   * Learns what ended while the page was not connected. The socket tells of the open streams.
-   * @param {StreamState[]} states
-   * @param {Stream[]} wereOpen Before the socket opened.
+   * @param {Overview} overview
+   * @param {WebSocket} socket The first message on each has everything.
    */
-  catchUp(states, wereOpen) {
-    const listed = new Set(states.map(({ start }) => this.#startedBy(start)));
-    for (const stream of wereOpen) if (stream.isOpen && !listed.has(stream)) this.#lose(stream);
-
-    const ended = states.filter(({ end }) => end);
-    for (const [index, { start, update, decision, status, end }] of ended.entries()) {
-      const known = this.#startedBy(start);
-      if (!known && index < ended.length - MOST_RECENT) continue;
-      const stream = known ?? new Stream(start, HISTORY_SECONDS);
-      for (const event of [update, decision, status, end]) if (event) this.#apply(stream, event);
+  hear(overview, socket) {
+    if (socket !== this.#socket) [this.#socket, this.#streams, this.readings] = [socket, new Map(), []];
+    if (overview.voice_changes !== this.voiceChanges) voiceNumbers.clear();
+    for (const state of overview.changed) {
+      this.#streams.set(state.key, Object.assign(this.#streams.get(state.key) ?? new Stream(state.start), state));
     }
-  }
-
-  /**
-   * An id can be used again, so the time of its start tells streams apart.
-   * @param {Start} start
-   */
-  #startedBy({ stream: id, at }) {
-    return [this.open.get(id), ...this.recent].find((stream) => stream?.id === id && stream.start.at === at);
-  }
-
-  /**
-   * @param {Stream} stream
-   * @param {StreamEvent} event
-   */
-  #apply(stream, event) {
-    if (!stream.hear(event)) return;
-    if (event.type === "end") this.#retire(stream);
-    if (event.type === "status" && isFault(event)) {
-      const others = this.faults.filter((fault) => fault.stream !== event.stream || fault.code !== event.code);
-      this.faults = [event, ...others].slice(0, MOST_FAULTS);
+    const known = (/** @type {number} */ key) => this.#streams.get(key) ?? [];
+    [this.open, this.recent] = [overview.open.flatMap(known), overview.recent.flatMap(known)];
+    this.#streams = new Map([...this.open, ...this.recent].map((stream) => [stream.key, stream]));
+    this.open.forEach((stream, index) => (stream.time = overview.times[index]));
+    if (overview.watched) {
+      this.#streams.get(overview.watched.key)?.advance(overview.watched);
+      for (const [name, number] of Object.entries(overview.watched.voice_numbers)) voiceNumbers.set(name, number);
     }
-  }
-
-  /** @param {Stream} stream */
-  #lose(stream) {
-    stream.isLost = true;
-    this.#retire(stream);
-  }
-
-  /** @param {Stream} stream */
-  #retire(stream) {
-    if (this.open.get(stream.id) === stream) this.open.delete(stream.id);
-    /** @param {Stream} one */
-    const lastHeard = (one) => Date.parse((one.end ?? one.update ?? one.start).at);
-    this.recent = [stream, ...this.recent.filter((other) => other !== stream)]
-      .sort((one, other) => lastHeard(other) - lastHeard(one))
-      .slice(0, MOST_RECENT);
+    [this.faults, this.figures] = [overview.faults, overview.figures];
+    [this.historyChanges, this.voiceChanges] = [overview.history_changes, overview.voice_changes];
+    this.readings = [...this.readings, ...overview.readings].slice(-TREND_STEPS);
   }
 }

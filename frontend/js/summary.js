@@ -6,13 +6,14 @@ import { brief, dayAndTime, nameOf, percent } from "./labels.js";
 
 /**
  * @param {HTMLElement} root
- * @param {Summary} summary
+ * @param {Summary} [summary] Without one, nothing is shown.
  */
-export function showSummary(root, { all, languages, routes, hours }) {
+export function showSummary(root, summary) {
+  const { all, languages = {}, routes = {}, hours = {} } = summary ?? {};
   fill(root, {
-    calls: all.calls.toLocaleString("en"),
-    undecided: all.calls ? percent(all.undecided) : "–",
-    mean: all.calls ? brief(all.mean_wait_seconds) : "–",
+    calls: all?.calls.toLocaleString("en") ?? "–",
+    undecided: all?.calls ? percent(all.undecided) : "–",
+    mean: all?.calls ? brief(all.mean_wait_seconds) : "–",
   });
   /** @param {Record<string, Figures>} groups */
   const commonestFirst = (groups) => Object.entries(groups).sort((one, other) => other[1].calls - one[1].calls);

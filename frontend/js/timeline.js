@@ -1,12 +1,11 @@
 // A stream's lanes on one time axis, with its decisions, a playback cursor and a tooltip.
 
 import { colourOf, resolve } from "./colours.js";
-import { brief, clock, nameOf, percent } from "./labels.js";
+import { clock, nameOf, percent, timeInto } from "./labels.js";
 import { lanesFor } from "./lanes.js";
 import { HOP_SECONDS } from "./stream.js";
 import { labelVerdict } from "./verdict.js";
 
-/** @typedef {import("./stream.js").Moment} Moment */
 /** @typedef {import("./stream.js").Stream} Stream */
 /** @typedef {import("./lanes.js").Scene} Scene */
 
@@ -80,13 +79,18 @@ export class Timeline {
   /** @param {number | undefined} x */
   #point(x) {
     this.#pointerX = x;
-    const seconds = x === undefined || x > this.#width ? NaN : this.#secondsAt(x);
-    const moment = this.#shown?.stream.moments.find(({ time }) => Math.abs(time - seconds) < HOP_SECONDS);
+    if (x === undefined || x > this.#width) return void (this.#pointer.hidden = true);
+    const seconds = this.#secondsAt(x);
+    const { moments, segments } = this.#shown?.stream ?? {};
+    const moment = moments?.find(({ time }) => Math.abs(time - seconds) < HOP_SECONDS);
     this.#pointer.hidden = !moment;
-    if (!moment || x === undefined) return;
+    if (!moment) return;
     this.#pointer.style.left = `${x}px`;
     this.#pointer.classList.toggle("flipped", x > this.#width / 2);
-    this.#tooltip.textContent = describe(moment);
+    this.#tooltip.textContent = describe(
+      moment,
+      segments?.find(({ start, end }) => start <= seconds && seconds <= end),
+    );
   }
 
   #paint() {
@@ -105,8 +109,9 @@ export class Timeline {
     /** @param {number} seconds */
     const x = (seconds) => ((seconds - from) / (to - from)) * width;
     const marks = stream.decisions.map(({ time }) => x(time));
-    const { segments, isOpen } = stream;
-    const scene = { pen, x, width, runs: runsOf(stream.moments, width), segments, isOpen, marks, spectrogram };
+    const { segments, isOpen, moments } = stream;
+    const runs = runsOf(moments ?? [], width);
+    const scene = { pen, x, width, runs, segments, isOpen, isComing: !moments, marks, spectrogram };
     const step = TICK_SECONDS.find((seconds) => x(from + seconds) >= TICK_SPACING) ?? to - from;
     const ticks = [];
     for (let tick = Math.ceil(from / step) * step; tick <= to; tick += step) ticks.push(tick);
@@ -193,7 +198,7 @@ function paintDecisions({ pen, x, width }, decisions, bands, top) {
     for (const [laneTop, height] of bands.slice(1, -1)) {
       for (let y = 0; y < height; y += 6) pen.fillRect(place - 1, laneTop + y, 1.5, Math.min(3, height - y));
     }
-    const text = `${labelVerdict("language", language).text} · ${time < 60 ? brief(time) : clock(time)}`;
+    const text = `${labelVerdict("language", language).text} · ${timeInto(time)}`;
     const flagWidth = pen.measureText(text).width + 14;
     const left = [place, place - flagWidth].find((edge) => edge >= 0 && edge + flagWidth <= taken);
     taken = Math.min(taken, (left ?? place) - 4);
@@ -207,8 +212,11 @@ function paintDecisions({ pen, x, width }, decisions, bands, top) {
   }
 }
 
-/** @param {Moment} moment */
-function describe({ time, speech, curves, speaker }) {
+/**
+ * @param {Moment} moment
+ * @param {Segment} [segment]
+ */
+function describe({ time, speech, curves }, segment) {
   const leaders = Object.entries(curves).flatMap(([question, result]) =>
     Object.entries(result?.probs ?? {})
       .filter(([, share]) => share >= 0.05)
@@ -219,6 +227,6 @@ function describe({ time, speech, curves, speaker }) {
     `${clock(time)}${(time % 1).toFixed(1).slice(1)}`,
     `Speech ${percent(speech)}`,
     ...leaders,
-    speaker ?? "",
+    segment?.speaker ?? "",
   ].join("\n");
 }

@@ -3,7 +3,7 @@
 import { colourOf } from "./colours.js";
 import { fill, find } from "./dom.js";
 import { askedFor } from "./explanations.js";
-import { nameOf, percent, QUESTIONS } from "./labels.js";
+import { nameOf, percent } from "./labels.js";
 
 /**
  * @typedef {object} Verdict
@@ -63,18 +63,20 @@ export function verdictOn(stream, question) {
  * @param {Stream} stream
  * @returns {Verdict}
  */
-function absence({ isOpen, end }) {
+function absence({ isOpen, end, is_cut_off: isCutOff }) {
   if (isOpen) return { kind: "listening", text: "Listening" };
+  if (isCutOff) return { kind: "none", text: "Cut off" };
   return { kind: "none", text: end?.speech_seconds === 0 ? "No speech" : "No result" };
 }
 
 /**
+ * By the daemon's segments. The probabilities cannot tell, since one voice may resemble several enrolled ones.
  * @param {End} end
  * @param {string} question
  */
-function isDivided({ mixed, results }, question) {
-  if (question === "language") return mixed;
-  return QUESTIONS.includes(question) && Object.keys(results.speaker?.probs ?? {}).length > 1;
+function isDivided({ mixed, segments }, question) {
+  if (question !== "speaker" && question !== "gender") return question === "language" && mixed;
+  return new Set(segments.flatMap((segment) => segment[question] ?? [])).size > 1;
 }
 
 /**
@@ -104,7 +106,7 @@ function ageVerdict({ probs }) {
  */
 export function routingVerdict(stream) {
   const { decision } = stream;
-  if (!decision) return absence(stream);
+  if (!decision || (stream.is_cut_off && decision.reason === "ended")) return absence(stream);
   const isNoCandidate = decision.reason === "asked" && decision.language === "other";
   return isNoCandidate ? { kind: "other", text: `Asked for ${askedFor(decision)}` } : decisionVerdict(decision);
 }
@@ -120,7 +122,8 @@ export function decisionVerdict(decision) {
   if (decision.reason === "no-audio") return { kind: "none", text: "No audio" };
   return {
     ...labelVerdict("language", decision.language),
-    detail: decision.reason === "remembered" ? "remembered" : decision.language ? percent(decision.confidence ?? 0) : "",
+    detail:
+      decision.reason === "remembered" ? "remembered" : decision.language ? percent(decision.confidence ?? 0) : "",
   };
 }
 

@@ -1,8 +1,8 @@
 // Enrols, renames and deletes voices.
 
-import { explain, readable, Refusal, request } from "./api.js";
-import { colourOf } from "./colours.js";
-import { clone, fill, find, setText, syncChildren, withoutControls } from "./dom.js";
+import { readable, Refusal, request } from "./api.js";
+import { colourOf, voiceNumbers } from "./colours.js";
+import { clone, fill, find, setOptions, syncChildren } from "./dom.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
 /** @typedef {{stream: Stream, voice: string}} Heard */
@@ -19,40 +19,35 @@ export class Voices {
   #source = find(this.#form, "select", HTMLSelectElement);
   #file = find(this.#form, "[type=file]", HTMLInputElement);
   #replace = find(this.#form, ".replace");
-  #outcome = find(this.#dialog, "[role=status]");
+  #list = find(this.#dialog, ".enrolled");
   #search = find(this.#dialog, "[type=search]", HTMLInputElement);
   /** @type {Speaker[]} */
   #enrolled = [];
   /** @type {Map<string, Heard>} The unnamed voices on offer, by their option's value. */
   #heard = new Map();
-  #hasChanged = false;
+  /** @type {WeakSet<File>} These make way for the next file that is dropped. Others wait in the form for their turn. */
+  #refused = new WeakSet();
+  /** What the voices were like when they were last listed. */
+  #listed = "";
   /** Changes wait their turn. */
   #work = Promise.resolve();
   #waiting = 0;
-  #notices;
-  #changed;
-  #redraw;
-  #streams;
+  #changes = 0;
+  #page;
   #microphone;
   #shownStream;
 
   /**
-   * @param {import("./store.js").Store} streams
+   * @param {import("./main.js").Page} page
    * @param {import("./microphone.js").Microphone} microphone
-   * @param {import("./notices.js").Notices} notices
    * @param {() => Stream | undefined} shownStream
-   * @param {() => void} changed Called after a change, once the dialog is closed.
-   * @param {() => void} redraw
    */
-  constructor(streams, microphone, notices, shownStream, changed, redraw) {
-    this.#notices = notices;
-    this.#changed = changed;
-    this.#redraw = redraw;
-    this.#streams = streams;
+  constructor(page, microphone, shownStream) {
+    this.#page = page;
     this.#microphone = microphone;
     this.#shownStream = shownStream;
     find(this.#dialog, ".close").onclick = () => this.#dialog.close();
-    this.#dialog.onclose = () => this.#passOnChanges();
+    this.#dialog.onclose = () => this.#waiting || page.notices.clear("voices");
     this.#acceptDrops();
     this.#search.oninput = () => this.#showList();
     this.#form.oninput = () => {
@@ -61,57 +56,40 @@ export class Voices {
     };
     this.#form.onsubmit = (event) => {
       event.preventDefault();
-      if (!this.#form.ariaBusy) this.#enrol(event.submitter === this.#replace);
+      this.#enrol(event.submitter === this.#replace);
     };
   }
 
   open() {
-    this.#reset();
-    this.#outcome.textContent = "";
-    this.#search.value = "";
+    this.#form.reset();
+    this.#replace.hidden = true;
+    this.#search.value = this.#listed = "";
     this.#dialog.showModal();
     this.render();
     const talking = this.#shownStream()?.results.speaker?.top;
     this.#source.value = [...this.#heard].find(([, { voice }]) => voice === talking)?.[0] ?? "";
-    this.#attempt(async () => "");
   }
 
   render() {
     if (!this.#dialog.open) return;
+    const { connection, store } = this.#page;
+    const revision = `${connection.count} ${store.voiceChanges}`;
+    if (revision !== this.#listed) {
+      this.#listed = revision;
+      this.#queue();
+    }
+
     const stream = this.#shownStream();
-    // The key holds the start, so that a choice never passes to a later stream of the same name.
+    // The key holds the identity, so that a choice never passes to a later stream of the same name.
     this.#heard = new Map(
-      stream?.isOpen ? stream.unnamedVoices.map((voice) => [`${stream.start.at} ${voice}`, { stream, voice }]) : [],
+      stream?.isOpen ? stream.unnamedVoices.map((voice) => [`${stream.identity} ${voice}`, { stream, voice }]) : [],
     );
     /** @type {[string, string][]} */
     const voices = [...this.#heard].map(([key, { voice }]) => [key, `${voice} on ${stream?.id}`]);
-    syncChildren(
-      this.#source,
-      [["", "Choose…"], ...voices, [FROM_FILE, "A recording"]],
-      () => new Option(),
-      (option, text, key) => {
-        if (!option.hasAttribute("value")) option.setAttribute("value", key);
-        setText(option, text);
-      },
-    );
+    setOptions(this.#source, [["", "Choose…"], ...voices, [FROM_FILE, "A recording"]]);
     const isOwnVoice = stream?.id === this.#microphone.stream && voices.length === 1;
     if (isOwnVoice && !this.#source.value && !this.#dialog.ariaBusy) this.#source.value = voices[0][0];
     this.#file.hidden = this.#file.disabled = this.#source.value !== FROM_FILE;
-  }
-
-  /**
-   * The dialog hides the page's own notices.
-   * @param {string} message
-   */
-  warn(message) {
-    Object.assign(this.#outcome, { className: "warning", textContent: withoutControls(message) });
-  }
-
-  #passOnChanges() {
-    if (this.#hasChanged && !this.#dialog.open) {
-      this.#hasChanged = false;
-      this.#changed();
-    }
   }
 
   /** Or the page behind would analyse the file. */
@@ -121,96 +99,94 @@ export class Voices {
       event.stopPropagation();
     };
     this.#dialog.ondrop = (event) => {
-      const [file, ...others] = event.dataTransfer?.files ?? [];
-      if (!file) return;
+      if (!event.dataTransfer?.files.length) return;
       event.preventDefault();
       event.stopPropagation();
-      if (others.length) return this.warn("Drop one recording at a time.");
-      this.#source.value = FROM_FILE;
-      this.#file.files = event.dataTransfer?.files ?? null;
-      this.render();
+      this.#chooseFiles([...this.#files.filter((file) => !this.#refused.has(file)), ...event.dataTransfer.files]);
       this.#form.requestSubmit();
     };
   }
 
-  #reset() {
-    this.#form.reset();
-    this.#replace.hidden = true;
+  get #files() {
+    return [...(this.#file.files ?? [])];
   }
 
-  /** @param {boolean} replace */
-  #enrol(replace) {
-    const heard = this.#heard.get(this.#source.value);
-    const file = this.#file.files?.[0];
-    const query = { name: this.#name.value, replace: String(replace) };
-    this.#form.ariaBusy = "true";
-    this.#attempt(async () => {
-      const sending = heard
-        ? request(`v1/streams/${encodeURIComponent(heard.stream.id)}/speakers`, { ...query, voice: heard.voice }, POST)
-        : request("v1/speakers", { ...query, file: file?.name ?? "" }, { ...POST, body: file && (await readable(file)) });
-      const response = await sending.catch((error) => {
-        this.#replace.hidden = !(error instanceof Refusal && error.status === TAKEN);
-        throw error;
-      });
-      /** @type {Speaker} */
-      const { name, seconds } = await response.json();
-      heard?.stream.rename(heard.voice, name);
-      this.#reset();
-      return `Enrolled ${name} from ${Math.round(seconds)} s of speech.`;
-    }).then(() => (this.#form.ariaBusy = null));
+  /** @param {File[]} files */
+  #chooseFiles(files) {
+    const list = new DataTransfer();
+    for (const file of files) list.items.add(file);
+    [this.#source.value, this.#file.files] = [FROM_FILE, list.files];
+    this.render();
+  }
+
+  /** @param {boolean} replaces Each recording after the first adds to the voiceprint. */
+  #enrol(replaces) {
+    const [name, heard, files] = [this.#name.value, this.#heard.get(this.#source.value), this.#files];
+    this.#file.value = "";
+    this.#replace.hidden = true;
+    if (heard) {
+      const path = `v1/streams/${encodeURIComponent(heard.stream.id)}/speakers`;
+      const query = { name, voice: heard.voice, replace: String(replaces) };
+      if (!this.#waiting) this.#add(name, () => request(path, query, POST));
+      return;
+    }
+    for (const [index, file] of files.entries()) {
+      const query = { name, file: file.name, replace: String(replaces && !index) };
+      this.#add(name, async () => request("v1/speakers", query, { ...POST, body: await readable(file) }), file);
+    }
   }
 
   /**
    * @param {string} name
-   * @param {string} newName
+   * @param {() => Promise<Response>} send
+   * @param {File} [file] It goes back into the form if it fails, so that it can be tried again.
    */
-  async #rename(name, newName) {
-    const renamed = await (await request("v1/speakers", { name, new_name: newName }, { method: "PATCH" })).json();
-    for (const stream of [...this.#streams.open.values(), ...this.#streams.recent]) stream.rename(name, renamed.name);
-    return `Renamed ${name} to ${renamed.name}.`;
-  }
-
-  /** @param {string} name */
-  async #delete(name) {
-    await request("v1/speakers", { name }, { method: "DELETE" });
-    return `Deleted ${name}.`;
+  #add(name, send, file) {
+    this.#change(`${name} was not enrolled`, async () => {
+      const response = await send().catch((error) => {
+        if (file) this.#refused.add(file);
+        if (file && this.#name.value === name) this.#chooseFiles([...this.#files, file]);
+        this.#replace.hidden = !(error instanceof Refusal && error.status === TAKEN);
+        throw error;
+      });
+      /** @type {Speaker} */
+      const enrolled = await response.json();
+      if (this.#waiting === 1 && this.#name.value === name && !this.#files.length) this.#form.reset();
+      return `Enrolled ${enrolled.name}${file ? ` from ${file.name}` : ""}. The voiceprint has ${Math.round(enrolled.seconds)} s of speech.`;
+    });
   }
 
   /**
-   * Runs one change at a time, says how it went, and lists the voices as they now are.
-   * @param {() => Promise<string>} change Returns what it did, if anything.
+   * @param {string} failure
+   * @param {() => Promise<string>} change Returns what it did.
    */
-  #attempt(change) {
-    if (!this.#waiting++) this.#outcome.className = this.#outcome.textContent = "";
+  #change(failure, change) {
+    const [{ notices }, job] = [this.#page, `voices change ${this.#changes++}.`];
+    if (!this.#waiting++) notices.clear("voices");
+    return this.#queue(async () => {
+      await notices.attempt(job, failure, async () => notices.tell(job, await change()));
+      this.#waiting--;
+    });
+  }
+
+  /**
+   * Does one thing at a time, and then lists the voices as they are.
+   * @param {() => Promise<void>} [work]
+   */
+  #queue(work) {
     this.#dialog.ariaBusy = "true";
-    return (this.#work = this.#work.then(async () => {
-      try {
-        const outcome = await change();
-        this.#hasChanged ||= Boolean(outcome);
-        this.#passOnChanges();
-        if (outcome) this.#tell(outcome, false);
+    const done = this.#work.then(work).then(async () => {
+      await this.#page.notices.attempt("voices list", "The voices could not be listed", async () => {
         this.#enrolled = await (await request("v1/speakers")).json();
-      } catch (error) {
-        this.#tell(`That did not work: ${explain(error)}.`, true);
-      }
-      if (!--this.#waiting) this.#dialog.ariaBusy = null;
+      });
+      if (done === this.#work) this.#dialog.ariaBusy = null;
       this.#showList();
-      this.#redraw();
-    }));
-  }
-
-  /**
-   * After what the changes before it brought. The dialog may have been closed meanwhile.
-   * @param {string} message
-   * @param {boolean} isFailure
-   */
-  #tell(message, isFailure) {
-    if (!this.#dialog.open) return isFailure ? this.#notices.report(message) : this.#notices.tell(message);
-    this.#outcome.append(withoutControls(this.#outcome.textContent ? ` ${message}` : message));
-    if (isFailure) this.#outcome.className = "warning";
+    });
+    return (this.#work = done);
   }
 
   #showList() {
+    this.#enrolled.forEach(({ name }, number) => voiceNumbers.set(name, number));
     const wanted = this.#search.value.trim().toLowerCase();
     const matches = this.#enrolled.filter(({ name }) => name.toLowerCase().includes(wanted));
     this.#search.hidden = !wanted && matches.length <= MOST_LISTED;
@@ -218,7 +194,7 @@ export class Voices {
       count: matches.length > MOST_LISTED ? `${MOST_LISTED} of ${matches.length.toLocaleString("en")}` : "",
     });
     syncChildren(
-      find(this.#dialog, ".enrolled"),
+      this.#list,
       matches.slice(0, MOST_LISTED).map((speaker) => [speaker.name, speaker]),
       () => clone("voice"),
       (row, speaker) => this.#showRow(row, speaker),
@@ -237,15 +213,31 @@ export class Voices {
     row.ariaLabel = name;
     fill(row, { seconds: `${Math.round(seconds)} s` });
     field.oninput = () => (rename.hidden = field.value === field.defaultValue);
-    row.onsubmit = (event) => {
+    row.onsubmit = async (event) => {
       event.preventDefault();
       if (rename.hidden) return;
       const newName = field.value;
-      // If it is accepted, a new row takes this one's place.
-      this.#attempt(() => this.#rename(name, newName)).then(() => ([field.value, rename.hidden] = [name, true]));
+      let finalName = name;
+      await this.#change(`${name} was not renamed`, async () => {
+        const response = await request("v1/speakers", { name, new_name: newName }, { method: "PATCH" });
+        finalName = (await response.json()).name;
+        return `Renamed ${name} to ${finalName}.`;
+      });
+      [field.value, rename.hidden] = [name, true];
+      // If it was accepted, a new row has taken this one's place, perhaps elsewhere in the list.
+      const isInList = this.#list.contains(document.activeElement);
+      if (isInList)
+        this.#list
+          .querySelector(`[data-key="${CSS.escape(finalName)}"]`)
+          ?.querySelector("input")
+          ?.focus();
     };
     remove.onclick = () => {
-      if (confirm(`Delete the voice of ${name}? This cannot be undone.`)) this.#attempt(() => this.#delete(name));
+      if (!confirm(`Delete the voice of ${name}? This cannot be undone.`)) return;
+      this.#change(`${name} was not deleted`, async () => {
+        await request("v1/speakers", { name }, { method: "DELETE" });
+        return `Deleted ${name}.`;
+      });
     };
   }
 }

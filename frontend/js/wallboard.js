@@ -2,8 +2,7 @@
 
 import { clone, fill, find, syncChildren } from "./dom.js";
 import { brief, clock, percent, timeOfDay } from "./labels.js";
-import { historyOf, linkTo } from "./links.js";
-import { Load } from "./load.js";
+import { historyOf, liveOf } from "./links.js";
 import { Trend } from "./trend.js";
 import { routingVerdict, showVerdict } from "./verdict.js";
 
@@ -21,28 +20,30 @@ const FIGURES = {
 export class WallboardView {
   root = find(document, "[data-view=wallboard]");
   frameMs = 250;
-  #load = new Load();
   #trends = new Map(
     Object.keys(FIGURES).map((name) => [name, new Trend(find(this.root, `dd:has([data-field=${name}])`))]),
   );
   #store;
 
-  /** @param {import("./store.js").Store} store */
-  constructor(store) {
+  /** @param {import("./main.js").Page} page */
+  constructor({ store }) {
     this.#store = store;
   }
 
   render() {
-    const { faults } = this.#store;
-    const open = new Map([...this.#store.open].filter(([, stream]) => isCall(stream)));
-    const recent = this.#store.recent.filter(isCall);
-    this.#load.refresh();
-    const waits = [...open.values(), ...recent].flatMap(({ secondsToDecide }) => secondsToDecide ?? []);
-    this.#showFigures({ open: open.size, median: median(waits), ...this.#load.figures });
-    syncChildren(find(this.root, ".tiles"), open, () => clone("tile"), showTile);
+    const { open, recent, faults } = this.#store;
+    this.#showFigures();
+    syncChildren(
+      find(this.root, ".tiles"),
+      open.filter((stream) => stream.is_call).map((stream) => [stream.id, stream]),
+      () => clone("tile"),
+      showTile,
+    );
     syncChildren(
       find(this.root, ".recent"),
-      recent.map((stream) => [this.#isLatest(stream) ? stream.id : `${stream.id}/${stream.start.at}`, stream]),
+      recent
+        .filter((stream) => stream.is_call)
+        .map((stream) => [this.#isLatest(stream) ? stream.id : stream.identity, stream]),
       () => clone("recent"),
       (row, stream) => showRecent(row, stream, this.#isLatest(stream)),
     );
@@ -59,19 +60,14 @@ export class WallboardView {
     return this.#store.get(stream.id) === stream;
   }
 
-  /** @param {Record<string, number | undefined>} values */
-  #showFigures(values) {
+  #showFigures() {
+    const { readings, figures } = this.#store;
     for (const [name, write] of Object.entries(FIGURES)) {
-      const value = values[name];
-      fill(find(this.root, ".figures"), { [name]: value === undefined ? "–" : write(value) });
-      this.#trends.get(name)?.add(value);
+      const value = name in figures ? figures[name] : readings.at(-1)?.[name];
+      fill(find(this.root, ".figures"), { [name]: typeof value === "number" ? write(value) : "–" });
+      this.#trends.get(name)?.show(readings, name);
     }
   }
-}
-
-/** @param {Stream} stream An outbound leg is only a part of its call. */
-function isCall({ id }) {
-  return !id.endsWith(".outbound");
 }
 
 /**
@@ -91,7 +87,7 @@ function showTile(tile, stream) {
     caller: stream.start.metadata.caller ?? "",
     line: stream.start.line ?? "",
   });
-  if (!tile.title) Object.assign(tile, { title: id, href: linkTo(id) });
+  if (!tile.title) Object.assign(tile, { title: id, href: liveOf(id) });
 }
 
 /**
@@ -107,23 +103,16 @@ function showRecent(row, stream, isLatest) {
     route: stream.decision?.route ?? "–",
     decided: whenDecided(stream) || "–",
     length: clock(stream.time),
-    ended: stream.end ? timeOfDay(stream.end.at) : "lost",
+    ended: stream.end ? timeOfDay(stream.end.at) : "",
   });
-  find(row, "a", HTMLAnchorElement).href = isLatest ? linkTo(stream.id) : historyOf(stream.id);
+  find(row, "a", HTMLAnchorElement).href = isLatest ? liveOf(stream.id) : historyOf(stream.id);
 }
 
 /**
  * Of the decision that is shown, which need not be the first.
  * @param {Stream} stream
  */
-function whenDecided({ decision, firstDecision, secondsToDecide }) {
+function whenDecided({ decision, wait_seconds: wait }) {
   if (!decision) return "";
-  return decision === firstDecision ? `in ${brief(secondsToDecide)}` : `changed at ${clock(decision.time)}`;
-}
-
-/** @param {number[]} values */
-function median(values) {
-  const sorted = [...values].sort((one, other) => one - other);
-  const middle = (sorted.length - 1) / 2;
-  return sorted.length ? (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2 : undefined;
+  return wait === null ? `changed at ${clock(decision.time)}` : `in ${brief(wait)}`;
 }

@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from earmark.audio.files import read
 from earmark.common.units import RATE
-from tests.page.support import FAKE_DEVICES, Scripted, launch, launch_firefox
-from tests.support.daemon import PATIENCE, Daemon
+from tests.page.support import FAKE_DEVICES, Scripted, launch, launch_firefox, scriptable_daemon
+from tests.support.daemon import PATIENCE
 
 expect.set_options(timeout=1000 * PATIENCE / 2)
 BROWSERS = {"chromium": launch, "firefox": launch_firefox}
@@ -37,14 +37,14 @@ def browser(browsers, request):
 @pytest.fixture(scope="package")
 def daemon(classifier):
     """The page's own, since it shows whatever other tests have left on a daemon."""
-    with Daemon() as running:
+    with scriptable_daemon() as running:
         yield running
 
 
 @contextmanager
-def strict_page(browser):
+def strict_page(browser, **options):
     """Fails the test if the page throws, breaks its security policy or asks anything of another host."""
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+    with browser.new_context(viewport={"width": 1280, "height": 800}, **options) as context:
         context.set_default_timeout(1000 * PATIENCE / 2)
         page, problems = context.new_page(), []
         page.on("pageerror", lambda error: problems.append(error.stack))
@@ -73,7 +73,8 @@ def talking_page(playwright, korean_woman, tmp_path):
 
 @pytest.fixture
 def scripted(page, daemon):
-    return Scripted(page, daemon.url)
+    yield (script := Scripted(page, daemon))
+    script.start_afresh()
 
 
 def longest(corpus, language, gender):

@@ -10,12 +10,36 @@ import pytest
 from playwright.sync_api import expect
 
 from earmark.common.units import RATE
+from earmark.events import BUILT_IN_RESULTS
+from tests.support.daemon import Daemon, patched, wait_for
 from tests.support.needs import need_program
 
 FAKE_DEVICES = "--use-fake-device-for-media-stream"
 MARKUP = '<img src=x onerror=alert(1)> & "50%" + #1?'
 chromium_only = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 """Playwright cannot watch Firefox's downloads or WebSockets, nor emulate its theme or a reader's vision."""
+PHONE = {"width": 390, "height": 844}
+KEEP_DOWNLOADS = """() => {
+    const real = URL.createObjectURL;
+    let latest;
+    URL.createObjectURL = (blob) => real((latest = blob));
+    HTMLAnchorElement.prototype.click = async function () { window.downloaded = [this.download, await latest.text()] };
+}"""
+"""In either browser, `downloaded` is then the latest one's name and text."""
+_IS_IN_SIGHT = """(node) => {
+    const { top, bottom, left, right } = node.getBoundingClientRect();
+    const found = document.elementFromPoint((left + right) / 2, (top + bottom) / 2);
+    return top >= 0 && bottom <= innerHeight && right <= innerWidth && node.contains(found);
+}"""
+_REFUSE = """([part, method, status]) => {
+    const real = fetch;
+    const allowed = new Promise((resolve) => (window.allow = () => resolve(void (window.fetch = real))));
+    window.fetch = async (url, options) => {
+        if (!url.pathname.includes(part) || (options.method ?? "GET") !== method) return real(url, options);
+        if (status) return Response.json({ detail: "the disk is full" }, { status });
+        return allowed.then(() => real(url, options));
+    };
+}"""
 
 
 def launch(playwright, *flags):
@@ -82,25 +106,61 @@ def result(**probs):
     return {"top": max(probs, key=probs.get), "probs": probs}
 
 
-class Scripted:
-    """The real page, whose events the test writes: for states that no recording would reach reliably."""
+def scriptable_daemon():
+    return Daemon(command=patched(Path(__file__).with_name("scripting.py").read_text()))
 
-    def __init__(self, page, url):
-        self.page, self._url = page, url
-        page.add_init_script(path=Path(__file__).with_name("scripted.js"))
+
+class Scripted:
+    """The real page and daemon, whose events the test writes: for states that no recording would reach reliably."""
+
+    def __init__(self, page, daemon):
+        self.page, self.daemon = page, daemon
+        self.start_afresh()
+
+    def start_afresh(self):
+        self.daemon.http.delete("/script").raise_for_status()
 
     def visit(self, view="live", stream=None):
-        visit(self.page, self._url, view, stream)
+        visit(self.page, self.daemon.url, view, stream)
 
-    def publish(self, stream, kind, **fields):
-        self.page.evaluate("([stream, type, fields]) => publish(stream, type, fields)", [stream, kind, fields])
+    def publish(self, stream, kind, times=1, **fields):
+        events = [{"stream": stream, "kind": kind} | fields] * times
+        self.daemon.http.post("/script/events", json=events).raise_for_status()
 
-    def update(self, stream, **results):
-        self.publish(stream, "update", results=dict.fromkeys(["language", "gender", "age", "speaker"]) | results)
+    def update(self, stream, times=1, **results):
+        self.publish(stream, "update", times, results=dict.fromkeys(BUILT_IN_RESULTS) | results)
 
     def simulate(self, streams, seconds, call_seconds=120):
-        """So many calls at a time, for so many seconds of audio, as fast as the page takes them."""
-        self.page.evaluate("(numbers) => simulate(...numbers)", [streams, seconds, call_seconds])
+        """So many calls at a time, for so many seconds of audio, as fast as the daemon takes them."""
+        numbers = {"streams": streams, "seconds": seconds, "call_seconds": call_seconds}
+        self.daemon.http.post("/script/simulation", params=numbers).raise_for_status()
+
+
+def second_tab(page):
+    tab = page.context.new_page()
+    tab.goto(page.url)
+    expect(tab.locator("#connection")).to_have_text("Connected")
+    return tab
+
+
+def assert_in_sight(locator):
+    """All of it is on the screen, and nothing covers it."""
+    expect(locator).to_be_visible()
+    wait_for(lambda: locator.evaluate(_IS_IN_SIGHT), f"{locator} to be in sight")
+
+
+def refuse(page, part, method="GET", status=503):
+    """The page's requests with `part` in their path fail, until `allow`."""
+    page.evaluate(_REFUSE, [part, method, status])
+
+
+def hold(page, part, method="POST"):
+    """They wait instead."""
+    refuse(page, part, method, status=None)
+
+
+def allow(page):
+    page.evaluate("allow()")
 
 
 def drop(page, name, content, *others, onto="main"):

@@ -22,8 +22,7 @@ def test_the_theme_follows_the_system_until_it_is_chosen(scripted):
     page = scripted.page
     scripted.visit()
     scripted.publish("a", "start")
-    for _ in range(20):
-        scripted.update("a", language=result(en=0.9, other=0.1))
+    scripted.update("a", 20, language=result(en=0.9, other=0.1))
     expect(verdict(page, "language")).to_have_text("English")
     assert lightness(page) > 200
     page.emulate_media(color_scheme="dark")
@@ -78,7 +77,7 @@ def test_the_keyboard_reaches_a_stream_and_keeps_its_place(scripted):
     expect(page.locator(".tile")).to_have_count(2)
     keys.press("Enter")
     expect(page.get_by_label("Stream")).to_have_value("b")
-    tab_to(page.get_by_label("Stream"))
+    expect(page.get_by_label("Stream")).to_be_focused()
     keys.press("ArrowDown")
     expect(page).to_have_url(page.url.split("#")[0] + "#live/c")
 
@@ -96,11 +95,28 @@ def test_candidates_are_typed_and_remembered(page, daemon):
     expect(button).to_have_text("Languages: Spanish, Urdu")
 
 
+def test_apply_takes_what_is_ticked_and_not_what_was_searched_for(page, daemon):
+    visit(page, daemon.url)
+    button, search = page.get_by_role("button", name="Languages"), page.get_by_label("Search the languages")
+    for text, language, chosen in (("po", "Polish", "Polish"), ("es", "Estonian", "Polish, Estonian")):
+        button.click()
+        search.fill(text)
+        page.get_by_role("checkbox", name=language).check()
+        page.get_by_role("button", name="Apply").click()
+        expect(button).to_have_text(f"Languages: {chosen}")
+    button.click()
+    search.fill("po")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator(".choices :checked")).to_have_count(2)
+    page.reload()
+    expect(button).to_have_text("Languages: Polish, Estonian")
+
+
 def test_a_label_keeps_its_colour_whatever_its_rank_or_stream(scripted):
     colours = []
     for stream, language in [("a", result(es=0.9, cy=0.1)), ("b", result(en=0.5, cy=0.3, es=0.2))]:
         scripted.page.goto("about:blank")
-        scripted.visit()
+        scripted.visit(stream=stream)
         scripted.publish(stream, "start")
         scripted.update(stream, language=language)
         bars = [card(scripted.page, "language").locator(f"[data-key={code}]") for code in ("es", "cy")]
@@ -163,6 +179,7 @@ def test_the_page_takes_every_name_that_the_settings_take(page, daemon):
     button = page.get_by_role("button", name="Languages")
     button.click()
     page.get_by_label("Search the languages").fill("Mandarin, FARSI, Castellano, Kreyòl Ayisyen, o'zbek, Can")
+    page.keyboard.press("Enter")
     page.get_by_role("button", name="Apply").click()
     expect(button).to_have_text("Languages: 6 chosen")
     assert set(page.evaluate("localStorage['earmark-candidates']").split(",")) == {"zh", "fa", "es", "ht", "uz", "yue"}

@@ -5,29 +5,63 @@ from playwright.sync_api import expect
 
 from earmark.common.units import RATE
 from tests.page.proxy import Proxy
-from tests.page.support import call, tone, verdict, visit, wait_for_spectrogram
+from tests.page.support import call, second_tab, tone, verdict, visit, wait_for_spectrogram
 from tests.support.daemon import Daemon, wait_for
 
 TOKEN = "a long & awkward+token/é"
 
 
-def test_a_killed_daemon_shows_as_stale_until_it_is_back(page, classifier):
-    with Daemon("--source", "demo") as first, Proxy(first) as proxy:
+def test_a_killed_daemon_shows_as_stale_until_it_is_back_and_nothing_is_left_wrong(page, classifier, tmp_path):
+    data = {"EARMARK_DATA_DIR": str(tmp_path)}
+    with Daemon(env=data, config="decision.no_speech_seconds = 200\ndecision.deadline_seconds = 200") as first:
+        proxy = Proxy(first)
+        for caller in ("5550100", "5550199"):
+            with call(first, f"from {caller}", caller=caller):
+                pass
         visit(page, proxy.url)
+        page.get_by_role("button", name="Play demo").first.click()
+        page.wait_for_function("() => !document.querySelector('#demo').paused")
         with call(first, "cut off"):
-            expect(page.get_by_label("Stream")).to_contain_text("cut off")
+            page.get_by_label("Stream").select_option("cut off")
+            search = second_tab(page)
+            search.get_by_role("link", name="History").click()
+            expect(search.locator(".calls a")).to_have_count(4)
             first.process.kill()
             expect(page.locator("#connection")).to_have_text("Stale")
+    with proxy:
+        search.get_by_label("Caller").fill("5550100")
+        expect(search.locator(".notice").first).to_contain_text("The history could not be read")
+        expect(search.locator(".calls a")).to_have_count(0)
+        expect(search.locator("[data-field=calls]")).to_have_text("–")
+        page.bring_to_front()
         expect(page.locator(".badge")).to_have_text("Stale")
         expect(page.locator(".notice")).to_contain_text("Reconnecting")
         expect(page.locator(".analysis:visible")).to_have_css("filter", "grayscale(1)")
+        assert page.locator("#demo").evaluate("(audio) => audio.paused")
+        page.get_by_role("button", name="Play demo").first.click()
+        expect(page.locator(".notice").first).to_contain_text("The demo did not start")
 
-        with Daemon("--source", "demo") as second:
+        with Daemon("--source", "demo", env=data) as second:
             proxy.target = ("127.0.0.1", second.port)
-            expect(page.get_by_label("Stream").locator("option")).to_have_text(["demo", "cut off (ended)"])
-            expect(page.locator(".badge")).to_have_text("Live")
+            expect(page.locator(".badge")).to_have_text("Cut off")
+            expect(verdict(page, "language")).to_have_text("Cut off")
             expect(page.locator(".notice")).to_have_count(0)
+            page.get_by_label("Stream").select_option("demo")
+            expect(page.locator(".badge")).to_have_text("Live")
             wait_for_spectrogram(page)
+            assert page.locator("#demo").evaluate("(audio) => audio.paused")
+            page.get_by_role("link", name="Wallboard").click()
+            expect(page.locator(".recent [data-key='cut off'] .verdict")).to_have_text("Cut off")
+
+            search.bring_to_front()
+            expect(search.locator(".calls a")).to_have_text(["from 5550100"])
+            expect(search.locator(".notice")).to_have_count(0)
+            search.get_by_label("Caller").fill("")
+            search.get_by_role("link", name="cut off").click()
+            story = search.locator(".story")
+            expect(story).to_contain_text("The daemon was killed while this stream was open.")
+            expect(story).to_contain_text("No language, because the call was cut off.")
+            expect(story).not_to_contain_text("speech")
 
 
 def test_what_happened_during_an_outage_is_caught_up_on(page, daemon, spanish_man):

@@ -130,8 +130,7 @@ def test_the_timeline_marks_a_decision_and_tells_what_is_under_the_pointer(scrip
     page = scripted.page
     scripted.visit()
     scripted.publish("a", "start")
-    for _ in range(20):
-        scripted.update("a", language=result(fr=0.8, other=0.2))
+    scripted.update("a", 20, language=result(fr=0.8, other=0.2))
     page.locator("canvas:visible").hover(position={"x": 60, "y": 300})
     expect(page.locator(".pointer:visible")).to_contain_text("French 80%")
     before = timeline_pixels(page, "[data-key=language] .verdict")
@@ -166,8 +165,7 @@ def test_an_unknown_id_shows_no_other_stream_and_empty_lanes_say_why(scripted):
     scripted.publish("wanted", "start")
     timeline = page.locator("canvas:visible")
     expect(timeline).to_have_attribute("aria-label", re.compile("Language: Waiting for audio"))
-    for _ in range(3):
-        scripted.update("wanted")
+    scripted.update("wanted", 3)
     expect(timeline).to_have_attribute("aria-label", re.compile("Speech, Language: No result until somebody talks"))
 
 
@@ -200,3 +198,17 @@ def test_a_decision_explains_itself(scripted):
     expect(note).to_have_text("Asked for Somali at 9.0 s · route line (rule 2)")
     scripted.page.get_by_role("link", name="Wallboard").click()
     expect(scripted.page.locator(".tile .verdict")).to_have_text("Asked for Somali")
+
+
+@pytest.mark.parametrize(
+    ("voices", "speaker", "gender"),
+    [([("Ada", None)], "Not sure", "Not sure"), ([("Ada", "female"), ("Bo", "male")], "Several", "Mixed")],
+)
+def test_one_voice_that_resembles_several_enrolled_ones_is_not_several(scripted, voices, speaker, gender):
+    scripted.visit()
+    scripted.publish("a", "start")
+    segments = [{"start": 0, "end": 1, "language": "en", "speaker": name, "gender": kind} for name, kind in voices]
+    results = {"speaker": result(Ada=0.6, Bo=0.4), "gender": result(female=0.5, male=0.5)}
+    scripted.publish("a", "end", results=results, segments=segments)
+    expect(verdict(scripted.page, "speaker")).to_have_text(speaker)
+    expect(verdict(scripted.page, "gender")).to_have_text(gender)

@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.page.proxy import Proxy
-from tests.page.support import card, verdict, visit, wait_for_spectrogram
+from tests.page.support import call, card, verdict, visit, wait_for_spectrogram
 from tests.support.daemon import Daemon
 
 WATCH_TRACKS = """
@@ -35,8 +35,15 @@ def test_the_browsers_microphone_is_heard_and_then_let_go(talking_page, daemon):
         page.get_by_role("button", name="Apply").click()
         expect(card(page, "language").locator("[data-field=label]")).to_have_text(["Other", "French"])
 
-        page.locator("#microphone").click()
-        expect(page.locator(".badge")).to_have_text("Ended")
+        page.get_by_role("button", name="Languages").click()
+        page.get_by_role("button", name="Apply").click()
+
+        own = page.get_by_label("Stream").input_value()
+        with call(daemon, "somebody else"):
+            expect(page.get_by_label("Stream")).to_contain_text("somebody else")
+            page.locator("#microphone").click()
+            expect(page.locator(".badge")).to_have_text("Ended")
+            expect(page.get_by_label("Stream")).to_have_value(own)
         page.locator("#microphone").click()
         expect(page.locator(".badge")).to_have_text("Live")
         proxy.is_down = True
@@ -74,4 +81,6 @@ def test_a_refused_microphone_is_told_the_daemons_own_cause(talking_page, classi
     with Daemon(config=f'tokens.events = ["{token}"]') as guarded:
         page.goto(f"{guarded.url}/?token={token}")
         page.locator("#microphone").click()
+        expect(page.locator("dialog#token")).to_contain_text("needs a token from tokens.audio")
+        page.get_by_role("button", name="Cancel").click()
         expect(page.locator(".notice")).to_contain_text("needs a token from tokens.audio")

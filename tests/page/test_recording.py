@@ -9,10 +9,35 @@ from playwright.sync_api import expect
 
 from earmark.common.units import RATE
 from earmark.http.uploads import LARGEST_BYTES, LONGEST_HOURS
-from tests.page.support import MARKUP, card, chromium_only, drop, verdict, visit, wait_for_spectrogram
+from tests.page.support import (
+    KEEP_DOWNLOADS,
+    MARKUP,
+    PHONE,
+    allow,
+    card,
+    chromium_only,
+    drop,
+    hold,
+    verdict,
+    visit,
+    wait_for_spectrogram,
+)
 from tests.support.needs import need_program
 from tests.support.recordings import wav_bytes
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, tone
+
+LISTEN_TO_THE_SPEAKERS = """
+    let analyser;
+    Object.defineProperty(BaseAudioContext.prototype, "destination", {
+        get() { return (analyser ??= new AnalyserNode(this, { smoothingTimeConstant: 0 })) },
+    });
+    window.isAudible = (hertz) => {
+        if (!analyser) return false;
+        const decibels = new Float32Array(analyser.frequencyBinCount);
+        analyser.getFloatFrequencyData(decibels);
+        return decibels[Math.round((hertz * analyser.fftSize) / analyser.context.sampleRate)] > -50;
+    };
+"""
 
 
 def choose(page, path):
@@ -36,7 +61,7 @@ def test_a_dropped_recording_is_shown_and_its_segments_play(page, daemon, conver
     page.wait_for_function("() => document.querySelector('.plot audio').currentTime > 0")
     expect(cursor).to_have_css("left", re.compile(r"^(29[89]|300)(\.|px)"))
     segments.last.click()
-    expect(segments.last).to_have_attribute("aria-current", "true")
+    expect(page.locator(".segments > *").last).to_have_attribute("aria-current", "true")
     page.wait_for_function("() => document.querySelector('.plot audio').played.length > 0")
     assert page.locator(".plot audio").evaluate("(audio) => audio.played.start(0)") > 8
 
@@ -115,10 +140,39 @@ def test_a_stereo_calls_parties_are_shown_and_reported_apart(page, daemon, tmp_p
         expect(verdict(page, "gender")).to_have_text(gender)
     with page.expect_download() as download:
         page.get_by_role("button", name="RTTM").click()
-    assert {line.split()[2] for line in download.value.path().read_text().splitlines()} == {"1", "2"}
+    assert download.value.suggested_filename == "call.channel-2.rttm"
+    assert {line.split()[2] for line in download.value.path().read_text().splitlines()} == {"2"}
     with page.expect_download() as download:
         page.get_by_role("button", name="JSON").click()
-    assert [end["channel"] for end in json.loads(download.value.path().read_text())] == [1, 2]
+    assert json.loads(download.value.path().read_text())["channel"] == 2
+
+
+@chromium_only
+def test_only_the_chosen_channel_is_played(page, daemon, tmp_path):
+    path = encode(np.stack([tone(500, 3), tone(2000, 3)], axis=1), tmp_path / "tones.wav")
+    page.add_init_script(LISTEN_TO_THE_SPEAKERS)
+    visit(page, daemon.url, "recording")
+    choose(page, path)
+    page.locator(".plot audio").evaluate("(audio) => (audio.loop = true) && audio.play()")
+    for channel, tones in [("Channel 2", [2000]), ("Channel 1", [500]), ("All channels", [500, 2000])]:
+        page.get_by_label("Channel").select_option(channel)
+        page.wait_for_function("(tones) => String([500, 2000].filter(isAudible)) === String(tones)", arg=tones)
+
+
+def test_the_number_of_people_can_be_given_and_a_download_outlasts_the_next_analysis(page, daemon, conversation):
+    page.set_viewport_size(PHONE)
+    visit(page, daemon.url, "recording")
+    choose(page, conversation)
+    expect(verdict(page, "speaker")).to_have_text("Several")
+    page.evaluate(KEEP_DOWNLOADS)
+    hold(page, "/v1/classify")
+    page.get_by_role("button", name="RTTM").click()
+    page.get_by_label("How many people talk?").press("1")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Analysing")).to_be_visible()
+    allow(page)
+    expect(verdict(page, "speaker")).to_have_text("unknown-1")
+    assert "unknown-2" in page.wait_for_function("() => window.downloaded").json_value()[1]
 
 
 def test_a_files_name_is_shown_without_control_and_direction_characters(page, daemon):

@@ -49,6 +49,15 @@ def test_live_columns_carry_their_place_and_stop_with_the_stream(daemon):
         spectra.recv(PATIENCE)
 
 
+def test_a_page_that_comes_again_is_given_the_columns_that_it_had(daemon):
+    with call(daemon, "again") as send:
+        with daemon.connect("/v1/spectrogram?stream=again&past=true") as spectra:
+            send(tone(500, 0.2))
+            drawn = [spectra.recv(PATIENCE) for _ in range(2)]
+        with daemon.connect("/v1/spectrogram?stream=again&past=true") as spectra:
+            assert [spectra.recv(PATIENCE) for _ in range(2)] == drawn
+
+
 def test_only_an_open_stream_has_a_live_spectrogram(daemon):
     with pytest.raises(InvalidStatus, match="404"), daemon.connect("/v1/spectrogram?stream=nobody"):
         pass

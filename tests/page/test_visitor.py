@@ -30,12 +30,12 @@ def enter(page, token):
 def test_the_live_view_works_and_offers_the_spectrogram_for_the_token(page, url):
     visit(page, url, stream="demo")
     expect(page.locator(".badge")).to_have_text("Live")
-    page.get_by_role("button", name="Enter the token").click()
+    page.get_by_role("button", name="Enter a token").click()
     enter(page, "a guess")
     expect(page.get_by_text("That token was not accepted")).to_be_visible()
     enter(page, TOKEN)
     wait_for_spectrogram(page)
-    expect(page.get_by_role("button", name="Enter the token")).to_be_hidden()
+    expect(page.get_by_role("button", name="Enter a token")).to_be_hidden()
 
 
 def test_the_history_says_which_token_it_needs_and_then_opens(page, url):
@@ -50,6 +50,26 @@ def test_a_visitor_without_the_token_is_told_why_and_can_go_on(page, url):
     visit(page, url)
     page.locator("[data-action=voices]:visible").first.click()
     page.locator("dialog#token").get_by_role("button", name="Cancel").click()
-    expect(page.locator("dialog#voices [role=status]")).to_contain_text("the daemon's own account")
+    expect(page.locator("dialog#voices .notice")).to_contain_text("the daemon's own account")
     expect(page.locator("dialog#token")).to_be_hidden()
     expect(page.locator("#connection")).to_have_text("Connected")
+
+
+def test_a_weaker_token_is_joined_by_a_stronger_one(page, classifier):
+    watching, reviewing = "a-token-for-watching", "a-token-for-reviewing"
+    with Daemon(config=f'tokens.events = "{watching}"\ntokens.history = "{reviewing}"\ntoken = "{TOKEN}"') as daemon:
+        with call(daemon, "earlier", token=TOKEN):
+            pass
+        page.goto(f"{daemon.url}/?token={watching}#history")
+        page.get_by_role("link", name="earlier").click()
+        label = page.get_by_role("button", name="0 Other")
+        label.click()
+        expect(page.locator("dialog#token")).to_contain_text("needs a token from tokens.history")
+        page.get_by_role("button", name="Cancel").click()
+        page.locator(".notice", has_text="was not saved").get_by_role("button", name="Enter a token").click()
+        enter(page, reviewing)
+        expect(page.locator(".notice")).to_have_count(0)
+        page.reload()
+        label.click()
+        expect(label).to_have_attribute("aria-pressed", "true")
+        expect(page.locator("#connection")).to_have_text("Connected")

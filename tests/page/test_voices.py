@@ -4,8 +4,9 @@ from playwright.sync_api import expect
 
 from earmark.common.units import RATE
 from tests.page.proxy import Proxy
-from tests.page.support import MARKUP, call, card, drop, result, verdict, visit
+from tests.page.support import MARKUP, PHONE, allow, assert_in_sight, call, card, drop, hold, second_tab, verdict, visit
 from tests.support.daemon import wait_for
+from tests.support.recordings import wav_bytes
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +58,7 @@ def test_a_live_voice_is_named_renamed_and_deleted(page, daemon, spanish_man, en
         dialog.get_by_label("Enrolled name").fill("../José")
         page.keyboard.press("Enter")
         expect(dialog.get_by_role("form", name="../José")).to_be_visible()
+        expect(dialog.get_by_label("Enrolled name")).to_be_focused()
         assert enrolled() == ["../José"]
 
         page.once("dialog", lambda question: question.dismiss())
@@ -72,7 +74,7 @@ def test_a_recording_enrols_unless_it_is_too_short_or_someone_elses(page, daemon
     page.set_viewport_size({"width": 320, "height": 640})
     visit(page, daemon.url)
     dialog = open_voices(page)
-    outcome, replace = dialog.get_by_role("status"), dialog.get_by_role("button", name="Replace")
+    outcome, replace = dialog.locator(".notice"), dialog.get_by_role("button", name="Replace")
     enrol_from_file(dialog, "Desk", spanish_man[: 2 * RATE], tmp_path / "short.wav")
     expect(outcome).to_contain_text("too little speech")
     expect(replace).to_be_hidden()
@@ -116,38 +118,72 @@ def test_changes_wait_their_turn_and_a_closed_dialog_loses_no_outcome(
     dialog = open_voices(page)
     dialog.get_by_label("Name", exact=True).fill("Her")
     drop(page, "her.wav", her.read_bytes(), onto=".enrol")
-    expect(dialog.get_by_role("status")).to_contain_text("Enrolled Her")
+    expect(dialog.locator(".notice")).to_contain_text("Enrolled Her")
     assert "recording" not in page.url
 
     name = dialog.get_by_label("Enrolled name")
     name.fill("unknown-1")
     name.press("Enter")
-    expect(dialog.get_by_role("status")).to_contain_text("That did not work")
+    expect(dialog.locator(".notice")).to_contain_text("Her was not renamed")
     expect(name).to_have_value("Her")
 
-    page.evaluate("""() => {
-        const real = fetch, held = new Promise((resolve) => (window.release = resolve));
-        window.fetch = async (url, options) => (options.method === "POST" && (await held), real(url, options));
-    }""")
+    hold(page, "/v1/speakers")
     enrol_from_file(dialog, "Him", spanish_man, tmp_path / "him.wav")
     page.once("dialog", lambda question: question.accept())
     dialog.get_by_role("button", name="Delete").click()
     dialog.get_by_role("button", name="Close").click()
-    page.evaluate("release()")
+    allow(page)
     expect(page.locator(".notice")).to_contain_text(["Enrolled Him", "Deleted Her"])
     assert enrolled() == ["Him"]
 
 
-def test_a_renamed_voice_keeps_its_new_name_in_what_comes_late(page, daemon):
+def test_a_voices_new_name_reaches_every_tab_and_view(page, daemon, spanish_man):
+    daemon.http.post("/v1/speakers/Ada", content=wav_bytes(spanish_man)).raise_for_status()
+    visit(page, daemon.url, stream="known")
+    with call(daemon, "known", languages="en,es") as send:
+        send(spanish_man[: 4 * RATE])
+    expect(page.locator(".badge")).to_have_text("Ended")
+    expect(verdict(page, "speaker")).to_have_text("Ada")
+    past = second_tab(page)
+    past.get_by_role("link", name="History").click()
+    past.get_by_role("link", name="known").first.click()
+    expect(past.locator(".story")).to_contain_text("Ada")
+    listed = open_voices(past).get_by_label("Enrolled name")
+    for method, name, names in (("PATCH", "Bo", 1), ("DELETE", "(removed)", 0)):
+        old = daemon.http.get("/v1/speakers").json()[0]["name"]
+        daemon.http.request(method, f"/v1/speakers/{old}", params={"new_name": name}).raise_for_status()
+        past.bring_to_front()
+        expect(past.locator(".story")).to_contain_text(name)
+        expect(past.get_by_role("form", name=old)).to_have_count(0)
+        expect(listed).to_have_count(names)
+        page.bring_to_front()
+        expect(verdict(page, "speaker")).to_have_text(name)
+    page.reload()
+    expect(verdict(page, "speaker")).to_have_text("(removed)")
+
+
+def test_no_dropped_file_is_lost(page, daemon, spanish_man):
+    page.set_viewport_size(PHONE)
     visit(page, daemon.url)
-    names = page.evaluate(
-        """async (speaker) => {
-            const stream = new (await import("./static/js/stream.js")).Stream({ stream: "a", seq: 0 }, 60);
-            stream.hear({ type: "update", seq: 1, time: 9, results: { speaker } });
-            stream.rename("Ada", "Bo");
-            stream.hear({ type: "turn", seq: 2, time: 9, start: 1, end: 8, speaker: "Ada" });
-            return [stream.results.speaker.top, stream.turns[0].speaker];
-        }""",
-        result(Ada=1),
-    )
-    assert names == ["Bo", "Bo"]
+    dialog, content = open_voices(page), wav_bytes(spanish_man[: 6 * RATE])
+    for name in ("first.wav", "second.wav"):
+        drop(page, name, content, onto=".enrol")
+    dialog.get_by_label("Name", exact=True).fill("Him")
+    hold(page, "/v1/speakers")
+    page.keyboard.press("Enter")
+    drop(page, "third.wav", content, onto=".enrol")
+    allow(page)
+    outcomes = dialog.locator(".notice")
+    expect(outcomes).to_contain_text([f"Enrolled Him from {name}.wav" for name in ("first", "second", "third")])
+    assert_in_sight(outcomes.first)
+    assert daemon.http.get("/v1/speakers/Him").json()["seconds"] > 2 * 6
+
+
+def test_enrolled_voices_have_colours_of_their_own(page, daemon):
+    names = ["Ann", "Bob", "Dan", "Eve", "Gus", "Joe"]
+    page.route("**/v1/speakers", lambda route: route.fulfill(json=[{"name": name, "seconds": 9} for name in names]))
+    visit(page, daemon.url)
+    rows = open_voices(page).locator(".enrolled form")
+    expect(rows).to_have_count(len(names))
+    colours = rows.evaluate_all("(rows) => rows.map((row) => getComputedStyle(row, '::before').backgroundColor)")
+    assert len(set(colours)) == len(names)

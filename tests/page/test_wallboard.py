@@ -2,7 +2,11 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.page.support import call, result, visit
+from tests.page.support import PHONE, call, result, second_tab, visit
+from tests.support.daemon import wait_for
+
+IS_DRAWN = "(canvas) => canvas.ariaLabel.includes('Speech, Language, ')"
+TIMELINE = "document.querySelector('[data-view=live] canvas').toDataURL()"
 
 
 def test_a_call_goes_from_a_tile_to_the_recent_ones(page, daemon, spanish_man):
@@ -61,10 +65,8 @@ def test_a_trend_holds_three_minutes_and_leaves_a_gap_blank(page, daemon):
         """async () => {
             const box = document.createElement("div");
             const trend = new (await import("./static/js/trend.js")).Trend(box);
-            for (const [seconds, value] of [[0, 99], [188, 2], [192, 4], [196, undefined], [198, 1], [199, 7]]) {
-                performance.now = () => 1000 * seconds;
-                trend.add(value);
-            }
+            const values = [[0, 99], [94, 2], [96, 4], [98, null], [99, 1]];
+            trend.show(values.map(([step, cpu]) => ({ step, cpu })), "cpu");
             return box.querySelector("path").getAttribute("d");
         }"""
     )
@@ -83,23 +85,50 @@ def test_a_hundred_streams_come_and_go_without_growing_the_page(scripted):
     assert sizes[0] == sizes[1]
 
 
-def test_a_stream_keeps_only_its_last_minute(page, daemon):
-    visit(page, daemon.url)
-    kept = page.evaluate(
-        """async () => {
-            const store = new (await import("./static/js/store.js")).Store();
-            let seq = 0;
-            const hear = (type, time, more) => store.hear({ type, stream: "mic", seq: seq++, time, ...more });
-            hear("start", 0);
-            for (let hop = 1; hop <= 36000; hop++) {
-                hear("update", hop / 10, { results: {} });
-                if (hop % 100 === 0) for (const type of ["turn", "decision"]) hear(type, hop / 10, { end: hop / 10 });
-            }
-            const { moments, turns, decisions } = store.get("mic");
-            return [moments[0].time, turns[0].end, decisions[0].time];
-        }"""
-    )
-    assert kept == [3540, 3540, 3540]
+def test_a_reloaded_page_and_a_second_tab_show_what_one_that_stayed_open_does(scripted):
+    page = scripted.page
+    scripted.visit("wallboard")
+    for stream in ("changed", "changed", "forgot", "open"):
+        scripted.publish(stream, "start", line="clinic")
+        scripted.update(stream, 20, language=result(es=0.9, en=0.1), speaker=result(Ada=1))
+        scripted.publish(stream, "decision", language="es", route="madrid")
+        scripted.publish(stream, "turn", start=0, end=2, language="es", speaker="Ada")
+        scripted.publish(stream, "transcript", start=0, end=2, language="es", speaker="Ada", text="Hola.")
+        for code in ("bad-message", "stalled", "forgotten" if stream == "forgot" else "resumed"):
+            scripted.publish(stream, "status", code=code, message=code)
+        scripted.update(stream, 80, language=result(es=0.1, en=0.9), speaker=result(Bo=1))
+        reason = "confident" if stream == "forgot" else "changed"
+        scripted.publish(stream, "decision", language="en", route="london", reason=reason)
+        if stream != "open":
+            scripted.publish(stream, "end")
+
+    def seen(tab):
+        tab.bring_to_front()
+        tab.get_by_role("link", name="Wallboard").click()
+        expect(tab.locator(".tile[data-key=open] [data-field=decided]")).to_have_text("changed at 0:10")
+        expect(tab.locator("[data-field=median]")).to_have_text("2.0 s")
+        board = tab.locator(".tiles, .past").all_inner_texts()
+        tab.locator(".tile").click()
+        wait_for(lambda: tab.locator("canvas:visible").evaluate(IS_DRAWN), "the timeline")
+        return board, tab.locator(".readout, .captions").all_inner_texts(), tab.evaluate(TIMELINE)
+
+    stayed = seen(page)
+    assert "in 8.0 s" in stayed[0][1]
+    assert seen(second_tab(page)) == stayed
+    page.reload()
+    assert seen(page) == stayed
+
+
+def test_a_tile_cuts_no_language_short(scripted):
+    scripted.page.set_viewport_size(PHONE)
+    scripted.visit("wallboard")
+    scripted.publish("a", "start", line="a-line-with-a-long-name", metadata={"caller": "+442079460000"})
+    scripted.publish("a", "decision", language="lb", reason="remembered", route="luxembourg")
+    shown = scripted.page.locator(".tile .verdict")
+    expect(shown).to_have_text("Luxembourgish")
+    for width in (390, 440, 1280):
+        scripted.page.set_viewport_size({"width": width, "height": 800})
+        assert shown.evaluate("(word) => word.scrollWidth <= word.clientWidth && word.clientHeight < 30")
 
 
 def test_an_id_that_is_used_again_keeps_each_call_and_long_names_are_whole(scripted):
@@ -111,7 +140,7 @@ def test_an_id_that_is_used_again_keeps_each_call_and_long_names_are_whole(scrip
         if language != "de":
             scripted.publish(stream, "end", at=f"2027-01-01T00:0{number}:30Z")
     expect(page.locator(".recent .verdict")).to_have_text(["French", "Spanish"])
-    expect(page.locator(".recent a").first).to_have_attribute("href", re.compile("^#history/"))
+    expect(page.locator(".recent a").first).to_have_attribute("href", f"#history?q={stream}")
     cells = page.locator(".tile .name, .tile .route, .tile, .recent td")
     assert cells.evaluate_all(
         "(all) => all.every((n) => n.scrollWidth <= n.clientWidth && n.scrollHeight <= n.clientHeight + 1)"
