@@ -11,7 +11,7 @@ const UNSHARED_HUES = 2;
 /** @type {Map<string, number>} Each enrolled name's place in the daemon's list, so that any eight in a row differ. */
 export const voiceNumbers = new Map();
 
-/** @param {string} name One of a recording's voices may not have come from the daemon yet, and takes a free number. */
+/** @param {string} name A name that the page knows only from a recording takes the first free number. */
 function voiceNumber(name) {
   const taken = new Set(voiceNumbers.values());
   for (let number = 0; !voiceNumbers.has(name); number++) if (!taken.has(number)) voiceNumbers.set(name, number);

@@ -26,7 +26,10 @@ import { WallboardView } from "./wallboard.js";
  * @property {() => void} [leave]
  */
 
-/** @typedef {{store: Store, connection: Connection, notices: Notices, redraw: () => void}} Page What every part works with. */
+/**
+ * What every part works with.
+ * @typedef {{store: Store, connection: Connection, notices: Notices, redraw: () => void}} Page
+ */
 
 const CONNECTION_LABELS = { connecting: "Connecting", live: "Connected", stale: "Stale", locked: "Locked" };
 

@@ -4,7 +4,7 @@ import { request } from "./api.js";
 import { fill, find } from "./dom.js";
 import { nameOf } from "./labels.js";
 
-/** @typedef {{call: Call, label: string | null}} Labelling A call as it was before, and the label that it was given. */
+/** @typedef {{call: Call, label: string | null}} Labelling A call as it was, and the label that it was given. */
 
 /** Longer than a double tap, and shorter than it takes to hear a word. */
 const PAUSE_MS = 700;

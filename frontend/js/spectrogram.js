@@ -71,6 +71,7 @@ export class Spectrogram {
    * @param {Uint8Array} levels Column after column, the lowest band first.
    */
   write(first, levels) {
+    if (first < this.#written) return; // A new socket begins with columns that may be here already.
     const count = levels.length / BANDS;
     const image = new ImageData(count, BANDS);
     const pixels = new Uint32Array(image.data.buffer);
@@ -83,7 +84,7 @@ export class Spectrogram {
       if (missed > 0) this.#ring.clearRect((this.#written % capacity) - lap, 0, missed, BANDS);
       this.#ring.putImageData(image, (first % capacity) - lap, 0);
     }
-    this.#written = Math.max(this.#written, first + count);
+    this.#written = first + count;
   }
 
   /**
