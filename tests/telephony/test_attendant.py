@@ -84,3 +84,12 @@ def test_each_protocol_plays_a_frame_in_its_own_form():
     }
     assert all(np.allclose(decode(data, encoding), frame, atol=0.02) for encoding, data in played.items())
     assert [parser.play(None) for parser in (socket, websocket, twilio)] == [None] * 3
+
+
+def test_each_step_is_announced():
+    own, steps = attendant(again="again"), []
+    own.on_step = steps.append
+    own.notice(DOUBT)
+    heard(own.frames())
+    menu = "plays its menu: English, Spanish"
+    assert steps == [f"the attendant {step}" for step in ("plays its greeting", "asks again", menu, menu)]

@@ -12,7 +12,7 @@ from typing import Generic, Protocol, TypeVar
 from earmark.common.calls import Leg
 from earmark.common.idle_timer import IdleTimer
 from earmark.errors import CallError, StreamRefusedError
-from earmark.events import Decision, Event
+from earmark.events import ATTENDANT, Decision, Event
 from earmark.ingest.admission import CallAdmission
 from earmark.live.feed import Feed
 from earmark.monitoring import metrics
@@ -73,6 +73,7 @@ class Call(Generic[MessageT]):
             self._attendant = Attendant(
                 settings.attendant, spec.languages or (), partial(prompts.recording, rate=rate), rate
             )
+            self._attendant.on_step = partial(self.first_leg.report, ATTENDANT)
         self._is_open.set()
         return self.first_leg.id
 

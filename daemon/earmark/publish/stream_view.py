@@ -11,7 +11,19 @@ from pydantic_core import from_json, to_json
 
 from earmark.common.calls import Leg
 from earmark.common.units import HOPS_PER_SECOND
-from earmark.events import FORGOTTEN, TEXT_FIELDS, UNCLEAR, UNSURE, Decision, End, Event, Start, Status, Update
+from earmark.events import (
+    ATTENDANT,
+    FORGOTTEN,
+    TEXT_FIELDS,
+    UNCLEAR,
+    UNSURE,
+    Decision,
+    End,
+    Event,
+    Start,
+    Status,
+    Update,
+)
 from earmark.publish.text import without_text
 
 Revision: TypeAlias = Callable[[Event], Event]
@@ -20,7 +32,7 @@ Revision: TypeAlias = Callable[[Event], Event]
 TIMELINE_SECONDS = 60
 _MOST_CAPTIONS = 3
 _STALL_SECONDS = 3
-_NOT_FAULTS = ("language-ready", "source-restored", "paused", "resumed", FORGOTTEN, UNCLEAR, UNSURE)
+_NOT_FAULTS = ("language-ready", "source-restored", "paused", "resumed", ATTENDANT, FORGOTTEN, UNCLEAR, UNSURE)
 FATAL_FAULTS = ("stream-failed", "worker-died", "daemon-died", "replica-lost")
 _NOT_DRAWN = ("age", "speaker")
 _numbers = count(1)

@@ -12,6 +12,7 @@ from earmark.common.units import RATE, Floats
 from earmark.engine.settings import EngineSettings
 from earmark.engine.stream import StreamSpec
 from earmark.events import OTHER, UNSURE, Event, Status, Update
+from earmark.language.codes import NAMES
 from earmark.routing.attendant_settings import AttendantSettings
 from earmark.vad.prompts import Prompts
 
@@ -48,6 +49,8 @@ class Attendant:
         self._probabilities: dict[str, float] = {}
         self._is_unsure, self._quiet_frames = False, 0
         self._wait_frames = round(settings.wait_seconds / FRAME_SECONDS)
+        self.on_step: Callable[[str], None] = lambda step: None
+        """It is told of each recording, or round of the menu, that begins."""
 
     def notice(self, event: Event) -> None:
         if isinstance(event, Update):
@@ -62,6 +65,8 @@ class Attendant:
             yield frame
 
     def _script(self) -> Frames:
+        if self._settings.greeting:
+            self.on_step("the attendant plays its greeting")
         yield from self._play(self._settings.greeting)
         if self._is_unsure:  # They talked over the question, and may yet answer it.
             yield from self._wait()
@@ -70,10 +75,13 @@ class Attendant:
         # Their next words may settle it, and nobody likes to be cut off.
         yield from self._wait_for_quiet(_PAUSE_FRAMES)
         if self._settings.again:
+            self.on_step("the attendant asks again")
             yield from self._play(self._settings.again)
             yield from self._wait()
         for _ in range(_MENU_ROUNDS * bool(self._offered)):
-            for code in sorted(self._offered, key=lambda code: -self._probabilities.get(code, 0)):
+            order = sorted(self._offered, key=lambda code: -self._probabilities.get(code, 0))
+            self.on_step(f"the attendant plays its menu: {', '.join(NAMES.get(code, code) for code in order)}")
+            for code in order:
                 yield from self._play(self._settings.menu[code].prompt)
                 yield from repeat(None, _GAP_FRAMES)
             yield from self._wait()

@@ -42,6 +42,10 @@ def earmark(classifier):
         wait_for(lambda: not metrics(daemon)["earmark_sip_dialogs",], "every dialog to end")
 
 
+def without_steps(events):
+    return [code for code in outline(events) if code != "attendant"]
+
+
 @pytest.mark.parametrize("transport", ["UDP", "TCP"])
 def test_a_caller_who_talks_over_the_greeting_is_transferred(earmark, prompts, transport):
     with Phone(earmark, transport) as phone:
@@ -102,14 +106,14 @@ def test_the_greetings_echo_is_not_the_caller_and_a_quiet_caller_does_not_wait(e
 def test_a_silent_caller_hears_the_menu_and_their_key_is_the_first_decision_and_the_label(earmark, way):
     with Phone(earmark) as phone, watching(earmark, phone.call) as read:
         phone.dial(None if way == "event" else QUIET * 6 + encode_mulaw(tone("3")) * (way == "tone"))
-        assert outline(read("status")) == ["unsure"]
+        assert outline(read("status") + read("status")) == ["attendant", "unsure"]
         if way == "info":
             time.sleep(1)
             phone.ask("INFO", body="Signal=3\r\nDuration=100\r\n", kind="application/dtmf-relay")
         for number in range(3 * (way == "event")):
             phone.rtp.sendto(wire.packet(101, number, 0, b"\x03\x80\x03\x20"), ("127.0.0.1", phone.ports[0]))
         assert (phone.transferred(), phone.take().method) == ("<sip:it@127.0.0.1>", "BYE")
-        assert outline(read()) == ["menu"]
+        assert without_steps(read()) == ["menu"]
     (call,) = earmark.http.get("/v1/calls", params={"stream": phone.call}).json()["calls"]
     assert (call["label"], call["source"]) == ("it", "sip")
 
@@ -129,7 +133,7 @@ def test_hold_pauses_the_call_and_a_hang_up_ends_it(earmark):
         assert b"a=recvonly" in phone.ask("INVITE", body=phone.offer("RTP/AVP 0", "sendonly")).body
         phone.ask("INVITE", body=phone.offer())
         assert (phone.ask("OPTIONS").code, phone.ask("BYE").code, phone.ask("BYE").code) == (200, 200, 481)
-        assert outline(read())[:2] == ["paused", "resumed"]
+        assert without_steps(read())[:2] == ["paused", "resumed"]
 
 
 def test_a_recording_session_hears_the_caller_that_its_metadata_names(earmark, prompts):
@@ -153,7 +157,7 @@ def test_each_stream_of_a_recording_session_gets_rtcp_from_the_port_after_its_ow
 @pytest.mark.parametrize("protocol", ["audiosocket", "chan_websocket", "twilio"])
 def test_the_attendant_serves_each_input_that_carries_sound_back(earmark, protocol):
     with watching(earmark, call := new_id()) as read, calling(earmark, protocol, call, QUIET * 6) as connection:
-        assert outline(read("status")) == ["unsure"]
+        assert outline(read("status") + read("status")) == ["attendant", "unsure"]
         time.sleep(0.5)
         if protocol == "audiosocket":
             connection.sendall(wire.frame(3, b"2"))
@@ -161,7 +165,7 @@ def test_the_attendant_serves_each_input_that_carries_sound_back(earmark, protoc
         else:
             connection.send('{"event": "dtmf", "dtmf": {"digit": "2"}}' if protocol == "twilio" else "DTMF_END digit:2")
             played = sum(map(len, connection))
-        assert (outline(read()), decision(earmark, call)["route"], played > 2000) == (["menu"], "fr", True)
+        assert (without_steps(read()), decision(earmark, call)["route"], played > 2000) == (["menu"], "fr", True)
 
 
 @pytest.mark.parametrize("via", ["sip", "siprec"])
