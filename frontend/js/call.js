@@ -80,6 +80,7 @@ export class CallView {
     if (!isComing) this.#root.hidden = !call;
     this.#root.ariaBusy = isComing ? "true" : null;
     this.#gone.hidden = call !== null;
+    if (call === null && this.#audio.src) this.#dropAudio();
     if (call && call !== this.#drawn) this.#draw(call);
     if (!isComing) this.#drawn = call ?? undefined;
     if (call) this.#loadAudio(call);
@@ -196,6 +197,14 @@ export class CallView {
       fill(this.#root, { silence: `No audio: ${explain(error)}.` });
       offer.hidden = !lacksToken(error);
     }
+  }
+
+  /** The call has been erased, perhaps in another tab. */
+  #dropAudio() {
+    this.#audio.pause();
+    URL.revokeObjectURL(this.#audio.src);
+    this.#audio.removeAttribute("src");
+    this.#audioAsked = "";
   }
 
   #play() {

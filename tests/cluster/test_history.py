@@ -30,6 +30,7 @@ def test_one_query_covers_every_replica(cluster, phrase):
     assert here.http.delete(path).status_code == 204
     assert not on_disk(cluster.data_dir(2), f"{mark}-it")
     assert there.http.get(path).status_code == 404
+    assert [one.http.get(f"/v1/streams/{mark}-it").status_code for one in cluster.replicas] == [404] * 3
 
 
 def test_audio_larger_than_a_message_comes_whole_and_a_replica_that_cannot_answer_is_owned_up_to(cluster):

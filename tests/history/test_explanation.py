@@ -1,3 +1,4 @@
+from earmark.events import FORGOTTEN, Status
 from earmark.history.entry import CALLER
 from earmark.history.explanation import ExplainedCall
 from earmark.history.recent import Recent
@@ -28,3 +29,9 @@ def test_a_call_that_was_killed_before_its_decision_keeps_the_speech_that_was_he
     change = change_of(events_of("a")[:2])
     *_, (_, end) = Recent(change.row, {CALLER: [event for _, event in change.events]}).ending().events
     assert (end.speech_seconds, end.results["language"].top, end.results["gender"]) == (2, "es", None)
+
+
+def test_a_killed_call_does_not_end_with_what_it_was_told_to_forget():
+    events = [*events_of("a")[:3], Status(code=FORGOTTEN, message="", seq=3, time=3)]
+    *_, (_, end) = Recent(change_of(events[:3]).row, {CALLER: events}).ending().events
+    assert (end.speech_seconds, end.results["language"], end.results["speaker"]) == (0, None, None)

@@ -87,6 +87,7 @@ def test_a_supervisor_finds_a_call_sees_why_hears_it_and_erases_it(page, past):
     expect(rows).to_have_count(3)
     tab = second_tab(page)
     expect(tab.locator(".call h2")).to_have_text("french")
+    expect(tab.locator(".call audio")).to_be_visible()
 
     page.bring_to_front()
     page.once("dialog", lambda question: question.accept())
@@ -98,6 +99,7 @@ def test_a_supervisor_finds_a_call_sees_why_hears_it_and_erases_it(page, past):
     assert labels(past).keys() == {"english", "mumbled"}
     tab.bring_to_front()
     expect(tab.get_by_text("That call is not in the history")).to_be_visible()
+    assert tab.locator(".call audio").evaluate("(audio) => [audio.paused, audio.src]") == [True, ""]
     expect(tab.locator(".call")).to_be_hidden()
     tab.get_by_role("link", name="Wallboard").click()
     expect(tab.locator(".recent a")).to_have_text(["english", "mumbled"])
@@ -237,6 +239,13 @@ def test_on_a_phone_the_figures_come_first_and_the_keyboard_and_errors_keep_thei
         expect(call).to_be_hidden()
         expect(rows.nth(40)).to_be_focused()
         assert_in_sight(rows.nth(40))
+
+    page.set_viewport_size({"width": 320, "height": 640})
+    rows.nth(40).press("Enter")
+    for key, row in (("j", 41), ("k", 40)):
+        page.keyboard.press(key)
+        expect(call.locator("h2")).to_have_text(rows.nth(row).inner_text())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
 
 def test_a_call_with_two_legs_is_one_tile_and_one_row_and_names_its_rule(page, classifier, prompts):

@@ -32,6 +32,8 @@ async def answer(history: Recorder, question: Question[A, R], argument: A) -> R:
     if question is QUESTIONS["delete_caller"]:  # First, so that an open call teaches nothing more.
         history.erase_streams_of(str(argument))
     found: Any = await history.ask(partial(question, history.store, argument))
+    if question is QUESTIONS["delete"] and not found:  # Another replica's call is on this one's pages too.
+        history.erase_streams(lambda start: start.call == str(argument).lower())
     if found and question in (QUESTIONS["delete"], QUESTIONS["delete_caller"]):
         await history.follow_erasures()
     return found

@@ -32,7 +32,8 @@ class Recent(NamedTuple):
                 continue
             decision = next((one for one in reversed(self.standing(leg)) if isinstance(one, Decision)), None)
             cause = Status(code="daemon-died", message="the daemon was killed while this stream was open")
-            latest = next((one for one in reversed(self.legs[leg]) if isinstance(one, Update | Decision)), None)
+            heard = self.legs[leg][self.legs[leg].index(self._forgotten(leg)) :]
+            latest = next((one for one in reversed(heard) if isinstance(one, Update | Decision)), None)
             if latest:  # A stored update has only the language.
                 results = (decision.results if decision else _NO_RESULTS) | latest.results
                 latest = latest.model_copy(update={"results": results})

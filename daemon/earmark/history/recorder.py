@@ -113,14 +113,14 @@ class Recorder:
         return await asyncio.to_thread(question)
 
     def erase_streams_of(self, caller: str) -> None:
-        """Whether or not the history has them."""
+        region = self.store.callers.region
+        self.erase_streams(lambda start: is_same_number(caller, caller_in(start.metadata) or "", region))
 
-        def is_theirs(start: Start) -> bool:
-            return is_same_number(caller, caller_in(start.metadata) or "", self.store.callers.region)
-
-        self._overview.erase({view.start.call for view in self._overview.streams if is_theirs(view.start)})
+    def erase_streams(self, is_meant: Callable[[Start], bool]) -> None:
+        """From memory, whether or not this history has them. They may be another replica's."""
+        self._overview.erase({view.start.call for view in self._overview.streams if is_meant(view.start)})
         for state in [*self._hub.open.values(), *self._hub.ended.values()]:
-            if is_theirs(state.start):
+            if is_meant(state.start):
                 self._hub.erase(state.stream)
                 if feed := self._runner.feed(state.stream):
                     feed.session.is_erased = True

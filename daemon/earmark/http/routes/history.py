@@ -174,7 +174,7 @@ async def call(key: str, request: Request, services: Injected) -> ExplainedCall:
 
 @router.delete("/v1/calls/{key}", status_code=204)
 async def erase(key: str, services: Injected) -> None:
-    await _ask_owner(services, HistoryStore.delete, key, key)
+    _found(await _ask_all(services, HistoryStore.delete, key), key)
 
 
 @router.get("/v1/calls/{key}/erasure", status_code=204)
@@ -225,9 +225,12 @@ async def _ask_whole(services: Services, question: Question[A, R], argument: A) 
 async def _ask_owner(services: Services, question: Question[A, T | None], argument: A, key: str, kind: str = "") -> T:
     if found := await answer(services.history, question, argument):
         return found
-    elsewhere = await services.cluster.ask_histories(question, argument)
-    if found := next(filter(None, elsewhere.given), None):
+    return _found(await services.cluster.ask_histories(question, argument), key, kind)
+
+
+def _found(answers: Answers[T | None], key: str, kind: str = "") -> T:
+    if found := next(filter(None, answers.given), None):
         return found
-    if elsewhere.is_partial:
+    if answers.is_partial:
         raise ClusterError(_UNREACHABLE)
     raise HTTPException(404, f"no call {kind}has the key {key[:40]!r}")
