@@ -200,7 +200,11 @@ def test_baresip_hears_the_greeting_and_is_understood_in_opus_over_srtp(plain, t
         with softphone(tmp_path, f"sip:100@127.0.0.1:{sip_port(plain)}", "opus/48000/1", ";mediaenc=srtp-mand") as log:
             wait_for(lambda: "terminated" in log.read_text(), "the call's end")
         seen = events()
-    assert (outline(seen), seen[1]["route"], "SRTP is Enabled" in log.read_text()) == (["confident"], "fr", True)
+    assert (outline(seen), seen[2]["route"], "SRTP is Enabled" in log.read_text()) == (
+        ["attendant", "confident"],
+        "fr",
+        True,
+    )
     assert read(next(tmp_path.glob("*dec.wav"))).std() > 0.02
 
 
@@ -236,7 +240,7 @@ def test_sipps_call_is_transferred_though_its_messages_overtake_each_other(plain
     wait_for(lambda: not metrics(plain)["earmark_streams",], "the earlier calls to end")
     with watching(plain) as events:
         sipp(plain, tmp_path, reordered(), "-m", 1)
-        assert outline(events()) == ["confident"]
+        assert outline(events()) == ["attendant", "confident"]
 
 
 def test_kamailio_stays_on_the_path_of_the_refer_and_the_bye_and_has_their_password(plain, proxy_port, tmp_path):
