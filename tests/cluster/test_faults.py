@@ -74,8 +74,8 @@ def test_killing_one_of_three_replicas_ends_only_its_own_calls(cluster, phrase, 
 def test_calls_and_enrolments_outlive_a_restart_of_nats(cluster, phrase, disk):
     here, there, yonder = cluster.replicas
     before, during, removed, lasting, brief = "Before", "During", "Removed", new_id(), new_id()
-    for name in (before, removed):
-        enrol(here, name, phrase["fr"] * 2)
+    for name, language in ((before, "fr"), (removed, "en")):
+        enrol(here, name, phrase[language] * 2)
     wait_for(lambda: removed in stored_names(cluster, 2), "the voice to spread")
 
     with following(yonder) as subscriber, calling(here, lasting) as caller:

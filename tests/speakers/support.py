@@ -6,6 +6,7 @@ from functools import cache
 from itertools import groupby
 
 import numpy as np
+import pytest
 import soundfile
 
 from earmark import Settings
@@ -18,6 +19,11 @@ from earmark.engine.stream import StreamSpec
 from earmark.speakers.enrolment import enrol
 
 shared_models = cache(lambda: Models.for_voices(Settings()))
+
+
+def unmet(reason):
+    """For a right value that Earmark does not give yet. Once it does, the test fails until the mark is removed."""
+    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
 
 
 def silence(seconds):

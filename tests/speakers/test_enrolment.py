@@ -6,14 +6,15 @@ from earmark.common.units import RATE
 from earmark.engine import offline
 from earmark.errors import AudioError, SpeakerError
 from earmark.speakers.enrolment import listing
-from tests.speakers.support import add, diarize, order, silence, wav
+from tests.speakers.support import add, diarize, order, silence, talk, unmet, updates, wav
 
 
-def test_five_seconds_are_enough_to_be_named_and_to_score_best_by_telephone(registry, people):
+@pytest.mark.parametrize("sentence", [pytest.param(1, marks=unmet("ana gets her name at only 38%")), 2])
+def test_five_seconds_are_enough_to_be_named_and_to_score_best_by_telephone(registry, people, sentence):
     for name, sentences in people.items():
         add(registry, name, wav(sentences[0]))
     for name, sentences in people.items():
-        _, end = diarize(registry, sentences[2])
+        _, end = diarize(registry, sentences[sentence])
         speaker = end.results["speaker"]
         assert (speaker.top, order(end)) == (name, [name])
         assert sum(speaker.probs.values()) == pytest.approx(1)
@@ -25,8 +26,26 @@ def test_a_stranger_stays_unknown(registry, people):
     add(registry, "ana", wav(*people["ana"][:2]))
     for stranger in ("bea", "carl"):
         speaker = diarize(registry, people[stranger][0])[1].results["speaker"]
-        assert speaker.top == "unknown-1"
-        assert speaker.probs["ana"] < 0.2
+        assert (speaker.probs, [*speaker.scores]) == ({"unknown-1": 1}, ["ana"])
+
+
+def test_no_update_lists_a_name_that_nothing_speaks_for(registry, people):
+    for name in ("ana", "bea"):
+        add(registry, name, wav(*people[name][:2]))
+    results = [update.results["speaker"] for update in updates(diarize(registry, talk(*people["carl"][:2]))[0])]
+    assert {label for result in filter(None, results) for label in result.probs} & {"ana", "bea"} == set()
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_voice_gets_no_second_name(registry, people, replace):
+    for name in ("ana", "carl"):
+        add(registry, name, wav(*people[name][:2]))
+    before = listing(registry.store)
+    for name in ("anna", "carl"):
+        with pytest.raises(SpeakerError, match="this voice is enrolled already, as 'ana'"):
+            add(registry, name, wav(*people["ana"][2:4]), replace=replace)
+    assert listing(registry.store) == before
+    add(registry, "ana", wav(*people["ana"][2:4]), replace=replace)
 
 
 def test_too_little_speech_is_refused(registry, people):

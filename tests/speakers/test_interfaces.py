@@ -80,6 +80,7 @@ def test_each_refusal_has_its_status_and_cause(http, people):
         (http.post("/v1/speakers/unknown-1", content=wav(ana)), 400, "choose another name"),
         (http.post("/v1/speakers", content=wav(ana)), 400, "name"),
         (http.post("/v1/speakers/Ana", content=wav(carl)), 409, "sounds like someone else"),
+        (http.post("/v1/speakers/Bo", content=wav(ana)), 409, "enrolled already, as 'Ana'"),
         (http.patch("/v1/speakers/Ana", json={"name": "Bo"}), 400, "new_name"),
         (http.delete("/v1/speakers/Bo"), 404, "nobody is enrolled as 'Bo'"),
         (http.post("/v1/streams/none/speakers", json={"voice": "unknown-1", "name": "Bo"}), 404, "no open stream"),
@@ -96,6 +97,8 @@ def test_naming_the_voices_of_a_live_stream(running, http, call, command, people
     assert http.post("/v1/streams/call/speakers", json={"voice": "unknown-9", "name": "Bo"}).status_code == 404
     assert http.post("/v1/streams/call/speakers", json={"voice": "unknown-2", "name": "Carl"}).status_code == 201
     assert call(silence(0.1)) == "Carl"
+    status, _, errors = command("speakers", "name", "call", "Carl", "Karl", "--port", running.port)
+    assert (status, "enrolled already, as 'Carl'" in errors) == (1, True)
     status, output, _ = command("speakers", "name", "call", "unknown-1", "Ana", "--port", running.port)
     assert (status, output.startswith("'Ana' is enrolled")) == (0, True)
     assert call(people["ana"][1]) == "Ana"
@@ -115,6 +118,8 @@ def test_the_command_line_beside_the_daemon(http, call, command, home, people):
     assert command("speakers", "import", "voices")[:2] == (0, "Voices imported: 1\n")
     assert json.loads(command("speakers", "list", "--json")[1]) == http.get("/v1/speakers").json()[0]
     (home / "bea.wav").write_bytes(wav(people["bea"][3]))
+    status, _, errors = command("speakers", "add", "Bee", "bea.wav")
+    assert (status, "enrolled already, as 'Béa B'" in errors) == (1, True)
     assert command("classify", "bea.wav", "--rttm")[1].split()[7] == "Béa_B"
 
 

@@ -8,7 +8,7 @@ from earmark.common.units import RATE
 from earmark.speakers.enrolment import enrol
 from earmark.speakers.gallery import Gallery
 from earmark.speakers.store import Voiceprint
-from tests.speakers.support import Live, add, diarize, order, silence, talk, updates, wav
+from tests.speakers.support import Live, add, diarize, order, silence, talk, unmet, updates, wav
 from tests.support.sounds import synthetic_english
 
 
@@ -25,6 +25,19 @@ def test_one_person_stays_one_voice(registry, people, name):
     events, end = diarize(registry, talk(*people[name]))
     assert np.mean([update.results["speaker"].top == "unknown-1" for update in updates(events)[10:]]) > 0.9
     assert end.results["speaker"].probs == {"unknown-1": 1}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param("ana", marks=unmet("her fifth sentence begins like another voice")), "bea", "carl"]
+)
+def test_one_person_takes_no_turns(registry, people, name):
+    assert [event for event in diarize(registry, talk(*people[name]))[0] if event.type == "turn"] == []
+
+
+@unmet("after his pause, four updates expect her again")
+def test_no_later_update_has_the_previous_speakers_gender(registry, people):
+    (live := Live(registry)).feed(talk(*people["ana"][:4]))
+    assert {update.results["gender"].top for update in updates(live.feed(people["carl"][0]))[15:]} == {"male"}
 
 
 def test_gender_and_age_do_not_leak_from_the_previous_speaker(registry, people):

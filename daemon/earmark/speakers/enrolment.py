@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from earmark.common.units import Floats
 from earmark.errors import SpeakerError
+from earmark.speakers.gallery import Gallery
 from earmark.speakers.registry import SpeakerRegistry
 from earmark.speakers.scoring import SECONDS, Embedding, ScoreCalibration
 from earmark.speakers.store import Store, Voiceprint
@@ -23,6 +24,8 @@ _PARTY_SHARE = 0.3
 """When one person is heard as two voices, the second seldom has so much."""
 _LEAST_RATIO, _LEAST_RATIO_IF_LONG = -3.0, 1.0
 """Log-likelihood ratios. Each of several short recordings is tested, so even odds would often refuse one."""
+_REPEAT_PRIOR = 0.02
+"""That someone who is being enrolled has another name already. It is low, since a wrong refusal shuts them out."""
 
 
 def one_voice(samples: Sequence[tuple[str, Sequence[Floats]]], registry: SpeakerRegistry) -> Floats:
@@ -44,11 +47,17 @@ def with_telephone_copy(original: Floats, copy: Floats) -> Floats:
 
 
 def enrol(registry: SpeakerRegistry, name: str, evidence: Floats, *, replace: bool = False) -> Voiceprint:
-    """Adds to the voiceprint of that name, unless it is to be replaced or another model made it."""
+    """Adds to the voiceprint of that name, unless it is to be replaced or another model made it.
+
+    A voice with two names would be split between them, and get neither.
+    """
     if (seconds := round(evidence[SECONDS], 1)) < FEWEST_SECONDS:
         raise SpeakerError(f"too little speech: {seconds:g} s was heard, and {FEWEST_SECONDS} s is needed", "unfit")
     with registry.store.writing() as contents:
         old = contents.find(name)
+        if (owner := _owner(registry, contents.voiceprints(), evidence)) and not (old and old.name == owner):
+            advice = "add the speech to that name, or rename or remove it"
+            raise SpeakerError(f"this voice is enrolled already, as {owner!r}; {advice}", "taken")
         if old and not replace and old.model == registry.model.id:
             if _are_two(old.evidence, evidence, registry.model.card.comparison, 0):
                 advice = "choose another name, or replace that voice"
@@ -56,6 +65,13 @@ def enrol(registry: SpeakerRegistry, name: str, evidence: Floats, *, replace: bo
             evidence = evidence + old.evidence
         contents.put(name, registry.model.files, evidence)
         return contents.voiceprint(name)
+
+
+def _owner(registry: SpeakerRegistry, prints: Sequence[Voiceprint], evidence: Floats) -> str | None:
+    """The name that the voice surely has, among the voiceprints that the same model made."""
+    gallery = Gallery.of(prints, [registry.model], _REPEAT_PRIOR)
+    (probabilities,) = gallery.match([{registry.model.id: evidence}]).probabilities
+    return gallery.names[probabilities.argmax()] if probabilities.sum() > 0.5 else None
 
 
 def _outsider(parts: Sequence[Floats], comparison: ScoreCalibration, below: float) -> int | None:

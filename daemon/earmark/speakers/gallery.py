@@ -31,7 +31,7 @@ class Matches(NamedTuple):
     """A row for each voice that was asked about, and a column for each of the gallery's names."""
 
     probabilities: Floats
-    """What a row lacks of 1 is the probability of a stranger."""
+    """0 for a name that the speech makes no likelier. What a row lacks of 1 is the probability of a stranger."""
     cosines: Floats
 
 
@@ -72,7 +72,7 @@ class Gallery:
             asked = _embeddings(voices, model, embeddings).rows(np.s_[:, None])
             ratios.append(model.card.comparison.same_voice(asked, embeddings))
             cosines.append(asked.cosine(embeddings))
-        odds = self._odds_each * np.exp(np.hstack(ratios))
+        odds = self._odds_each * np.exp(ratio := np.hstack(ratios)) * (ratio > 0)
         odds *= np.where(odds == odds.max(axis=0), 1, _ONE_PERSON_TWICE)
         return Matches(odds / (1 + odds.sum(axis=1, keepdims=True)), np.hstack(cosines))
 

@@ -190,7 +190,7 @@ class Diarizer:
         return scores
 
     def _listed(self, voices: Sequence[Voice], weights: Floats, scores: Mapping[str, float]) -> Result:
-        """Deals out each voice's weight among the enrolled names and its own label."""
+        """Deals out each voice's weight among the names and its own label. An unlikely name has only a score."""
         plausible = np.flatnonzero(weights >= _LEAST_LISTED).tolist()
         voices, weights = [voices[index] for index in plausible], weights[plausible]
         shares, nameless = defaultdict(float, dict.fromkeys(scores, 0.0)), weights
@@ -200,10 +200,11 @@ class Diarizer:
             nameless = weights * np.maximum(1 - named.sum(axis=1), 0)
         for voice, share in zip(voices, nameless.tolist(), strict=True):
             shares[next((c.label for c in voice.clusters if c.label), None) or self._free_label()] += share
-        ranked = sorted(shares, key=shares.__getitem__, reverse=True)
+        ranked = sorted(shares, key=lambda label: (shares[label], scores.get(label, 0)), reverse=True)
         labels = [label for rank, label in enumerate(ranked) if rank < _ALWAYS_LISTED or shares[label] >= _LEAST_LISTED]
-        kept = np.array([shares[label] for label in labels])
-        answer = result(labels, kept / kept.sum())
+        listed = [label for label in labels if shares[label] >= _LEAST_LISTED or label not in self._nearest.names]
+        kept = np.array([shares[label] for label in listed])
+        answer = result(listed, kept / kept.sum())
         answer.scores = {label: round(scores[label], 3) for label in labels if label in scores}
         return answer
 
