@@ -6,7 +6,9 @@ from itertools import product
 import numpy as np
 import pytest
 
+from earmark import Settings
 from earmark.audio.resample import resample
+from earmark.engine.loaders import SECOND_PASS, prepare
 from earmark.errors import SpeakerError
 from earmark.speakers.registry import SpeakerRegistry
 from earmark.speakers.settings import SpeakerSettings
@@ -57,14 +59,14 @@ def test_a_whisper_is_speech(classifier):
 
 def test_an_accent_is_not_its_language(classifier):
     events = play(classifier, "accent", "en,zh,es")
-    assert [decision.language for decision in decisions(events)] in (["en"], [None])
+    assert [decision.language for decision in decisions(events)] == ["en"]
     assert "zh" not in events[-1].languages
 
 
 def test_a_change_by_the_same_speaker_is_announced(classifier):
     first, second = decisions(play(classifier, "change", "en,es,fr"))
     assert (first.language, second.language, second.reason) == ("en", "es", "changed")
-    assert second.time <= 10  # Whisper-base takes her first 5 s of Spanish for Catalan, or for accented English.
+    assert second.time <= 7.2
 
 
 @pytest.mark.parametrize(("languages", "right"), [("en,yue", "yue"), ("en,zh", "zh")])
@@ -95,8 +97,10 @@ def test_a_stranger_has_a_guess(classifier):
 
 
 @pytest.mark.parametrize("name", ["man-and-woman", "two-women", "two-men"])
-def test_two_parties_are_told_apart(classifier, name):
-    segments = play(classifier, name)[-1].segments
+@pytest.mark.parametrize("is_recording", [False, True])
+def test_two_parties_are_told_apart(classifier, name, is_recording):
+    prepare(Settings(), [SECOND_PASS])
+    segments = (classifier.classify(case(name), rate=RATE) if is_recording else play(classifier, name)[-1]).segments
     turns = [line.split() for line in (CASES / f"{name}.rttm").read_text().splitlines()]
     shared = Counter()
     for segment, (*_, start, length, _, _, speaker, _, _) in product(segments, turns):

@@ -4,6 +4,7 @@ import pytest
 from earmark import Settings
 from earmark.audio.files import read
 from earmark.common.units import RATE
+from earmark.engine.loaders import SECOND_PASS, prepare
 from earmark.speakers.registry import SpeakerRegistry
 
 
@@ -15,6 +16,12 @@ def settings(tmp_path):
 @pytest.fixture
 def registry(settings):
     return SpeakerRegistry(settings.speakers, settings.data_folder)
+
+
+@pytest.fixture(scope="session")
+def second_pass():
+    """No recording downloads its model."""
+    prepare(Settings(), [SECOND_PASS])
 
 
 @pytest.fixture(scope="session")

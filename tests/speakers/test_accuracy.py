@@ -6,6 +6,7 @@ from earmark import Settings
 from earmark.datasets.manifest import read_manifest
 from earmark.evaluation.measurements import MEASUREMENTS
 from earmark.evaluation.trials import Trials
+from tests.speakers.support import unmet
 from tests.support.needs import CORPUS
 
 
@@ -20,8 +21,9 @@ def measure(corpus):
     return measure
 
 
-def test_digits(measure):
-    assert measure("digits")["named rightly"] >= 0.92
+@pytest.mark.parametrize("floor", [0.92, pytest.param(0.97, marks=unmet("four of 60 get their name at under 50%"))])
+def test_digits(measure, floor):
+    assert measure("digits")["named rightly"] >= floor
 
 
 def test_spliced_talks(measure):
@@ -34,8 +36,18 @@ def test_false_turns_are_rare(measure):
     assert measure("one-voice")["false turns a minute"] <= 0.2
 
 
-def test_meetings(measure):
-    assert measure("meetings")["diarization error"] <= 0.46
+def test_meetings(measure, second_pass):
+    figures = measure("meetings")
+    assert figures["diarization error"] <= 0.4
+    assert figures["confusion"] <= 0.12
+    assert figures["two people as two voices, wideband"] >= 0.66
+
+
+def test_recordings_of_lecturers(corpus, second_pass):
+    lecturers = [clip for clip in corpus if clip.set == "korean-talks"]
+    figures = MEASUREMENTS["recordings"](Trials(lecturers, Settings(), most=4)).figures
+    assert (figures["1 voice: counted"].value, figures["a man and a woman: counted"].value) == (1, 1)
+    assert figures["2 voices: confusion"].value <= 0.09
 
 
 def test_conversations(corpus):

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.random import Generator
+from scipy.signal import ShortTimeFFT
 
 from earmark.audio.resample import resample
 from earmark.audio.simulation import TELEPHONE_RATE, through_telephone
@@ -15,6 +16,9 @@ Effect: TypeAlias = Literal["gain", "shift", "noise", "pitch", "speed", "room", 
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 
 _STEP, _SLACK = 320, 128
+_SPECTRA = ShortTimeFFT.from_window("hann", RATE, nperseg=512, noverlap=256)
+_ENVELOPE_SAMPLES = 28
+"""Of the cepstrum. It is less than the period of a high voice."""
 
 
 def excerpt(rng: Generator, samples: Floats, length: int) -> Floats:
@@ -85,6 +89,18 @@ def retime(rng: Generator, samples: Floats, effects: Collection[Effect], rate: i
     if "shift" in effects:
         samples = np.pad(samples, rng.integers([rate // 4 if rng.random() < 0.7 else 1, rate // 8]))
     return samples
+
+
+def acted(rng: Generator, samples: Floats) -> Floats:
+    """The same person in another mood: at another pitch, and the brighter the higher, with the formants kept."""
+    octaves = rng.uniform(-0.3, 0.7)
+    plain, moved = (_SPECTRA.stft(one) for one in (samples, _transposed(samples, round(100 * 2**octaves))))
+    frames = min(plain.shape[1], moved.shape[1])
+    cepstra = np.fft.irfft(np.log((abs(plain[:, :frames]) + 1e-5) / (abs(moved[:, :frames]) + 1e-5)), axis=0)
+    cepstra[_ENVELOPE_SAMPLES : 1 - _ENVELOPE_SAMPLES] = 0
+    decibels = (4 * octaves + rng.normal()) * np.log2(1 + _SPECTRA.f[:, None] / 500)
+    gains = np.exp(np.fft.rfft(cepstra, axis=0).real) * 10 ** (decibels / 20)
+    return at_level(_SPECTRA.istft(moved[:, :frames] * gains)[: len(samples)].astype(np.float32), -26)
 
 
 def _transposed(samples: Floats, percent: int) -> Floats:

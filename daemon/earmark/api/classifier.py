@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -18,7 +19,7 @@ from earmark.common.text import printable
 from earmark.engine.engine import Engine
 from earmark.engine.loaders import SECOND_OPINION, TRANSCRIPTS, expects_transcripts, load_first_model
 from earmark.engine.models import Models
-from earmark.engine.offline import Party, SplitChannels, recording_events
+from earmark.engine.offline import Party, SplitChannels, add_second_pass, recording_events
 from earmark.engine.stream import StreamSpec
 from earmark.errors import AudioError, SettingsError
 from earmark.events import End, Event, Status
@@ -91,9 +92,7 @@ class Classifier:
         for number, samples in enumerate(as_frames(whole_array(file)).T, 1):
             stream = f"stream.channel-{number}"
             ends += _ends(
-                self.stream_events(
-                    [samples], rate=rate, languages=candidates, speakers=speakers, transcribe=transcribe, stream=stream
-                )
+                self._events([samples], _spec(stream, rate, candidates, speakers, transcribe), is_recording=True)
             )
         return ends
 
@@ -116,8 +115,9 @@ class Classifier:
                     )
                 )
         else:
-            yield from self.stream_events(
-                [whole_array(file)], rate=rate, languages=languages, speakers=speakers, transcribe=transcribe
+            samples = whole_array(file)
+            yield from self._events(
+                [samples], _spec("stream", rate, languages, speakers, transcribe), is_recording=True
             )
 
     def stream_events(
@@ -137,34 +137,7 @@ class Classifier:
         """
         if is_file(chunks):
             raise AudioError(NOT_SAMPLES)
-        spec = StreamSpec(
-            stream,
-            round(rate),
-            "samples",
-            _candidates(languages),
-            has_outbound=outbound is not None,
-            speakers=_count(speakers),
-            transcribe=transcribe,
-            ends_with_words=True,
-        )
-        self._models.registry.refresh()
-        engine, downmix = Engine(self._models, self._settings), Downmix()
-        opened, levels = engine.open(spec), ChannelLevels(spec.rate)
-        played = None if outbound is None else Downmix()(as_frames(whole_array(outbound)))
-        # Iterating over a whole stereo recording would pass each frame off as two mono samples.
-        is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= MOST_CHANNELS)
-        for chunk in [chunks] if is_whole else chunks:
-            levels.add(frames := as_frames(whole_array(chunk)))
-            samples = downmix(frames)
-            if played is not None:
-                meanwhile, played = np.split(played, [len(samples)])
-                opened.input.add_outbound(np.pad(meanwhile, (0, len(samples) - len(meanwhile))), spec.rate)
-            opened.feed(samples)
-            yield from engine.run()
-        if levels.are_two_parties:
-            opened.report(*MIXED_PARTIES)
-        opened.close()
-        yield from engine.run()
+        yield from self._events(chunks, _spec(stream, rate, languages, speakers, transcribe), outbound)
 
     def recording_events(
         self,
@@ -189,6 +162,35 @@ class Classifier:
             every_update=every_update,
         )
 
+    def _events(
+        self,
+        chunks: Iterable[Samples],
+        spec: StreamSpec,
+        outbound: Samples | None = None,
+        *,
+        is_recording: bool = False,
+    ) -> Iterator[Event]:
+        self._models.registry.refresh()
+        engine, downmix = Engine(self._models, self._settings), Downmix()
+        opened, levels = engine.open(replace(spec, has_outbound=outbound is not None)), ChannelLevels(spec.rate)
+        if is_recording:
+            add_second_pass(opened, self._models)
+        played = None if outbound is None else Downmix()(as_frames(whole_array(outbound)))
+        # Iterating over a whole stereo recording would pass each frame off as two mono samples.
+        is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= MOST_CHANNELS)
+        for chunk in [chunks] if is_whole else chunks:
+            levels.add(frames := as_frames(whole_array(chunk)))
+            samples = downmix(frames)
+            if played is not None:
+                meanwhile, played = np.split(played, [len(samples)])
+                opened.input.add_outbound(np.pad(meanwhile, (0, len(samples) - len(meanwhile))), spec.rate)
+            opened.feed(samples)
+            yield from engine.run()
+        if levels.are_two_parties:
+            opened.report(*MIXED_PARTIES)
+        opened.close()
+        yield from engine.run()
+
     def _needed(self, options: Options) -> list[str]:
         """The large models that a stream with these will ask for."""
         transcribes = options.get("transcribe") or expects_transcripts(self._settings)
@@ -209,6 +211,11 @@ class Classifier:
                 every_update=False,
             )
             return _ends(event for _, event in events)
+
+
+def _spec(stream: str, rate: float, languages: Languages, speakers: int | None, transcribe: bool | None) -> StreamSpec:
+    spec = StreamSpec(stream, round(rate), "samples", _candidates(languages), speakers=_count(speakers))
+    return replace(spec, transcribe=transcribe, ends_with_words=True)
 
 
 def _candidates(languages: Languages) -> tuple[str, ...] | None:

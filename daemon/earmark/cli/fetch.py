@@ -14,7 +14,14 @@ def fetch(folder: Path | None = None, /, *, config: Config = None) -> None:
         folder: Put them here, to be copied to another machine. By default, they go into this machine's cache.
     """
     from earmark.common.atomic import staged
-    from earmark.engine.loaders import LOADERS, SECOND_OPINION, first_models, may_have_second_opinion, prepare
+    from earmark.engine.loaders import (
+        LOADERS,
+        SECOND_OPINION,
+        SECOND_PASS,
+        first_models,
+        may_have_second_opinion,
+        prepare,
+    )
     from earmark.models.card import CARD_FILE, GRAPH_FILE
     from earmark.settings import Settings
     from earmark.speakers.embedding.loading import named_files
@@ -24,7 +31,7 @@ def fetch(folder: Path | None = None, /, *, config: Config = None) -> None:
     is_one_download = (
         may_have_second_opinion(settings) and settings.language.second_opinion == settings.transcript.model
     )
-    prepare(settings, LOADERS if is_one_download else [*first_models(settings), SECOND_OPINION])
+    prepare(settings, LOADERS if is_one_download else [*first_models(settings), SECOND_OPINION, SECOND_PASS])
     speakers = named_files(name, settings.speakers.threshold) if (name := settings.speakers.model) else None
     if not folder or not settings.cache_dir:
         print("The models are ready.")

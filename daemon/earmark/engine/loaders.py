@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +14,11 @@ from earmark.engine.settings import EngineSettings
 from earmark.errors import ModelError
 from earmark.language.light import LightModel
 from earmark.language.model import LanguageModel
-from earmark.language.settings import DEFAULT_MODEL, NO_MODEL, LanguageSettings
+from earmark.language.settings import BEST_MODEL, DEFAULT_MODEL, NO_MODEL, LanguageSettings
 from earmark.language.whisper.cache import load_whisper
 from earmark.language.whisper.weights import lacks_file
 from earmark.models.preparing import Report, load_without_stalling
+from earmark.speakers.second_pass.loading import SecondPass, needs_download, read_second_pass
 from earmark.words.loading import load_recogniser
 from earmark.words.recogniser import Recogniser
 from earmark.words.vocabulary import TOKENIZER_FILE
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 LANGUAGE = "language"
 WORDS, TRANSCRIPTS, SECOND_OPINION = OPTIONAL = "words", "transcripts", "second-opinion"
 """The models that calls can be routed without, as the daemon's status names them."""
+SECOND_PASS = "second-pass"
+"""Only recordings use it, so no daemon loads it for calls."""
 
 
 def load_first_model(settings: EngineSettings, report: Report = log.info) -> LanguageModel:
@@ -92,6 +96,28 @@ def load_transcriber(settings: EngineSettings, report: Report = log.info) -> Rec
     return recogniser
 
 
+def _wants_second_pass(settings: EngineSettings) -> bool:
+    """Unless it is set, not for whoever does without Whisper-small, or has models of their own for voices."""
+    speakers = settings.speakers
+    if "second_pass" in speakers.model_fields_set:
+        return speakers.second_pass != NO_MODEL
+    has_small = may_have_second_opinion(settings) and settings.language.second_opinion == BEST_MODEL
+    return has_small and not speakers.model and speakers.second_pass_folder.is_dir()
+
+
+def _second_pass_needs_download(settings: EngineSettings) -> bool:
+    with suppress(ModelError):  # Loading it will give the cause.
+        return _wants_second_pass(settings) and needs_download(settings.speakers, settings.cache_folder)
+    return False
+
+
+def load_second_pass(settings: EngineSettings, report: Report = log.info) -> SecondPass:
+    try:
+        return read_second_pass(settings.speakers, settings.cache_folder, report)
+    except ModelError as error:
+        raise ModelError(str(error).replace("language.model", "speakers.second_pass")) from error
+
+
 def _built_in(language: LanguageSettings, cache: Path, report: Report) -> LanguageModel:
     if language.model == "light":
         return LightModel(language.adapter or LIGHT_MODEL)
@@ -119,6 +145,12 @@ LOADERS = {
     SECOND_OPINION: Loader(
         load_second_opinion, may_have_second_opinion, "no second opinion", "second opinion: {0.language.second_opinion}"
     ),
+    SECOND_PASS: Loader(
+        load_second_pass,
+        _wants_second_pass,
+        "a recording's voices are told apart less well",
+        "second pass: {0.speakers.second_pass}",
+    ),
 }
 
 
@@ -145,7 +177,8 @@ class OptionalModels:
         """None is a model that is done without."""
         self.loads_on_demand = False
         """Or else `get` gives only what is loaded, and never waits."""
-        self._locks = {name: threading.RLock() for name in OPTIONAL}
+        self._locks = {name: threading.RLock() for name in LOADERS}
+        self._has_advised = False
         self._prefetching: set[str] = set()
 
     def load(self, name: str, report: Report = log.info) -> Any:
@@ -174,6 +207,15 @@ class OptionalModels:
     def get(self, name: str) -> Any:
         is_awaited = self.loads_on_demand and name not in self._prefetching
         return self.load_or_warn(name) if is_awaited else self.loaded.get(name)
+
+    def second_pass(self) -> SecondPass | None:
+        """No recording waits for so large a download, or tries for one while offline."""
+        if SECOND_PASS in self.loaded or not _second_pass_needs_download(self._settings):
+            return self.load_or_warn(SECOND_PASS)
+        if not self._has_advised:
+            self._has_advised, model = True, self._settings.speakers.second_pass
+            log.warning("%s until `earmark fetch` downloads %s", LOADERS[SECOND_PASS].loss, model)
+        return None
 
     def transcriber(self) -> Recogniser | None:
         """The listener stands in for it. Whoever waits for a model that they have named is told why there is none."""

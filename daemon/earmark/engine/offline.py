@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import islice, repeat, tee
 from pathlib import PurePath
 from typing import Literal, NamedTuple, TypeAlias
@@ -19,11 +20,14 @@ from earmark.engine.input_buffer import InputBuffer
 from earmark.engine.loaders import SECOND_OPINION
 from earmark.engine.models import Models
 from earmark.engine.settings import EngineSettings
+from earmark.engine.slow_path import Checkpoint
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.engine.workers import INLINE, HelperThread
 from earmark.errors import AudioError
 from earmark.events import Event
+from earmark.speakers.diarization.tracker import Diarizer
 from earmark.speakers.enrolment import one_voice, with_telephone_copy
+from earmark.speakers.second_pass.speech import KeptSpeech
 
 _RECORDINGS_AT_ONCE = 24
 _PROGRESS_HOPS = 100
@@ -85,6 +89,7 @@ def recording_events(
         runs = []
         for party, spec in specs.items():
             stream = _open(engine := Engine(models, settings), spec, recording)
+            add_second_pass(stream, models)
             jobs = HelperThread(for_jobs) if stream.runs_ahead and not may_download else INLINE
             runs.append((party, engine, stream, HelperThread(for_hops), jobs))
         for piece in pieces:
@@ -103,6 +108,21 @@ def recording_events(
             helper.join()
             stream.close()
             yield from zip(repeat(party), engine.run(jobs=jobs))
+
+
+def add_second_pass(stream: Stream, models: Models) -> None:
+    """Before a recording's first hop: keep its speech, so that Whisper can hear the voices again at the end."""
+    if not (isinstance(stream.diarizer, Diarizer) and (second_pass := models.optional.second_pass())):
+        return
+    speech, pass_on = KeptSpeech(), stream.on_checkpoint
+
+    def keep(now: Checkpoint) -> None:
+        speech.follow(now.speech)
+        if now.conclude and isinstance(stream.diarizer, Diarizer):
+            stream.diarizer.review = partial(second_pass.review, speech)
+        pass_on(now)
+
+    stream.on_checkpoint = keep
 
 
 def voice_evidence(recordings: Iterable[Recording], engine: Engine) -> Floats:

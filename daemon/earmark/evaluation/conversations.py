@@ -95,13 +95,16 @@ def _speech(rng: Generator, voice: Voice, samples: Callable[[Clip], Floats], sec
     """Their clips end to end at one level, with only short pauses, so that a turn is speech throughout."""
     pieces: list[Floats] = []
     for index in rng.permutation(len(voice)):
-        clip = samples(voice[index])
-        frames = clip[: len(clip) // _FRAME * _FRAME].reshape(-1, _FRAME)
-        decibels = 10 * np.log10(frames.var(axis=1) + 1e-12)
-        floor, peak = np.percentile(decibels, [5, 95])
-        is_loud = decibels > np.clip(floor + 8, peak - 30, peak - 12)
-        near = np.convolve(is_loud, np.ones(_LONGEST_PAUSE_FRAMES + 1))[_LONGEST_PAUSE_FRAMES // 2 :][: len(frames)]
-        pieces.append(at_level(frames[near > 0].ravel(), 0))
+        pieces.append(at_level(without_long_pauses(samples(voice[index])), 0))
         if sum(map(len, pieces)) > seconds * RATE:
             break
     return np.concatenate(pieces)
+
+
+def without_long_pauses(samples: Floats) -> Floats:
+    frames = samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
+    decibels = 10 * np.log10(frames.var(axis=1) + 1e-12)
+    floor, peak = np.percentile(decibels, [5, 95])
+    is_loud = decibels > np.clip(floor + 8, peak - 30, peak - 12)
+    near = np.convolve(is_loud, np.ones(_LONGEST_PAUSE_FRAMES + 1))[_LONGEST_PAUSE_FRAMES // 2 :][: len(frames)]
+    return frames[near > 0].ravel()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from earmark.common.units import Floats
 from earmark.engine.engine import Engine
 from earmark.engine.models import Models
+from earmark.engine.offline import add_second_pass
 from earmark.engine.stream import StreamSpec
 from earmark.evaluation.lines import Audio
 from earmark.evaluation.trials import Trials
@@ -34,7 +35,10 @@ def empty_registry(trials: Trials) -> Iterator[SpeakerRegistry]:
         yield SpeakerRegistry(trials.settings.speakers, Path(folder))
 
 
-def diarize(trials: Trials, registry: SpeakerRegistry, audios: Sequence[Audio]) -> list[Diarized]:
+def diarize(
+    trials: Trials, registry: SpeakerRegistry, audios: Sequence[Audio], *, as_recordings: bool = False
+) -> list[Diarized]:
+    """As live calls, or as recordings, which get the second pass."""
     models = replace(Models.for_voices(trials.settings), registry=registry)
     engine = Engine(models, trials.settings)
     results = []
@@ -42,6 +46,8 @@ def diarize(trials: Trials, registry: SpeakerRegistry, audios: Sequence[Audio]) 
         streams = []
         for number, audio in enumerate(audios[first : first + _AT_ONCE]):
             streams.append(engine.open(StreamSpec(str(number), audio.rate, "samples", results=BUILT_IN_RESULTS)))
+            if as_recordings:
+                add_second_pass(streams[-1], models)
             streams[-1].feed(audio.samples)
             streams[-1].close()
         events = defaultdict(list)

@@ -1,12 +1,14 @@
 """The `[speakers]` table."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from earmark.common.assets import DIARIZATION_MODEL
 from earmark.common.settings import Folder, Section
+from earmark.language.settings import BEST_MODEL, ModelName
 
 MOST_VOICES = 32
 """That a stream tells apart at a time."""
@@ -24,5 +26,10 @@ def speaker_count(value: object) -> int:
 class SpeakerSettings(Section, frozen=True):
     model: str | None = Field(None, min_length=1)
     diarization: Folder = DIARIZATION_MODEL
+    second_pass: ModelName = BEST_MODEL
     prior: float = Field(0.4, gt=0, lt=1)
     threshold: float = Field(0.4, gt=0, lt=1)
+
+    @property
+    def second_pass_folder(self) -> Path:
+        return self.diarization / "second-pass"

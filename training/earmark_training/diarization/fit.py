@@ -1,8 +1,9 @@
 """The projection and the transitions by counting, and the few other parameters by a search on held-out speakers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import TypeAlias
 
 import numpy as np
 import scipy.linalg
@@ -13,7 +14,7 @@ from earmark.errors import EarmarkError
 from earmark.evaluation.measurements.conversations import is_right
 from earmark.evaluation.statistics import numbered
 from earmark.speakers.diarization.clustering import TRAITS, Clustering
-from earmark.speakers.diarization.model import DiarizationCard, DiarizationModel, Parameters, model_outputs
+from earmark.speakers.diarization.model import DiarizationCard, DiarizationModel, Parameters
 from earmark_training.command import log
 from earmark_training.diarization.examples import Example
 
@@ -31,16 +32,34 @@ _SEARCHED = {
 _LIVE_WEIGHT, _COUNT_WEIGHT = 0.5, 0.1
 """Of the updates' confusion and of a wrong number of voices, against the confusion at the end."""
 
+Labelled: TypeAlias = tuple[Floats, np.ndarray]
+"""A conversation's outputs and truth, with a row for each hop of speech."""
+
 
 def fit_model(examples: Sequence[Example], description: str) -> DiarizationModel:
+    card = DiarizationCard(description=description, licence="Apache-2.0", switches=_switches(examples))
+    return fit_features(card, ((example.outputs, example.truth) for example in examples), _DIMENSIONS)
+
+
+def fit_features(card: DiarizationCard, talks: Iterable[Labelled], dimensions: int) -> DiarizationModel:
     """Linear discriminant analysis within each conversation, so that a line or a language is never a voice."""
+    noise, voices, calls = scatters(talks)
+    regular = noise + _SHRINKAGE * np.diag(np.diag(noise) + 1e-9)
+    projection = scipy.linalg.eigh(voices, regular)[1][:, : -dimensions - 1 : -1]
+    projection /= np.sqrt(np.diag(projection.T @ noise @ projection))
+    spreads = np.diag(projection.T @ voices @ projection), (calls @ projection).var(axis=0)
+    return DiarizationModel(card, *(part.astype(np.float32) for part in (calls.mean(axis=0), projection, *spreads)))
+
+
+def scatters(talks: Iterable[Labelled]) -> tuple[Floats, Floats, Floats]:
+    """The covariances of a voice's seconds and of a conversation's voices, and each conversation's mean."""
     within, between, calls = [], [], []
-    for example in examples:
-        outputs, means = model_outputs(example.speaker.astype(float), example.voice), []
-        for voice in range(example.truth.max() + 1):
-            own = outputs[example.truth == voice]
+    for outputs, truth in talks:
+        means = []
+        for voice in range(truth.max() + 1):
+            own = outputs[truth == voice]
             if (count := len(own) // _PIECE_HOPS) >= 3:
-                pieces = own[: count * _PIECE_HOPS].reshape(count, _PIECE_HOPS, -1).mean(axis=1)
+                pieces = own[: count * _PIECE_HOPS].reshape(count, _PIECE_HOPS, -1).mean(axis=1, dtype=float)
                 means.append(pieces.mean(axis=0))
                 within.append(_deviations(pieces))
         if len(means) > 1:
@@ -49,12 +68,7 @@ def fit_model(examples: Sequence[Example], description: str) -> DiarizationModel
     if len(calls) < 2:
         raise EarmarkError("diarization needs more speakers of one set and language, each with 8 s of speech")
     noise, voices = (rows.T @ rows / len(rows) for rows in map(np.vstack, (within, between)))
-    regular = noise + _SHRINKAGE * np.diag(np.diag(noise) + 1e-9)
-    projection = scipy.linalg.eigh(voices, regular)[1][:, : -_DIMENSIONS - 1 : -1]
-    projection /= np.sqrt(np.diag(projection.T @ noise @ projection))
-    spreads = np.diag(projection.T @ voices @ projection), (np.array(calls) @ projection).var(axis=0)
-    card = DiarizationCard(description=description, licence="Apache-2.0", switches=_switches(examples))
-    return DiarizationModel(card, *(part.astype(np.float32) for part in (np.mean(calls, axis=0), projection, *spreads)))
+    return noise, voices, np.array(calls)
 
 
 def search(model: DiarizationModel, examples: Sequence[Example]) -> DiarizationModel:
@@ -80,6 +94,16 @@ def search(model: DiarizationModel, examples: Sequence[Example]) -> DiarizationM
         return float(np.mean([((p**power).max() / (p**power).sum() - right) ** 2 for p, right in posteriors]))
 
     return _with(_with(model, "crowd_margin", prior), "sharpness", minimize_scalar(miscalibration, bounds=(0.05, 1)).x)
+
+
+def play(example: Example, clustering: Clustering) -> Iterator[None]:
+    """It stops after each hop of speech. The speaker model's id is `speaker`."""
+    rows = zip(example.speaker.astype(np.float32), example.voice.astype(np.float32), strict=True)
+    for pause, (speaker, voice) in zip(np.diff(example.spoken, prepend=0) - 1, rows, strict=True):
+        for _ in range(min(pause, _LONGEST_PAUSE_HOPS)):
+            clustering.add({})
+        clustering.add({"speaker": speaker, TRAITS: voice})
+        yield
 
 
 def _deviations(rows: Floats) -> Floats:
@@ -108,11 +132,7 @@ def _trial(model: DiarizationModel, examples: Sequence[Example]) -> tuple[float,
     posteriors: list[tuple[Floats, bool]] = []
     for example in examples:
         clustering, live, beliefs = Clustering(model, "speaker", ("speaker", model.merging)), [], []
-        rows = zip(example.speaker.astype(np.float32), example.voice.astype(np.float32), strict=True)
-        for pause, (speaker, voice) in zip(np.diff(example.spoken, prepend=0) - 1, rows, strict=True):
-            for _ in range(min(pause, _LONGEST_PAUSE_HOPS)):
-                clustering.add({})
-            clustering.add({"speaker": speaker, TRAITS: voice})
+        for _ in play(example, clustering):
             live.append(latest.clusters[0] if (latest := clustering.latest) else None)
             beliefs.append(clustering.posterior)
         runs, final = clustering.finish(), np.zeros(len(live), int)

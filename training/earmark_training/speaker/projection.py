@@ -47,7 +47,7 @@ def fit_projection(features: Floats, owners: Sequence[Example]) -> Projection:
     matrices = []
     for view, size, weight in zip(VIEWS, _SIZES, _WEIGHTS, strict=True):
         rows = features[:, view] - centre[view]
-        total, of_voices, of_corpora = rows.T @ rows / len(rows), _scatter(rows, voices), _scatter(rows, corpora)
+        total, of_voices, of_corpora = rows.T @ rows / len(rows), scatter(rows, voices), scatter(rows, corpora)
         nuisance = total - of_voices + _CORPUS_PENALTY * of_corpora
         nuisance += _SHRINKAGE * np.diag(np.diag(nuisance) + 1e-3 * np.median(np.diag(nuisance)))
         best = len(nuisance) - size, len(nuisance) - 1
@@ -58,7 +58,7 @@ def fit_projection(features: Floats, owners: Sequence[Example]) -> Projection:
     return Projection(centre, matrices)
 
 
-def _scatter(rows: Floats, classes: Sequence[Hashable]) -> Floats:
+def scatter(rows: Floats, classes: Sequence[Hashable]) -> Floats:
     """The covariance of the classes' means."""
     numbers = numbered(classes)
     members = scipy.sparse.csr_array((np.ones(len(rows), np.float32), (numbers, np.arange(len(rows)))))

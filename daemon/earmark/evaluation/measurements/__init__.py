@@ -67,6 +67,7 @@ MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
     "digits": speakers.digits,
     "conversations": conversations.two_parties,
     "counting": conversations.counting,
+    "recordings": conversations.recordings,
     "turns": turns.spliced,
     "one-voice": turns.imagined,
     "meetings": turns.meetings,

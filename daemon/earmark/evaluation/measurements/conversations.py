@@ -1,6 +1,6 @@
 """Who speaks when, in conversations that are spliced from single speakers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice, permutations
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from earmark.evaluation.voices import Diarized, diarize, empty_registry
 from earmark.events import Update
 
 _SETS, _EXPRESSIVE_SETS = (*SETS, "accents"), ("arabic-drama", "urdu-talkshows")
+_SETS_OF_SEVERAL_RECORDINGS = (*SETS, "hindi-read")
 _SIZES = {1: 50, 2: 50, 3: 30, 4: 30}
 """How many conversations of each kind there are at most, by their number of voices."""
 _METHOD = (
@@ -47,14 +48,7 @@ class _Outcome(NamedTuple):
 
 
 def two_parties(trials: Trials) -> Finding:
-    def genders(voices: Sequence[Voice]) -> set[str | None]:
-        return {voice[0].gender for voice in voices}
-
-    kinds = {
-        "a man and a woman": _play(trials, 2, lambda voices: genders(voices) == {"female", "male"}),
-        "the same gender": _play(trials, 2, lambda voices: genders(voices) in ({"female"}, {"male"})),
-        "gender unknown": [] if trials.is_standard else _play(trials, 2, lambda voices: None in genders(voices)),
-    }
+    kinds = _pairs(trials, as_recordings=False)
     everything = need([one for some in kinds.values() for one in some], f"two speakers with {LEAST_SECONDS} s each")
     figures = {}
     for kind, outcomes in kinds.items():
@@ -72,22 +66,57 @@ def counting(trials: Trials) -> Finding:
     kinds = {f"{size} voice{'s' * (size > 1)}": _play(trials, size) for size in _SIZES}
     need(kinds["1 voice"], f"a `speaker` with {LEAST_SECONDS} s")
     kinds["1 acted or excited voice"] = _play(trials, 1, sets=_EXPRESSIVE_SETS) if trials.is_standard else []
+    return Finding(title="Conversations: how many voices", method=_METHOD, figures=_figures(kinds))
+
+
+def recordings(trials: Trials) -> Finding:
+    """With the second pass. One voice is measured in each collection, since its recordings differ more in some."""
+    play, pairs = partial(_play, trials, as_recordings=True), _pairs(trials, as_recordings=True)
+    kinds = pairs | {"2 voices": [one for some in pairs.values() for one in some]}
+    kinds |= {f"{size} voices": play(size) for size in _SIZES if size > 2}
+    if trials.is_standard:
+        kinds |= {f"1 voice, {name}": play(1, sets=[name]) for name in _SETS_OF_SEVERAL_RECORDINGS}
+        kinds["1 acted or excited voice"] = play(1, sets=_EXPRESSIVE_SETS)
+    else:
+        kinds["1 voice"] = play(1)
+    need([*filter(None, kinds.values())], f"a `speaker` with {LEAST_SECONDS} s")
+    return Finding(title="Conversations: as recordings", method=_METHOD, figures=_figures(kinds))
+
+
+def _figures(kinds: Mapping[str, Sequence[_Outcome]]) -> dict[str, Figure]:
     figures = {}
     for kind, outcomes in kinds.items():
         if outcomes:
             figures[f"{kind}: counted"] = _mean(outcomes, lambda one: one.is_counted)
             figures[f"{kind}: confusion"] = _mean(outcomes, lambda one: one.confusion)
-    return Finding(title="Conversations: how many voices", method=_METHOD, figures=figures)
+    return figures
+
+
+def _pairs(trials: Trials, *, as_recordings: bool) -> dict[str, list[_Outcome]]:
+    def play(fit: Callable[[set[str | None]], bool]) -> list[_Outcome]:
+        return _play(trials, 2, lambda voices: fit({voice[0].gender for voice in voices}), as_recordings=as_recordings)
+
+    return {
+        "a man and a woman": play(lambda genders: genders == {"female", "male"}),
+        "the same gender": play(lambda genders: genders in ({"female"}, {"male"})),
+        "gender unknown": [] if trials.is_standard else play(lambda genders: None in genders),
+    }
 
 
 def _play(
-    trials: Trials, size: int, fit: Callable[[Sequence[Voice]], bool] = lambda _: True, sets: Sequence[str] = _SETS
+    trials: Trials,
+    size: int,
+    fit: Callable[[Sequence[Voice]], bool] = lambda _: True,
+    sets: Sequence[str] = _SETS,
+    *,
+    as_recordings: bool = False,
 ) -> list[_Outcome]:
     rng, clips = np.random.default_rng(size), [c for c in trials.clips if c.set in sets or not trials.is_standard]
     chosen = islice(parties(rng, peer_voices(clips, trials.length), size, fit), min(_SIZES[size], trials.most or 99))
     talks = [spliced_conversation(rng, voices, trials.samples) for voices in chosen]
     with empty_registry(trials) as registry:
-        results = diarize(trials, registry, [lines.Audio(talk.samples, TELEPHONE_RATE) for talk in talks])
+        audios = [lines.Audio(talk.samples, TELEPHONE_RATE) for talk in talks]
+        results = diarize(trials, registry, audios, as_recordings=as_recordings)
     return [*filter(None, map(_outcome, talks, results))]
 
 

@@ -92,26 +92,35 @@ def meetings(trials: Trials) -> Finding:
         raise NotMeasurableError("needs `pip install pyannote.metrics`") from None
     trials.used.update(clips)
     with empty_registry(trials) as registry:
-        results = diarize(trials, registry, [lines.wideband(read(clip.path)) for clip in clips])
+        wide, narrow = (
+            diarize(trials, registry, [line(read(clip.path)) for clip in clips], as_recordings=True)
+            for line in (lines.wideband, lines.telephone)
+        )
 
-    errors = []
-    for clip, result in zip(clips, results, strict=True):
+    errors, pairs = [], []
+    for clip, result, by_telephone in zip(clips, wide, narrow, strict=True):
         said = Annotation()
         for segment in result.end.segments:
             said[Segment(segment.start, segment.end)] = segment.speaker
         references = load_rttm(clip.path.with_suffix(".rttm"))  # type: ignore[no-untyped-call]
         truth = next(iter(references.values()), Annotation())
         errors.append(DiarizationErrorRate()(truth, said, uem=Timeline([Segment(0, result.end.time)]), detailed=True))
+        if len(truth.labels()) == 2:
+            pairs.append([len({one.speaker for one in own.end.segments}) == 2 for own in (result, by_telephone)])
 
     def column(*kinds: str) -> np.ndarray:
         return np.array([sum(error[kind] for kind in kinds) for error in errors])
 
     kinds = ("confusion", "missed detection", "false alarm")
     parts, total = {"diarization error": column(*kinds)} | {kind: column(kind) for kind in kinds}, column("total")
+    counted = {
+        f"two people as two voices, {line}": share(is_counted, [*range(len(pairs))])
+        for line, is_counted in zip(("wideband", "telephone"), zip(*pairs, strict=True), strict=False)
+    }
     return Finding(
         title="Speakers: meetings",
-        method="The segments against the reference, by pyannote.metrics, with no collar and with overlaps scored.",
-        figures={name: _ratio(part, total, clips) for name, part in parts.items()},
+        method="As recordings, against the reference, by pyannote.metrics, with no collar and with overlaps scored.",
+        figures={name: _ratio(part, total, clips) for name, part in parts.items()} | counted,
     )
 
 

@@ -4,7 +4,7 @@ The encoder runs on the speech alone, with a few weighted tokens standing in for
 expects up to 30 s. The decoder runs for one step.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -39,7 +39,21 @@ def build(
     return _Builder(weights, quantise).build(voice_layers, shown_layer, halved_at)
 
 
+def build_early(weights: Mapping[str, Floats], numbers: Sequence[int]) -> bytes:
+    """A graph from `mel` to the `tokens` after those layers of the encoder, counted from 1, side by side."""
+    return _Builder(weights, quantise=True).build_early(numbers)
+
+
 class _Builder(WhisperLayers):
+    def build_early(self, numbers: Sequence[int]) -> bytes:
+        hidden, outputs = self._embed(self._weight(STAND_INS), self._weight(STAND_IN_LOG_WEIGHTS)), []
+        for layer in layers(self._weights, "encoder")[: max(numbers)]:
+            hidden = self._feed_forward(self._self_attention(hidden, layer), layer)
+            outputs.append(self._heard(hidden))
+        tokens = self._op("Concat", *(outputs[number - 1] for number in numbers), axis=1)
+        self._graph.output("tokens", tokens, ["tokens", len(numbers) * self._width])
+        return self._graph.serialise()
+
     def build(self, voice_layers: int, shown_layer: int, halved_at: int | None) -> bytes:
         merge = self._graph.option("merge", [1])
         hidden, early = self._embed(self._weight(STAND_INS), self._weight(STAND_IN_LOG_WEIGHTS)), []

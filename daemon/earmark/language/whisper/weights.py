@@ -52,6 +52,15 @@ def load_weights(
     return weights
 
 
+def has_weights(settings: LanguageSettings) -> bool:
+    """Whether they need no download."""
+    from huggingface_hub import try_to_load_from_cache  # Most starts do not ask.
+
+    return bool(_local_file(settings.model)) or isinstance(
+        try_to_load_from_cache(settings.model, WEIGHTS_FILE, revision=_revision(settings)), str
+    )
+
+
 def lacks_file(settings: LanguageSettings, name: str) -> bool:
     """Whether the weights are in a folder without it."""
     weights = _local_file(settings.model)

@@ -4,8 +4,9 @@ One person can need several clusters, as when they laugh or shout. Positions are
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import groupby, islice, takewhile
 from typing import NamedTuple, TypeAlias
 
@@ -26,7 +27,10 @@ FIRST_BLOCK_HOPS, _BLOCK_HOPS, _DOUBTFUL_BLOCK_HOPS, _SURE = 3, 4, 2, 0.95
 """The first gives the first gender. After a pause and in doubt they are shorter, so that a change shows sooner."""
 _KEPT_BLOCKS = 2000
 """About ten minutes, for the second pass. It bounds that pass's time and a stream's memory."""
+MOST_KEPT_HOPS = _KEPT_BLOCKS * _BLOCK_HOPS
 _KEPT_RUNS = 10_000
+_TELLING_HOPS = 50
+"""With less among the kept blocks, a voice has only a few strays there, which say nothing of its older speech."""
 _IS_PAIR = ~np.tri(2 * MOST_VOICES, dtype=bool)
 """The second pass may add as many clusters as the first has."""
 
@@ -61,9 +65,15 @@ class Block:
     features: Floats = field(init=False)
     cluster: Cluster | None = None
 
+    def outputs(self, shipped: str) -> Floats:
+        """Of the shipped models. `shipped` is the speaker model's id."""
+        return model_outputs(self.evidence[shipped], self.evidence.get(SHIPPED_TRAITS, self.evidence[TRAITS]))
+
 
 Run: TypeAlias = tuple[int, Cluster]
 """From which position on it is that cluster's speech."""
+Review: TypeAlias = Callable[[Sequence[Block], str, int | None], np.ndarray]
+"""From the blocks, the shipped speaker model's id and any known number of speakers to each block's voice, from 0."""
 
 
 class Clustering:
@@ -148,22 +158,52 @@ class Clustering:
         recent = islice(reversed(self._blocks), REVISED_BLOCKS)
         return min((b.start for b in takewhile(lambda b: b.cluster in voice.clusters, recent)), default=self.position)
 
-    def finish(self) -> list[Run]:
-        """Make the second pass. Nothing may be added afterwards."""
+    def last_blocks(self) -> list[Block]:
+        """After the last hop: those that a second pass may give to another voice."""
         self.flush()
-        if blocks := [block for block in self._blocks if block.cluster in self._clusters]:
-            self._resegment(blocks, splits=False)
-            while len(self.voices) < (self._speakers or MOST_VOICES):
-                before, count = [block.cluster for block in blocks], len(self.voices)
-                self._resegment(blocks, splits=True)
-                self._group(self._model.card.parameters.split_margin)
-                if len(self.voices) <= count:  # The halves are one voice, or one of them has vanished.
-                    self._reassign(blocks, before)
-                    break
-            self._group()
+        return [block for block in self._blocks if block.cluster in self._clusters]
+
+    def finish(self, review: Review | None = None) -> list[Run]:
+        """Make the second pass, or have the `review` make it. Nothing may be added afterwards."""
+        if (blocks := self.last_blocks()) and review:
+            self._review(blocks, review)
+        elif blocks:
+            self._refine(blocks)
         runs = [*self._old_runs, *((block.start, block.cluster) for block in self._blocks if block.cluster)]
         self._blocks.clear()
         return [next(run) for _, run in groupby(runs, lambda run: run[1])]
+
+    def _review(self, blocks: Sequence[Block], review: Review) -> None:
+        """Each voice so far becomes the one that gets most of its blocks, which keeps its label and older speech."""
+        present, gone = [], []
+        for voice in sorted(self.voices, key=lambda voice: -voice.hops):
+            hops = [block.hops * (block.cluster in voice.clusters) for block in blocks]
+            if sum(hops) >= min(voice.hops, _TELLING_HOPS):
+                present.append((voice, hops))
+            else:
+                gone.append([*voice.clusters])
+        numbers = review(blocks, self._shipped, self._speakers and max(1, self._speakers - len(gone)))
+        groups: list[list[Cluster]] = [[] for _ in range(numbers.max() + 1)]
+        for voice, hops in present:
+            groups[np.bincount(numbers, hops).argmax()] += voice.clusters
+        for block, number in zip(blocks, numbers.tolist(), strict=True):
+            if not (group := groups[number]):
+                group.append(Cluster())
+            self._assign(block, block.cluster if block.cluster in group else group[0])
+        spoken = filter(None, (tuple(cluster for cluster in group if cluster.hops) for group in groups + gone))
+        self.voices = [Voice(own, reduce(_sum, (cluster.evidence for cluster in own))) for own in spoken]
+        self._clusters = [cluster for voice in self.voices for cluster in voice.clusters]
+
+    def _refine(self, blocks: Sequence[Block]) -> None:
+        self._resegment(blocks, splits=False)
+        while len(self.voices) < (self._speakers or MOST_VOICES):
+            before, count = [block.cluster for block in blocks], len(self.voices)
+            self._resegment(blocks, splits=True)
+            self._group(self._model.card.parameters.split_margin)
+            if len(self.voices) <= count:  # The halves are one voice, or one of them has vanished.
+                self._reassign(blocks, before)
+                break
+        self._group()
 
     def _resegment(self, blocks: Sequence[Block], *, splits: bool) -> None:
         features = np.array([block.features for block in blocks])
@@ -182,8 +222,7 @@ class Clustering:
 
     def _close(self) -> None:
         if (block := self._open).hops:
-            traits = block.evidence.get(SHIPPED_TRAITS, block.evidence[TRAITS])
-            block.features = self._model.features(model_outputs(block.evidence[self._shipped], traits))
+            block.features = self._model.features(block.outputs(self._shipped))
             self._closed, self._open = block, Block(self.position, 0)
             self._beam.offer(block.features, block.hops, block.pause)
 

@@ -14,7 +14,7 @@ from earmark.common.units import Floats
 from earmark.events import Result, Results
 from earmark.models.calibration import result
 from earmark.speakers.diarization.beam import Beam
-from earmark.speakers.diarization.clustering import FIRST_BLOCK_HOPS, TRAITS, Cluster, Clustering, Voice
+from earmark.speakers.diarization.clustering import FIRST_BLOCK_HOPS, TRAITS, Cluster, Clustering, Review, Voice
 from earmark.speakers.diarization.model import DiarizationModel
 from earmark.speakers.gallery import Evidence
 from earmark.speakers.registry import SpeakerRegistry
@@ -73,6 +73,8 @@ class Diarizer:
         self.turn = self.talking = Speaker()
         """Whose turn it is until a change is certain, and who is likeliest to be talking."""
         self.result: Result | None = None
+        self.review: Review | None = None
+        """For a recording, in place of the usual second pass."""
 
     def offer(self, evidence: Evidence) -> Beam | None:
         """What each model made of a hop, which is nothing unless it is speech. Returns the beam, if that must step."""
@@ -101,7 +103,7 @@ class Diarizer:
 
     def conclude(self) -> Diarization:
         """After the last hop. Each voice counts by its share of the speech."""
-        runs, voices = self._clustering.finish(), self._clustering.voices
+        runs, voices = self._clustering.finish(self.review), self._clustering.voices
         if not voices:
             return Diarization([], [], None)
         self._search(voices)

@@ -1,0 +1,1 @@
+"""Fits the second pass over a recording's voices."""
