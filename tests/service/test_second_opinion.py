@@ -208,7 +208,8 @@ def test_doctor_downloads_nothing_and_fetch_gets_it_for_the_calls_that_bring_can
     (tmp_path / "config.toml").write_text("port = 0\nsources = []\nzeromq.enabled = false")
     assert (finding(), finding(EARMARK_LANGUAGES="en,fr"), hub.requests) == (("ok", "ok"), ("ok", "warning"), [])
     hub.may_send.set()
-    assert run("fetch", cwd=tmp_path, env=hub.variables)[0] == 0
+    no_second_pass = {"EARMARK_SPEAKERS__SECOND_PASS": "none"}  # It fits only the real weights.
+    assert run("fetch", cwd=tmp_path, env=hub.variables | no_second_pass)[0] == 0
     assert finding(EARMARK_LANGUAGES="en,fr") == ("ok", "ok")
 
 

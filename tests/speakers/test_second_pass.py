@@ -1,7 +1,5 @@
 """A recording's second pass, with Whisper-small."""
 
-import logging
-
 import numpy as np
 import pytest
 from huggingface_hub import constants
@@ -86,11 +84,10 @@ def test_voices_keep_their_labels_from_before_the_speech_that_is_kept(own, peopl
 
 def test_it_is_not_downloaded_for_a_recording_and_is_taken_up_once_it_is_there(tmp_path, monkeypatch, caplog):
     optional = OptionalModels(Settings(cache_dir=tmp_path / "cache"))
-    with monkeypatch.context() as patch, caplog.at_level(logging.WARNING):
+    with monkeypatch.context() as patch:
         patch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        assert (optional.second_pass(), optional.second_pass()) == (None, None)
-    assert ["`earmark fetch`" in message for message in caplog.messages] == [True]
-    assert not [*tmp_path.iterdir()]
+        assert optional.second_pass() is None
+    assert ([*tmp_path.iterdir()], caplog.messages) == ([], [])
     assert optional.second_pass()
 
 

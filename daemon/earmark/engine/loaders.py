@@ -178,7 +178,6 @@ class OptionalModels:
         self.loads_on_demand = False
         """Or else `get` gives only what is loaded, and never waits."""
         self._locks = {name: threading.RLock() for name in LOADERS}
-        self._has_advised = False
         self._prefetching: set[str] = set()
 
     def load(self, name: str, report: Report = log.info) -> Any:
@@ -210,12 +209,8 @@ class OptionalModels:
 
     def second_pass(self) -> SecondPass | None:
         """No recording waits for so large a download, or tries for one while offline."""
-        if SECOND_PASS in self.loaded or not _second_pass_needs_download(self._settings):
-            return self.load_or_warn(SECOND_PASS)
-        if not self._has_advised:
-            self._has_advised, model = True, self._settings.speakers.second_pass
-            log.warning("%s until `earmark fetch` downloads %s", LOADERS[SECOND_PASS].loss, model)
-        return None
+        is_at_hand = SECOND_PASS in self.loaded or not _second_pass_needs_download(self._settings)
+        return self.load_or_warn(SECOND_PASS) if is_at_hand else None
 
     def transcriber(self) -> Recogniser | None:
         """The listener stands in for it. Whoever waits for a model that they have named is told why there is none."""

@@ -112,13 +112,12 @@ def recording_events(
 
 def add_second_pass(stream: Stream, models: Models) -> None:
     """Before a recording's first hop: keep its speech, so that Whisper can hear the voices again at the end."""
-    if not (isinstance(stream.diarizer, Diarizer) and (second_pass := models.optional.second_pass())):
-        return
     speech, pass_on = KeptSpeech(), stream.on_checkpoint
 
     def keep(now: Checkpoint) -> None:
         speech.follow(now.speech)
-        if now.conclude and isinstance(stream.diarizer, Diarizer):
+        # The model is asked for last, since the recording's language or text may have brought its download.
+        if now.conclude and isinstance(stream.diarizer, Diarizer) and (second_pass := models.optional.second_pass()):
             stream.diarizer.review = partial(second_pass.review, speech)
         pass_on(now)
 

@@ -45,8 +45,8 @@ _TO_COUNT = (
     _Kind(1, 0.2, hearing="acted", seed=1),
 )
 """Their shares are the count's prior."""
-_SHORT_HOPS = range(40, 120, 7)
-"""Many recordings are short, so the beginnings of conversations with one or two voices count too."""
+_BEGINNINGS = {1: range(15, 60, 4), 2: range(40, 120, 7)}
+"""Many recordings are short, so beginnings count too: their hops, by the most voices in the conversation."""
 
 
 def train(
@@ -104,8 +104,11 @@ def train(
     model = fit_projections(card, first_pass, windows, talks(seen, _Kind(3, 1)))
 
     whole = [one for kind in _TO_COUNT for one in talks(others, kind)]
-    few = [one for one in whole if one.example.truth.max() < 2]
-    short = [one.beginning(hops) for one, hops in zip(few, cycle(_SHORT_HOPS))]
+    short = [
+        one.beginning(hops)
+        for most, lengths in _BEGINNINGS.items()
+        for one, hops in zip((one for one in whole if one.example.truth.max() < most), cycle(lengths))
+    ]
     out.mkdir(parents=True, exist_ok=True)
     fit_counting(model, first_pass, whole + short).write(out)
     log.info("wrote %s", out)

@@ -10,6 +10,7 @@ import numpy as np
 from earmark.audio.simulation import TELEPHONE_RATE
 from earmark.common.units import HOPS_PER_SECOND, Floats
 from earmark.datasets.manifest import Clip
+from earmark.engine.loaders import OptionalModels
 from earmark.evaluation import lines
 from earmark.evaluation.answers import speakers
 from earmark.evaluation.conversations import (
@@ -70,7 +71,7 @@ def counting(trials: Trials) -> Finding:
 
 
 def recordings(trials: Trials) -> Finding:
-    """With the second pass. One voice is measured in each collection, since its recordings differ more in some."""
+    """One voice is measured in each collection, since its recordings differ more in some."""
     play, pairs = partial(_play, trials, as_recordings=True), _pairs(trials, as_recordings=True)
     kinds = pairs | {"2 voices": [one for some in pairs.values() for one in some]}
     kinds |= {f"{size} voices": play(size) for size in _SIZES if size > 2}
@@ -80,7 +81,9 @@ def recordings(trials: Trials) -> Finding:
     else:
         kinds["1 voice"] = play(1)
     need([*filter(None, kinds.values())], f"a `speaker` with {LEAST_SECONDS} s")
-    return Finding(title="Conversations: as recordings", method=_METHOD, figures=_figures(kinds))
+    has_whisper = OptionalModels(trials.settings).second_pass()
+    title = f"Conversations: as recordings, {'with' if has_whisper else 'without'} Whisper-small"
+    return Finding(title=title, method=_METHOD, figures=_figures(kinds))
 
 
 def _figures(kinds: Mapping[str, Sequence[_Outcome]]) -> dict[str, Figure]:
