@@ -14,7 +14,7 @@ from earmark.common.units import Floats
 from earmark.events import Result, Results
 from earmark.models.calibration import result
 from earmark.speakers.diarization.beam import Beam
-from earmark.speakers.diarization.clustering import FIRST_BLOCK_HOPS, TRAITS, Cluster, Clustering, Voice
+from earmark.speakers.diarization.clustering import FIRST_BLOCK_HOPS, TRAITS, Cluster, Clustering, Review, Voice
 from earmark.speakers.diarization.model import DiarizationModel
 from earmark.speakers.gallery import Evidence
 from earmark.speakers.registry import SpeakerRegistry
@@ -73,6 +73,8 @@ class Diarizer:
         self.turn = self.talking = Speaker()
         """Whose turn it is until a change is certain, and who is likeliest to be talking."""
         self.result: Result | None = None
+        self.review: Review | None = None
+        """For a recording, in place of the usual second pass."""
 
     def offer(self, evidence: Evidence) -> Beam | None:
         """What each model made of a hop, which is nothing unless it is speech. Returns the beam, if that must step."""
@@ -101,7 +103,7 @@ class Diarizer:
 
     def conclude(self) -> Diarization:
         """After the last hop. Each voice counts by its share of the speech."""
-        runs, voices = self._clustering.finish(), self._clustering.voices
+        runs, voices = self._clustering.finish(self.review), self._clustering.voices
         if not voices:
             return Diarization([], [], None)
         self._search(voices)
@@ -190,7 +192,7 @@ class Diarizer:
         return scores
 
     def _listed(self, voices: Sequence[Voice], weights: Floats, scores: Mapping[str, float]) -> Result:
-        """Deals out each voice's weight among the enrolled names and its own label."""
+        """Deals out each voice's weight among the names and its own label. An unlikely name has only a score."""
         plausible = np.flatnonzero(weights >= _LEAST_LISTED).tolist()
         voices, weights = [voices[index] for index in plausible], weights[plausible]
         shares, nameless = defaultdict(float, dict.fromkeys(scores, 0.0)), weights
@@ -200,10 +202,11 @@ class Diarizer:
             nameless = weights * np.maximum(1 - named.sum(axis=1), 0)
         for voice, share in zip(voices, nameless.tolist(), strict=True):
             shares[next((c.label for c in voice.clusters if c.label), None) or self._free_label()] += share
-        ranked = sorted(shares, key=shares.__getitem__, reverse=True)
+        ranked = sorted(shares, key=lambda label: (shares[label], scores.get(label, 0)), reverse=True)
         labels = [label for rank, label in enumerate(ranked) if rank < _ALWAYS_LISTED or shares[label] >= _LEAST_LISTED]
-        kept = np.array([shares[label] for label in labels])
-        answer = result(labels, kept / kept.sum())
+        listed = [label for label in labels if shares[label] >= _LEAST_LISTED or label not in self._nearest.names]
+        kept = np.array([shares[label] for label in listed])
+        answer = result(listed, kept / kept.sum())
         answer.scores = {label: round(scores[label], 3) for label in labels if label in scores}
         return answer
 
