@@ -17,8 +17,8 @@ SYLLABLE_HOPS = 3
 """Less is a click, a cough or a slip of the model."""
 WORD_HOPS = 9
 """Up to that is one word. "Hello" and "OK" sound English in every language."""
-BACKGROUND = 10 ** (-12 / 10)
-"""Echo and television are further below a caller. The end of a sentence fades as far, but for less than a word."""
+BACKGROUND, _BACKGROUND_HOPS = 10 ** (-12 / 10), 8
+"""Echo and television are further below a caller. The end of a sentence fades as far, but not for so long."""
 AS_LOUD = math.sqrt(BACKGROUND)
 """Above this, a sound is nearer to the caller's level than to the background's."""
 _LOUDER, _LOUDER_THAN_A_WORD = 10 ** (10 / 10), 10 ** (15 / 10)
@@ -72,10 +72,10 @@ class Foreground:
             self.count, self.began = louder, self._hops[0].time
             return self._hops[0].position
         self._measure(powers, (*self.positions[len(self.positions) + 1 - len(powers) :], position))
-        latest, earlier = powers[-WORD_HOPS:], powers[:-WORD_HOPS]
+        latest, earlier = powers[-_BACKGROUND_HOPS:], powers[:-_BACKGROUND_HOPS]
         if len(earlier) > SYLLABLE_HOPS and _mean(latest) < BACKGROUND * _mean(earlier):
             self._is_in_background = True
-            self.disown(self.positions[-WORD_HOPS:])
+            self.disown(self.positions[-_BACKGROUND_HOPS:])
         return None
 
     def disown(self, positions: Collection[int]) -> None:
