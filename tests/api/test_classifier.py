@@ -1,6 +1,7 @@
 import io
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -147,3 +148,14 @@ def test_a_long_recording_is_not_hoarded(classifier, tmp_path):
     finally:
         tracemalloc.stop()
     assert held[1] - held[0] < 100_000  # The samples between would take 3 MB, and their events 400 kB.
+
+
+def test_no_request_is_listened_for_unless_the_decisions_are_returned(classifier, speech, tmp_path):
+    path = encode(speech, tmp_path / "a.wav")
+    with patch("earmark.engine.models.listen", return_value=None) as listen:
+        for audio, options in ((path, {}), (speech, {"rate": RATE})):
+            classifier.classify(audio, **options)
+            classifier.classify_channels(audio, **options)
+        assert not listen.called
+        list(classifier.file_events(path))
+        assert listen.called

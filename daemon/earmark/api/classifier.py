@@ -19,7 +19,7 @@ from earmark.common.text import printable
 from earmark.engine.engine import Engine
 from earmark.engine.loaders import SECOND_OPINION, TRANSCRIPTS, expects_transcripts, load_first_model
 from earmark.engine.models import Models
-from earmark.engine.offline import Party, SplitChannels, add_second_pass, recording_events
+from earmark.engine.offline import Party, SplitChannels, add_second_pass, for_its_reader, recording_events
 from earmark.engine.stream import StreamSpec
 from earmark.errors import AudioError, SettingsError
 from earmark.events import End, Event, Status
@@ -72,9 +72,7 @@ class Classifier:
         """The results over a whole recording: a path, a binary file, a file's bytes, or an array with its `rate`."""
         if rate is None:
             return self._file_ends(file, languages, speakers, transcribe, split_channels=False)[0]
-        return _ends(self.file_events(file, rate=rate, languages=languages, speakers=speakers, transcribe=transcribe))[
-            0
-        ]
+        return self._array_end(whole_array(file), _spec("stream", rate, languages, speakers, transcribe))
 
     def classify_channels(
         self,
@@ -88,13 +86,8 @@ class Classifier:
         """The results for each channel, such as the two parties of a stereo call."""
         if rate is None:
             return self._file_ends(file, languages, speakers, transcribe, split_channels=True)
-        candidates, ends = _candidates(languages), []
-        for number, samples in enumerate(as_frames(whole_array(file)).T, 1):
-            stream = f"stream.channel-{number}"
-            ends += _ends(
-                self._events([samples], _spec(stream, rate, candidates, speakers, transcribe), is_recording=True)
-            )
-        return ends
+        spec, channels = _spec("stream", rate, languages, speakers, transcribe), as_frames(whole_array(file)).T
+        return [self._array_end(one, replace(spec, id=f"stream.channel-{n}")) for n, one in enumerate(channels, 1)]
 
     def file_events(
         self,
@@ -148,8 +141,9 @@ class Classifier:
         transcribe: bool | None = None,
         split_channels: SplitChannels = False,
         every_update: bool = True,
+        with_decisions: bool = True,
     ) -> Iterator[tuple[Party, Event]]:
-        """An open recording's events, each with its file and channel. Without `every_update`, it is faster."""
+        """An open recording's events, each with its file and channel. It is faster if less of them is needed."""
         candidates = _candidates(languages)
         return recording_events(
             self._models,
@@ -160,6 +154,7 @@ class Classifier:
             split_channels=split_channels,
             transcribe=transcribe,
             every_update=every_update,
+            with_decisions=with_decisions,
         )
 
     def _events(
@@ -198,6 +193,10 @@ class Classifier:
             name for name, is_so in ((SECOND_OPINION, options.get("languages")), (TRANSCRIPTS, transcribes)) if is_so
         ]
 
+    def _array_end(self, samples: Samples, spec: StreamSpec) -> End:
+        spec = for_its_reader(spec, every_update=False, with_decisions=False)
+        return _ends(self._events([samples], spec, is_recording=True))[0]
+
     def _file_ends(
         self, file: Audio, languages: Languages, speakers: int | None, transcribe: bool | None, *, split_channels: bool
     ) -> list[End]:
@@ -209,6 +208,7 @@ class Classifier:
                 transcribe=transcribe,
                 split_channels=split_channels,
                 every_update=False,
+                with_decisions=False,
             )
             return _ends(event for _, event in events)
 

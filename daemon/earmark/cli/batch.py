@@ -76,6 +76,7 @@ class Batch:
                 speakers=self._speakers,
                 split_channels=self._split_channels,
                 every_update=self._report.reads_updates,
+                with_decisions=self._report.reads_decisions,
             ):
                 yield party, event, min(event.time / recording.seconds, 1) if recording.seconds else 0
 

@@ -70,8 +70,6 @@ def classify(
     settings = Settings.load(config, languages=languages, models=model)
     if transcribe or report.is_subtitles:
         settings = settings.model_copy(update={"transcript": settings.transcript.model_copy(update={"enabled": True})})
-    if not events:  # No other report has decisions, and listening for a request is a third of a short file's time.
-        settings = settings.model_copy(update={"decision": settings.decision.model_copy(update={"requests": False})})
     split = report.split_channels if split_channels is None else split_channels
     batch = Batch(Classifier(settings), report(), speakers, split_channels=split)
     return 0 if batch.run(path) else 1

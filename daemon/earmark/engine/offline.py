@@ -63,6 +63,7 @@ def recording_events(
     split_channels: SplitChannels = False,
     transcribe: bool | None = None,
     every_update: bool = True,
+    with_decisions: bool = True,
 ) -> Generator[tuple[Party, Event], None, None]:
     """Split channels are streams of their own, which advance side by side.
 
@@ -74,9 +75,8 @@ def recording_events(
         split_channels = False
     is_call = bool(split_channels) and recording.has_two_parties()
     spec = StreamSpec(PurePath(recording.name).name, recording.rate, "file", languages, speakers=speakers)
-    spec = replace(
-        spec, transcribe=transcribe, ends_with_words=True, hops_an_update=1 if every_update else _PROGRESS_HOPS
-    )
+    spec = replace(spec, transcribe=transcribe, ends_with_words=True)
+    spec = for_its_reader(spec, every_update=every_update, with_decisions=with_decisions)
     specs = {Party(recording.name): spec}
     pieces: Iterable[Floats] = (piece[:, None] for piece in recording)
     if is_call or split_channels is True:
@@ -108,6 +108,12 @@ def recording_events(
             helper.join()
             stream.close()
             yield from zip(repeat(party), engine.run(jobs=jobs))
+
+
+def for_its_reader(spec: StreamSpec, *, every_update: bool, with_decisions: bool) -> StreamSpec:
+    """Without the work that nobody will read. Listening for a request is a third of a recording's time."""
+    decision = {} if with_decisions else {"requests": False}
+    return replace(spec, hops_an_update=1 if every_update else _PROGRESS_HOPS, decision=decision)
 
 
 def add_second_pass(stream: Stream, models: Models) -> None:

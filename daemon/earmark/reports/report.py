@@ -13,6 +13,7 @@ class Report:
     suffix: ClassVar[str] = ".txt"
     is_subtitles: ClassVar[bool] = False
     """Those need a transcript, and hold one recording."""
+    reads_decisions: ClassVar[bool] = False
     reads_updates: ClassVar[bool] = False
     split_channels: ClassVar[SplitChannels] = "auto"
     """Unless the user says."""

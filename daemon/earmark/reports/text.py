@@ -46,7 +46,7 @@ class JsonReport(Report):
 class EventsReport(Report):
     media_type, suffix = "application/x-ndjson", ".ndjson"
     split_channels = False
-    reads_updates = True
+    reads_decisions = reads_updates = True
 
     def add(self, party: Party, event: Event) -> str:
         return _json_line(party, event)

@@ -92,6 +92,7 @@ def _write(report: Report, upload: io.BytesIO, query: _Query, live: Runner) -> G
             query.speakers,
             split_channels=report.split_channels if split is None else split,
             transcribe=query.transcribe,
+            with_decisions=report.reads_decisions,
         ):
             check_length(parties * max(recording.seconds, event.time))
             yield report.add(party, event) if query.channel in (None, party.channel) else ""
