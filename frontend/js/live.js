@@ -21,6 +21,8 @@ export class LiveView {
   #timeline = new Timeline(find(this.root, ".timeline"));
   /** It is kept through a reload. */
   #shownId = sessionStorage.getItem(SHOWN_KEY) ?? "";
+  /** The stream of this page's microphone. It stays on show after its end, whatever other streams are open. */
+  #ownId = "";
   /** @type {{id: string, stays: boolean} | undefined} */
   #awaited;
   #feed;
@@ -92,11 +94,12 @@ export class LiveView {
     const store = this.#store;
     const awaited = this.#awaited && store.getOpen(this.#awaited.id);
     if (awaited) {
-      if (this.#awaited?.stays) location.replace(liveOf(awaited.id));
+      if (this.#awaited?.stays) location.replace(liveOf((this.#ownId = awaited.id)));
       this.#awaited = undefined;
       return awaited;
     }
     if (wantedId) return store.get(wantedId);
+    if (this.#shownId && this.#shownId === this.#ownId) return store.get(this.#shownId) ?? store.open.at(-1);
     return store.getOpen(this.#shownId) ?? store.open.at(-1) ?? store.get(this.#shownId) ?? store.recent[0];
   }
 

@@ -177,7 +177,7 @@ export class RecordingView {
     const [failed, good] = [this.#analysis, this.#lastGood];
     this.#analysis = good && { ...good, voiceChanges: this.#store.voiceChanges };
     if (!good) return;
-    this.#transcribe.checked = "transcribe" in good.query;
+    this.#transcribe.checked = good.query.transcribe === "true";
     this.#speakers.value = String(good.query.speakers ?? "");
     if (good.file !== failed?.file) this.#load(good.file);
   }
@@ -189,7 +189,7 @@ export class RecordingView {
   async #analyse(file, channel, channels = 1) {
     this.#work?.abort();
     const { signal } = (this.#work = new AbortController());
-    const words = this.#transcribe.checked && { transcribe: "true" };
+    const words = { transcribe: String(this.#transcribe.checked) };
     const speakers = this.#speakers.value && this.#speakers.validity.valid && { speakers: this.#speakers.value };
     const query = { name: file.name, ...words, ...speakers, ...this.#candidates.query };
     /** @type {Analysis} */

@@ -176,9 +176,10 @@ export class Voices {
   #queue(work) {
     this.#dialog.ariaBusy = "true";
     const done = this.#work.then(work).then(async () => {
-      await this.#page.notices.attempt("voices list", "The voices could not be listed", async () => {
+      const isListed = await this.#page.notices.attempt("voices list", "The voices could not be listed", async () => {
         this.#enrolled = await (await request("v1/speakers")).json();
       });
+      this.#list.dataset.empty = isListed ? "Nobody yet." : "";
       if (done === this.#work) this.#dialog.ariaBusy = null;
       this.#showList();
     });

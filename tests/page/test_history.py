@@ -6,7 +6,7 @@ from itertools import chain
 import pytest
 from playwright.sync_api import expect
 
-from earmark.events import UNSURE, Status
+from earmark.events import ATTENDANT, UNSURE, Status
 from earmark.history.calls import Label
 from earmark.history.store import HistoryStore
 from tests.history.support import events_of, keep
@@ -57,6 +57,11 @@ def week(classifier, tmp_path_factory):
     attended[0].line = "clinic"
     attended[1] = Status(code=UNSURE, message="", stream="before midnight", seq=1, time=1)
     attended[2] = attended[2].model_copy(update={"reason": "menu", "route": "default", "rule": None})
+    attended.insert(
+        1, attended[1].model_copy(update={"code": ATTENDANT, "message": "the attendant plays its greeting"})
+    )
+    for seq, event in enumerate(attended):
+        event.seq = seq
     for key in keep(store, *earlier[::-1], attended, events_of("after midnight", at=LATE + timedelta(minutes=20)))[-2:]:
         store.label(Label(key=key, language="en"))
     with Daemon(config=RULES, env={"EARMARK_DATA_DIR": str(folder)}) as daemon:
@@ -90,7 +95,12 @@ def test_a_supervisor_finds_a_call_sees_why_hears_it_and_erases_it(page, past):
     expect(tab.locator(".call audio")).to_be_visible()
 
     page.bring_to_front()
-    page.once("dialog", lambda question: question.accept())
+    page.on("dialog", lambda question: question.accept())
+    refuse(page, "/v1/calls", "DELETE")
+    call.get_by_role("button", name="Erase").click()
+    expect(page.locator(".notice")).to_contain_text("the disk is full")
+    expect(rows).to_have_count(3)
+    allow(page)
     call.get_by_role("button", name="Erase").click()
     expect(rows).to_have_text(["english", "mumbled"])
     expect(rows.last).to_be_focused()
@@ -201,6 +211,7 @@ def test_filters_live_in_the_address_and_days_and_hours_are_the_viewers(browser,
         expect(page.locator(".story [data-field=text]")).to_contain_text(
             [
                 "came in on the line clinic",
+                "The attendant plays its greeting.",
                 "The answer to the attendant's greeting left the language unclear",
                 "chose it in the attendant's menu",
                 "Rule 2 (senior) needs a confidence of 99.5%, and it was 99%; it also needs the age sixties+ at over",
@@ -213,6 +224,8 @@ def test_filters_live_in_the_address_and_days_and_hours_are_the_viewers(browser,
         page.reload()
         expect(page.locator("[data-field=total]")).to_have_text("1")
         expect(page.get_by_role("group", name="Calls by line")).to_contain_text("clinic")
+        page.set_viewport_size(PHONE)
+        page.wait_for_function("(width) => document.documentElement.scrollWidth <= width", arg=PHONE["width"])
 
 
 def test_on_a_phone_the_figures_come_first_and_the_keyboard_and_errors_keep_their_place(page, week):

@@ -41,6 +41,9 @@ def test_the_browsers_microphone_is_heard_and_then_let_go(talking_page, daemon):
         own = page.get_by_label("Stream").input_value()
         with call(daemon, "somebody else"):
             expect(page.get_by_label("Stream")).to_contain_text("somebody else")
+            for view in ("Wallboard", "Live"):
+                page.get_by_role("navigation").get_by_role("link", name=view).click()
+                expect(page).to_have_url(re.compile(f"#{view.lower()}"))
             page.locator("#microphone").click()
             expect(page.locator(".badge")).to_have_text("Ended")
             expect(page.get_by_label("Stream")).to_have_value(own)

@@ -49,6 +49,10 @@ def test_recordings_get_it_and_streams_do_not(own, people, reviews):
     assert reviews == [round(10 * end.speech_seconds) for end in ends]
 
 
+def test_one_sentence_by_one_voice_does_without_it(own, people, reviews):
+    assert (order(own.classify(people["ana"][0][: 4 * RATE], rate=RATE)), reviews) == (["unknown-1"], [])
+
+
 def test_an_upload_goes_on_without_it_and_the_log_says_why(people):
     with Daemon(config='language.model = "light"\nspeakers.second_pass = "/nowhere"') as daemon:
         assert daemon.http.post("/v1/classify", content=wav(people["ana"][0])).json()["segments"]

@@ -31,6 +31,8 @@ from earmark.speakers.second_pass.speech import KeptSpeech
 
 _RECORDINGS_AT_ONCE = 24
 _PROGRESS_HOPS = 100
+_SENTENCE_HOPS = 60
+"""If so little speech seems to be one voice, the second pass splits it wrongly more often, at twice the cost."""
 _ENROLMENT = StreamSpec("sample", TELEPHONE_RATE, "file", transcribe=False, results=("speaker",))
 LONGEST_MINUTES = 10
 """Of a recording to enrol from."""
@@ -124,7 +126,8 @@ def add_second_pass(stream: Stream, models: Models) -> None:
         speech.follow(now.speech)
         # The model is asked for last, since the recording's language or text may have brought its download.
         if now.conclude and isinstance(stream.diarizer, Diarizer) and (second_pass := models.optional.second_pass()):
-            stream.diarizer.review = partial(second_pass.review, speech)
+            is_one_sentence = now.speech.spoken < _SENTENCE_HOPS and len(stream.diarizer.evidence()) == 1
+            stream.diarizer.review = None if is_one_sentence else partial(second_pass.review, speech)
         pass_on(now)
 
     stream.on_checkpoint = keep
