@@ -124,7 +124,7 @@ def test_a_full_disk(victim, recording):
         before = resource.prlimit(victim.process.pid, resource.RLIMIT_FSIZE)
         resource.prlimit(victim.process.pid, resource.RLIMIT_FSIZE, (0, before[1]))
         try:
-            answers = [victim.http.post("/v1/speakers/Bo", content=recording), victim.http.delete("/v1/speakers/Ada")]
+            answers = [victim.http.post(ada := "/v1/speakers/Ada", content=recording), victim.http.delete(ada)]
             assert_same(lasting(listen(victim, [SPEECH])), victim.undisturbed)
         finally:
             resource.prlimit(victim.process.pid, resource.RLIMIT_FSIZE, before)

@@ -49,7 +49,8 @@ def test_a_folder_without_a_tokenizer_still_tells_languages(tmp_path, caplog):
     folder = str(save(random_weights(), tmp_path / "own"))
     classifier = Classifier(Settings(cache_dir=tmp_path, data_dir=tmp_path, language={"model": folder}))
     with caplog.at_level(logging.WARNING):
-        assert classifier.classify(synthetic_english(1.5), rate=RATE, languages="en,es").results["language"]
+        *_, end = classifier.file_events(synthetic_english(1.5), rate=RATE, languages="en,es")
+    assert end.results["language"]
     assert "requests and phrases are not heard" in caplog.text
     with pytest.raises(ModelError, match=r"tokenizer\.json does not exist"):
         classifier.classify(synthetic_english(), rate=RATE, transcribe=True)
