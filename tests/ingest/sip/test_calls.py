@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -134,6 +135,19 @@ def test_hold_pauses_the_call_and_a_hang_up_ends_it(earmark):
         phone.ask("INVITE", body=phone.offer())
         assert (phone.ask("OPTIONS").code, phone.ask("BYE").code, phone.ask("BYE").code) == (200, 200, 481)
         assert without_steps(read())[:2] == ["paused", "resumed"]
+
+
+def test_audio_that_came_before_the_bye_is_heard_however_late_the_daemon_is(earmark):
+    with Phone(earmark) as phone, watching(earmark, phone.call) as read:
+        phone.dial(None, to="500")
+        earmark.process.send_signal(signal.SIGSTOP)
+        try:
+            for number in range(50):
+                phone.rtp.sendto(wire.packet(0, number, 160 * number, QUIET[:160]), ("127.0.0.1", phone.ports[0]))
+            phone.send("BYE")
+        finally:
+            earmark.process.send_signal(signal.SIGCONT)
+        assert read()[-1]["time"] == 1
 
 
 def test_a_recording_session_hears_the_caller_that_its_metadata_names(earmark, prompts):

@@ -144,6 +144,7 @@ class SipCall:
             self._feed.press(key)
 
     def end(self) -> None:
+        self._ports.drain(self._read)
         self._has_ended.set()
         if self._datagrams.full():
             self._datagrams.get_nowait()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from earmark.ingest.rtp import bind_ports
+from earmark.ingest.rtp import QUEUE_LIMIT, bind_ports
 from earmark.ingest.settings import CallSettings
 from earmark.telephony.parser import Datagram
 from earmark.telephony.rtp import LARGEST_DATAGRAM_BYTES
@@ -30,6 +30,13 @@ class RtpPorts:
         for port, udp in self._sockets.items():
             self._loop.add_reader(udp, _read, udp, port, receive)
 
+    def drain(self, receive: Callable[[Datagram], None]) -> None:
+        """Read what has already arrived. The loop reads one datagram a turn, so a BYE can overtake the last of them."""
+        for port, udp in self._sockets.items():
+            for _ in range(QUEUE_LIMIT):
+                if not _read(udp, port, receive):
+                    break
+
     def send(self, data: bytes, port: int, target: tuple[str, int]) -> None:
         with suppress(OSError, OverflowError):  # The second is for a port beyond 65535.
             self._sockets[port].sendto(data, target)
@@ -40,7 +47,10 @@ class RtpPorts:
             udp.close()
 
 
-def _read(udp: socket.socket, port: int, receive: Callable[[Datagram], None]) -> None:
+def _read(udp: socket.socket, port: int, receive: Callable[[Datagram], None]) -> bool:
+    """Returns whether there was a datagram."""
     with suppress(OSError):
         data, source = udp.recvfrom(LARGEST_DATAGRAM_BYTES + 1)
         receive(Datagram(data, time.monotonic(), source[:2], port))
+        return True
+    return False
