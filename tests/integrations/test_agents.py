@@ -17,6 +17,12 @@ from tests.support.needs import ROOT
 OPTIONS = {"languages": "en,es,fr", "no_speech_seconds": 200, "deadline_seconds": 200}
 
 
+@pytest.fixture(autouse=True)
+def time_to_finish(monkeypatch):
+    """The tests send a whole call at once, so much of it is still unheard when the agent stops."""
+    monkeypatch.setattr("earmark.integrations.monitor._FINISHING_SECONDS", PATIENCE)
+
+
 @pytest.fixture(params=["library", "daemon"])
 def analyser(request, classifier, daemon):
     return classifier if request.param == "library" else daemon.url
@@ -39,7 +45,7 @@ def run_pipeline(processor, frames):
     return asyncio.run(run_test(processor, frames_to_send=frames, start_timeout=PATIENCE))
 
 
-def test_pipecat_reports_the_callers_language_and_its_change_but_not_the_bots(analyser, prompts, monkeypatch):
+def test_pipecat_reports_the_callers_language_and_its_change_but_not_the_bots(analyser, prompts):
     from pipecat.frames.frames import BotStartedSpeakingFrame, BotStoppedSpeakingFrame, InputAudioRawFrame
 
     from earmark.integrations.pipecat import CallerLanguageFrame, EarmarkProcessor
@@ -47,7 +53,6 @@ def test_pipecat_reports_the_callers_language_and_its_change_but_not_the_bots(an
     def audio(mulaw):
         return [InputAudioRawFrame(pcm, 8000, 1) for pcm in pcm_frames(mulaw)]
 
-    monkeypatch.setattr("earmark.integrations.monitor._FINISHING_SECONDS", PATIENCE)
     processor, told = EarmarkProcessor(analyser, **OPTIONS), []
     processor.add_event_handler("on_language", lambda processor, frame: told.append(frame.language))
     echo = [BotStartedSpeakingFrame(), *audio(prompts["en"]), BotStoppedSpeakingFrame()]
@@ -62,7 +67,7 @@ def test_pipecat_reports_the_callers_language_and_its_change_but_not_the_bots(an
     [({}, ["fr"]), ({"user_id": "second"}, ["es"]), ({"language": "fr-CA"}, [])],
     ids=["first heard", "named", "starting language"],
 )
-def test_pipecat_follows_one_participant_of_a_room(classifier, prompts, monkeypatch, options, expected):
+def test_pipecat_follows_one_participant_of_a_room(classifier, prompts, options, expected):
     from pipecat.frames.frames import InputAudioRawFrame
 
     from earmark.integrations.pipecat import EarmarkProcessor
@@ -74,7 +79,6 @@ def test_pipecat_follows_one_participant_of_a_room(classifier, prompts, monkeypa
         track("first", prompts["en"], "screenAudio"),
         [InputAudioRawFrame(pcm, 8000, 1) for pcm in pcm_frames(prompts["en"])],
     ]
-    monkeypatch.setattr("earmark.integrations.monitor._FINISHING_SECONDS", PATIENCE)
     processor, told, events = EarmarkProcessor(classifier, **OPTIONS, **options), [], []
     processor.add_event_handler("on_language", lambda processor, frame: told.append(frame.language))
     processor.add_event_handler("on_event", lambda processor, event: events.append(event))
@@ -82,7 +86,7 @@ def test_pipecat_follows_one_participant_of_a_room(classifier, prompts, monkeypa
     assert (told, events[-1].time) == (expected, pytest.approx(4, abs=0.1))
 
 
-def test_pipecat_decides_afresh_for_the_next_participant(classifier, prompts, monkeypatch):
+def test_pipecat_decides_afresh_for_the_next_participant(classifier, prompts):
     from pipecat.frames.frames import InputTransportMessageFrame
 
     from earmark.integrations.pipecat import EarmarkProcessor
@@ -91,7 +95,6 @@ def test_pipecat_decides_afresh_for_the_next_participant(classifier, prompts, mo
         if isinstance(frame, InputTransportMessageFrame):
             processor.user_id = None
 
-    monkeypatch.setattr("earmark.integrations.monitor._FINISHING_SECONDS", PATIENCE)
     processor, decisions = EarmarkProcessor(classifier, **OPTIONS), []
     processor.add_event_handler("on_before_process_frame", forget_who_left)
     processor.add_event_handler("on_language", lambda processor, frame: decisions.append(frame.decision))
