@@ -24,7 +24,7 @@ def order(queue, purposes=Purpose):
 def test_jobs_that_come_together_go_by_how_long_they_may_wait(queue):
     for purpose in reversed(Purpose):
         queue.update(purpose.name, "job", purpose)
-    assert order(queue) == ["DECISION", "END", "CHECK", "TRANSCRIPT"]
+    assert order(queue) == ["HOPS", "DECISION", "END", "CHECK", "TRANSCRIPT"]
 
 
 def test_a_stream_of_decisions_does_not_keep_a_call_from_ending(queue, clock):

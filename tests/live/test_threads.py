@@ -1,6 +1,9 @@
 """Which jobs get a thread, and how their outcomes come back."""
 
+import os
+import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +12,7 @@ from earmark.engine.jobs import Purpose
 from earmark.live.threads import Threads
 from tests.support.daemon import PATIENCE
 
-DECISION, END, CHECK, TRANSCRIPT = Purpose
+HOPS, DECISION, END, CHECK, TRANSCRIPT = Purpose
 
 
 class Backlog:
@@ -42,6 +45,36 @@ def test_what_can_wait_leaves_room_for_a_decision(count, waiting, started):
         threads.start_jobs(engine)
         engine.release.set()
     assert engine.started == started
+
+
+@pytest.mark.parametrize(("count", "started"), [(1, 1), (2, 1), (4, 3)])
+def test_a_batch_of_hops_takes_a_core_but_never_all(count, started):
+    engine = Backlog(*[DECISION] * 9)
+    with Threads(count, lambda: None) as threads:
+        threads.start(lambda: engine.release.wait(PATIENCE), lambda outcome: None)
+        threads.start_jobs(engine)
+        engine.release.set()
+    assert len(engine.started) == started
+
+
+def test_a_batch_of_hops_waits_for_no_other_job():
+    engine, is_done = Backlog(DECISION, DECISION), threading.Event()
+    with Threads(2, lambda: None) as threads:
+        threads.start_jobs(engine)
+        threads.start(is_done.set, lambda outcome: None)
+        assert (is_done.wait(PATIENCE / 2), len(engine.started)) == (True, 2)
+        engine.release.set()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux gives each thread its own niceness")
+@pytest.mark.parametrize("purpose", [DECISION, END, CHECK, TRANSCRIPT])
+def test_only_a_transcript_gives_way_to_other_programs(purpose):
+    outcomes = []
+    jobs = iter([Job(lambda: os.nice(0), outcomes.append, purpose), None])
+    with Threads(2, lambda: None) as threads:
+        threads.start_jobs(SimpleNamespace(next_job=lambda allowed: next(jobs)))
+    threads.collect()
+    assert (outcomes[0]() > os.nice(0)) == (purpose is TRANSCRIPT)
 
 
 def test_a_thread_is_free_again_once_its_outcome_is_collected():

@@ -2,8 +2,13 @@
 
 import math
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+
+_NICENESS = 9
+"""Such a thread gets an eighth of a core that it shares with another."""
 
 
 def usable_cores(root: Path = Path("/")) -> int:
@@ -21,3 +26,10 @@ def usable_cores(root: Path = Path("/")) -> int:
         )
         allowed = min(allowed, math.ceil(quota / period)) if quota > 0 else allowed
     return allowed
+
+
+def background_threads(count: int, name: str) -> ThreadPoolExecutor:
+    """For long work that no caller waits for. It gives way to every other thread, even of other programs."""
+    if sys.platform != "linux":  # Elsewhere, niceness belongs to the whole process.
+        return ThreadPoolExecutor(count, name)
+    return ThreadPoolExecutor(count, name, os.nice, (_NICENESS,))

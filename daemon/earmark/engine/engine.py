@@ -57,7 +57,7 @@ class Engine:
         self._ready: dict[Stream, None] = {}
         """Three ordered sets: the streams that have news, those with hops for the models, and those with outputs."""
         self._ended: list[ModelState] = []
-        self._batches = self._skipped = 0
+        self._is_inferring, self._skipped = False, 0
 
     def open(self, spec: StreamSpec) -> Stream:
         if spec.id in self.streams:
@@ -89,9 +89,9 @@ class Engine:
     def start_batch(self, workers: Workers, most_hops: int, *, ahead: int) -> bool:
         """Run the fast path's models on the waiting hops of each stream that has no more than `ahead` ready.
 
-        Returns whether it has. It does not while a batch is under way. `workers` must run one job after another.
+        Returns whether it has. It does not while a batch is under way.
         """
-        if self._batches:
+        if self._is_inferring:
             return False
         self._notice_changes()
         batch: Batch = {}
@@ -100,13 +100,14 @@ class Engine:
             with stream.contained():
                 if hops := stream.input.take(most_hops, to_the_end=stream.is_closing):
                     batch[stream] = [*map(HopOutputs, hops)]
-        # A stream that has failed before runs apart, so that it cannot spoil another batch.
-        apart = [{stream: batch.pop(stream)} for stream in [*batch] if stream.has_failed_inference]
-        is_idle = len(batch) == 1 and not any(one.needs_models for hops in batch.values() for one in hops)
-        for part in filter(None, (batch, *apart)):
+        if batch:
+            self._is_inferring = True
             # For a silent microphone, waking a thread would cost more than the job.
-            self._infer(INLINE if is_idle and part is batch else workers, part)
-        return bool(batch or apart)
+            is_idle = len(batch) == 1 and not any(one.needs_models for hops in batch.values() for one in hops)
+            (INLINE if is_idle else workers).start(
+                partial(_infer, self._slots, batch), partial(self._take_batch, batch)
+            )
+        return bool(batch)
 
     def next_job(self, purposes: Container[Purpose] = (*Purpose,)) -> Job | None:
         """The one with the earliest deadline. It is under way until its `then` is called."""
@@ -149,7 +150,7 @@ class Engine:
                 self._notice(stream)
                 self._ready.pop(stream, None)
                 self._ended.append(stream.state)
-        while self._ended and not self._batches:
+        while self._ended and not self._is_inferring:
             self._slots.release(self._ended.pop())
         return events
 
@@ -177,30 +178,12 @@ class Engine:
         if stream.transcripts:
             self._jobs.update((stream, True), stream.transcripts.wanted, Purpose.TRANSCRIPT)
 
-    def _infer(self, workers: Workers, batch: Batch) -> None:
-        self._batches += 1
-        job = partial(infer, self._slots, {stream.state: hops for stream, hops in batch.items()})
-        workers.start(job, partial(self._finish_batch, workers, batch))
-
-    def _finish_batch(self, workers: Workers, batch: Batch, outcome: Outcome[None]) -> None:
-        self._batches -= 1
-        try:
-            outcome()
-        except Exception as error:
-            if not all(stream.contains_faults for stream in batch):
-                raise
-            if len(batch) > 1:
-                log.exception("the voice models failed; each stream of that batch is tried by itself")
-                for stream, hops in batch.items():
-                    self._infer(workers, {stream: hops})
-                return
-            ((stream, hops),) = batch.items()
-            if not stream.has_failed_inference:
-                log.exception("the voice models failed on %r", stream.id)
-                stream.has_failed_inference = True
-                stream.report("hearing-failed", f"a fault made some audio count as silence: {error}")
-            for outputs in hops:
-                outputs.speech, outputs.is_speech, outputs.evidence = 0, False, {}
+    def _take_batch(self, batch: Batch, outcome: Outcome[dict[Stream, str]]) -> None:
+        self._is_inferring = False
+        for stream, fault in outcome().items():
+            stream.has_failed_inference = True
+            stream.report("hearing-failed", f"a fault made some audio count as silence: {fault}", once=True)
+            batch[stream] = [HopOutputs(one.hop) for one in batch[stream]]
         for stream, hops in batch.items():
             if not stream.has_ended:
                 stream.ready.extend(hops)
@@ -237,6 +220,25 @@ class Engine:
     def _finish(self, stream: Stream, *, is_transcript: bool) -> None:
         self._jobs.finish((stream, is_transcript))
         self._changed[stream.id] = None
+
+
+def _infer(slots: ModelSlots, batch: Batch) -> dict[Stream, str]:
+    """Returns the faults. A stream that has had one runs apart, so that it cannot spoil another batch."""
+    parts, faults = [[stream for stream in batch if not stream.has_failed_inference]], {}
+    parts += [[stream] for stream in batch if stream.has_failed_inference]
+    for part in filter(None, parts):
+        try:
+            infer(slots, {stream.state: batch[stream] for stream in part})
+        except Exception as error:
+            if not all(stream.contains_faults for stream in part):
+                raise
+            if not part[0].has_failed_inference:
+                log.exception("the voice models failed on %s", ", ".join(repr(stream.id) for stream in part))
+            if len(part) > 1:
+                parts += [[stream] for stream in part]
+            else:
+                faults[part[0]] = str(error)
+    return faults
 
 
 def _hand_over(stream: Stream, outcome: Outcome[T], resume: Callable[[T | None], None], code: str, model: str) -> None:

@@ -14,6 +14,8 @@ Key = TypeVar("Key", bound=Hashable)
 class Purpose(Enum):
     """Of a job. The value is how many seconds it may wait."""
 
+    HOPS = -1 / HOPS_PER_SECOND
+    """A batch of them is overdue from the start, so it never waits in the queue."""
     DECISION = 0
     END = 0.5
     CHECK = LONGEST_HOPS / HOPS_PER_SECOND

@@ -3,7 +3,6 @@
 import asyncio
 import io
 from collections.abc import AsyncIterator, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from typing import Annotated, TypeVar
@@ -11,8 +10,8 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
+from earmark.common.cores import background_threads
 from earmark.http.services import Injected, Services
-from earmark.live.threads import yield_cpu
 
 LARGEST_BYTES = 256 << 20
 LONGEST_HOURS = 4
@@ -27,7 +26,7 @@ class UploadQueue:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._thread = ThreadPoolExecutor(1, "upload", yield_cpu)
+        self._thread = background_threads(1, "upload")
         self._admitted = 0
 
     @contextmanager

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS = 0.003, 0.06
+_GATHER_SECONDS_A_STREAM, _LONGEST_GATHER_SECONDS = 0.003, 0.05
 _MOST_HOPS = 5
 """Of one stream in a batch, so that a recording does not hold calls up."""
 

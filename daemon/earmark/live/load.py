@@ -9,12 +9,12 @@ from earmark.live.progress import Progress
 from earmark.live.timing import Lag
 from earmark.monitoring import metrics
 
-_PATHS = {None: "fast", Purpose.DECISION: "look", Purpose.TRANSCRIPT: "transcript"}
+_PATHS = {Purpose.HOPS: "fast", Purpose.DECISION: "look", Purpose.TRANSCRIPT: "transcript"}
 """As the metrics call them. The rest are `later-look`."""
 _LATE_UPDATE_SECONDS, _LATE_WAIT_SECONDS = 0.5, 3.0
 """Beyond these, open calls suffer."""
-_FULL_UPDATE_SECONDS, _FULL_WAIT_SECONDS = 0.11, 0.1
-"""Means of each batch's slowest update, and of the queue's delay. A little more, and calls are not served on time."""
+_FULL_SECONDS = 0.11
+"""The mean of each batch's slowest update, or of the queue's delay. A little more, and calls are served late."""
 _WHISPER_SECONDS, _SMALL_MODEL_SECONDS, _REMEMBERED_DECISIONS = 0.12, 0.012, 50
 """The processor time of a first decision, until some have been timed."""
 _HOPS_SHARE = 0.11
@@ -31,8 +31,8 @@ class Load:
     def __init__(self, feeds: Collection[Feed], *, has_whisper: bool) -> None:
         """`feeds` is a view of the open streams."""
         self._feeds = feeds
-        self._nearly_late, self._late = Lag(_FULL_UPDATE_SECONDS), Lag(_LATE_UPDATE_SECONDS)
-        self._waits, self._queue_delay = Lag(_FULL_WAIT_SECONDS), 0.0
+        self._nearly_late, self._late = Lag(_FULL_SECONDS), Lag(_LATE_UPDATE_SECONDS)
+        self._waits, self._queue_delay = Lag(_FULL_SECONDS), 0.0
         self._decision_seconds, self._spent = _WHISPER_SECONDS if has_whisper else _SMALL_MODEL_SECONDS, 0.0
         self._busy_until = self._crowded_until = 0.0
         """If the jobs of the calls that were let in had come at once."""
@@ -41,7 +41,7 @@ class Load:
         """`queue_delay` is the longest of any driver's."""
         for cost in progress.costs:
             metrics.MODEL_CPU.labels(_PATHS.get(cost.purpose, "later-look")).inc(cost.cpu_seconds)
-            if cost.purpose not in (None, Purpose.TRANSCRIPT):
+            if cost.purpose not in (Purpose.HOPS, Purpose.TRANSCRIPT):
                 metrics.SCORING_SECONDS.observe(cost.seconds)
             if cost.purpose is Purpose.DECISION:
                 self._spent += cost.cpu_seconds

@@ -9,9 +9,9 @@ from earmark.events import Event
 
 
 class Cost(NamedTuple):
-    """Of a finished job, or without a `purpose`, of a batch of hops."""
+    """Of a finished job."""
 
-    purpose: Purpose | None
+    purpose: Purpose
     seconds: float = 0
     cpu_seconds: float = 0
 
