@@ -35,7 +35,7 @@ def measure(*, calls: int = 1_000_000) -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = HistoryStore(Path(folder), CallerStore(Path(folder), days=365))
         store.callers.remember(*((f"+1555{number:07}", "es", datetime.now(UTC)) for number in range(calls // 10)))
-        first = _fill(store, calls)
+        first = fill(store, calls)
         searches = {
             "The newest": Search(),
             "A page from the middle": Search(cursor=KeyClock().next_key(NOON + _WEEK / 2)),
@@ -60,7 +60,7 @@ def measure(*, calls: int = 1_000_000) -> None:
             print(f"| {title} | {1000 * (seconds := _seconds(job)):.1f} ms | {seconds / plain:.2f} |", flush=True)
 
 
-def _fill(store: HistoryStore, calls: int) -> str:
+def fill(store: HistoryStore, calls: int) -> str:
     """Returns the first id."""
     chance, template = random.Random(0), events_of("x")[0]
 
