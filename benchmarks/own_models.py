@@ -14,10 +14,10 @@ from typing import NamedTuple
 import cyclopts
 
 from earmark import Classifier, Settings
+from earmark.common.spreadsheet import csv_line
 from earmark.custom.card import CustomCard
 from earmark.datasets.manifest import Clip, read_manifest
 from earmark.events import OTHER
-from earmark.reports.text import csv_line
 
 _CALLS_A_LANGUAGE, _MOST_TESTED, _MOST_FOREIGN = 20, 25, 30
 

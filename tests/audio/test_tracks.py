@@ -7,7 +7,7 @@ import pytest
 
 from earmark.audio.files import Recording
 from earmark.common.units import RATE
-from earmark.reports import REPORTS
+from earmark.reports.formats import REPORTS
 from tests.support.events import answers
 from tests.support.recordings import Pipe, pitches
 from tests.support.sounds import encode, synthetic_english, tone

@@ -8,7 +8,7 @@ from wcwidth import wcswidth
 
 from earmark.engine.offline import Party
 from earmark.events import End, Result, Segment, Start, Status, Transcript, Update, Word
-from earmark.reports import REPORTS
+from earmark.reports.formats import REPORTS
 from earmark.reports.html import Envelope
 from earmark.reports.text import TableReport
 from earmark.reports.wording import clock

@@ -50,7 +50,7 @@ def classify(
     """
     from earmark.api.classifier import Classifier
     from earmark.cli.batch import Batch
-    from earmark.reports import REPORTS
+    from earmark.reports.formats import REPORTS
     from earmark.reports.text import TableReport
     from earmark.settings import Settings
 

@@ -19,7 +19,7 @@ def without_controls(text: str) -> str:
 
 def printable(text: str) -> str:
     """The same on one line, for a name that comes from a file or a caller."""
-    return re.sub(r"[\t\r\n]", "?", without_controls(text))
+    return text if text.isprintable() else re.sub(r"[\t\r\n]", "?", without_controls(text))
 
 
 def folded(text: str) -> str:

@@ -10,13 +10,13 @@ from pathlib import Path
 from earmark.common.atomic import staged
 from earmark.common.calls import number_of
 from earmark.common.numbers import parse_number
+from earmark.common.spreadsheet import csv_header, csv_line
 from earmark.common.text import listed
 from earmark.datasets.manifest import Clip
 from earmark.datasets.table import Table
 from earmark.errors import EarmarkError, naming_file
 from earmark.events import End, Segment
 from earmark.history.calls import Call, CallDetails
-from earmark.reports.text import csv_header, csv_line
 
 MANIFEST = "manifest.csv"
 _COLUMNS = "path", "language", "label", "speaker", "onset", "decided"

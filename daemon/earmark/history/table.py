@@ -2,8 +2,8 @@
 
 import json
 
+from earmark.common.spreadsheet import csv_header, csv_line
 from earmark.history.calls import Call
-from earmark.reports.text import csv_header, csv_line
 
 HEADER = csv_header(*Call.model_fields)
 

@@ -2,11 +2,12 @@
 
 from itertools import groupby
 
+from earmark.common.spreadsheet import csv_header, csv_line
 from earmark.engine.offline import Party
 from earmark.engine.segment_text import language_shares
 from earmark.events import End, Event, Segment, Start, Status
 from earmark.reports.report import Report
-from earmark.reports.text import csv_header, csv_line, warning
+from earmark.reports.text import warning
 
 _COLUMNS = (
     "file",

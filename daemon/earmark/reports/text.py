@@ -1,13 +1,12 @@
 """The reports in plain text: a table for people, and the formats that programs read."""
 
-import csv
-import io
 import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from earmark.common.spreadsheet import csv_header, csv_line
 from earmark.common.text import printable
 from earmark.engine.offline import Party
 from earmark.events import UNCLEAR, End, Event, Segment, Status, custom_names
@@ -18,8 +17,6 @@ _OVERALL = ("language", "gender", "age")
 _FIRST_COLUMNS = ("file", "channel", "start", "end", "speaker", "language")
 _LAST_COLUMNS = ("gender", "text", "english", "warning", "error", "confidence")
 """Around the overall results. New ones come last, so that none changes its place."""
-_FORMULA = re.compile(r"^(?=\s*[=+\-@])|;(?=[ \"]*[=+\-@])")
-"""What comes before one. A spreadsheet that expects another separator also begins a cell after that."""
 # The file comes last, so that rows line up without waiting for the longest name.
 _ROW = "{}{:18}  {:11}  {:13}  {:>6}  {:>9}  {}\n"
 _CUSTOM_CELL = "{:24}  "
@@ -115,20 +112,6 @@ def _json_line(party: Party, event: Event, **more: object) -> str:
 def warning(status: Status) -> str:
     """For a cell. The times of all speech without text would not fit, and the segments show them."""
     return status.message.partition(":")[0] if status.code == UNCLEAR else status.message
-
-
-def csv_header(*names: str) -> str:
-    """A file's first line. Without the byte order mark, Excel does not read it as UTF-8."""
-    return "\ufeff" + csv_line(*names)
-
-
-def csv_line(*cells: object) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    line = io.StringIO()
-    csv.writer(line).writerow(
-        _FORMULA.sub(r"\g<0>'", printable(cell)) if isinstance(cell, str) else cell for cell in cells
-    )
-    return line.getvalue()
 
 
 def _one_word(name: str) -> str:

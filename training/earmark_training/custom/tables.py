@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from earmark.common.spreadsheet import csv_header, csv_line
 from earmark.common.units import HOPS_PER_SECOND
-from earmark.reports.text import csv_header, csv_line
 from earmark_training.custom.dataset import Dataset
 from earmark_training.custom.findings import Findings
 from earmark_training.custom.recordings import Recording

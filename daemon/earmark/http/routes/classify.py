@@ -22,7 +22,7 @@ from earmark.http.services import Injected
 from earmark.http.uploads import Admitted, check_length, receive
 from earmark.language.settings import Languages
 from earmark.live.runner import Runner
-from earmark.reports import REPORTS, Format
+from earmark.reports.formats import REPORTS, Format
 from earmark.reports.report import Report
 from earmark.reports.text import EventsReport
 from earmark.speakers.settings import SpeakerCount
