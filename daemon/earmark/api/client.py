@@ -15,6 +15,7 @@ from websockets.http11 import Response
 from websockets.sync import client as sync_client
 
 from earmark.api.address import DEFAULT_URL, Address
+from earmark.common.backoff import Backoff
 from earmark.errors import DaemonError, DaemonRefusedError
 from earmark.events import EVENT, TIME_HEADER, Event, Update
 
@@ -81,7 +82,7 @@ class _Subscription:
         self._since: datetime | None = None
         """All that came before it has been read."""
         self._seen: dict[tuple[str, int, datetime], None] = {}
-        self._wait, self._fault = _FIRST_WAIT_SECONDS, ""
+        self._backoff, self._fault = Backoff(_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS), ""
 
     @property
     def url(self) -> str:
@@ -106,7 +107,8 @@ class _Subscription:
                 raise DaemonError(f"{self._address.url} cannot resume a subscription; upgrade it")
             self._began_at = datetime.fromisoformat(response.headers[TIME_HEADER])
             self._is_resumed, self._since = bool(self._since), self._since or self._began_at
-            self._wait, self._fault = _FIRST_WAIT_SECONDS, ""
+            self._backoff.reset()
+            self._fault = ""
 
     def is_new(self, event: Event) -> bool:
         if not (self._since and event.at):
@@ -125,5 +127,4 @@ class _Subscription:
 
     def next_wait(self) -> float:
         """Uneven, so that a daemon's subscribers do not all come back at once."""
-        wait, self._wait = self._wait, min(2 * self._wait, _LONGEST_WAIT_SECONDS)
-        return wait * random.uniform(0.5, 1)
+        return self._backoff.next_wait() * random.uniform(0.5, 1)

@@ -13,6 +13,7 @@ import av
 
 from earmark.audio.downmix import Downmix
 from earmark.audio.tracks import Notice, Tracks
+from earmark.common.backoff import Backoff
 from earmark.common.units import HOPS_PER_SECOND, RATE, Floats
 from earmark.engine.stream import StreamSpec
 from earmark.errors import EarmarkError, SettingsError
@@ -58,8 +59,7 @@ async def follow(runner: Runner, health: Health, stream: str, url: str) -> None:
     """Live audio is one stream through all its breaks. A recording plays once, in real time."""
     health.set(stream, Condition(state="starting", message=f"connecting to {stream}"))
     feed: Feed | None = None
-    wait: float = _FIRST_RETRY_SECONDS
-    played = 0
+    backoff, played = Backoff(_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS), 0
     loop = asyncio.get_running_loop()
     try:
         while True:
@@ -79,7 +79,8 @@ async def follow(runner: Runner, health: Health, stream: str, url: str) -> None:
                         played += 1
                         due += len(piece.samples) / piece.rate
                         await asyncio.sleep(due - loop.time())
-                    piece, wait = await reader.next(), _FIRST_RETRY_SECONDS
+                    piece = await reader.next()
+                    backoff.reset()
                 return
             except EarmarkError as error:
                 message = f"{stream}: {error}; trying again"
@@ -88,8 +89,7 @@ async def follow(runner: Runner, health: Health, stream: str, url: str) -> None:
                 health.set(stream, Condition(state="failed", message=message))
             finally:
                 reader.close()
-            await asyncio.sleep(wait)
-            wait = min(2 * wait, _LAST_RETRY_SECONDS)
+            await asyncio.sleep(backoff.next_wait())
     finally:
         if feed:
             feed.close()

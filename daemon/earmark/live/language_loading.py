@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
+from earmark.common.backoff import Backoff
 from earmark.engine.loaders import LANGUAGE, LOADERS, OPTIONAL, SECOND_OPINION, TRANSCRIPTS, WORDS, expects_transcripts
 from earmark.errors import ModelError
 from earmark.live.runner import Runner
@@ -62,10 +63,10 @@ async def _keep_trying(
     on_delay: Callable[[], None] = lambda: None,
 ) -> T:
     """So a daemon that started offline mends itself. There is a delay if the model is not in the cache."""
-    wait = _FIRST_RETRY_SECONDS
+    backoff, has_failed = Backoff(_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS), False
 
     def report(message: str) -> None:
-        if wait == _FIRST_RETRY_SECONDS:  # On a retry, the cause of the failure says more.
+        if not has_failed:  # On a retry, the cause of the failure says more.
             health.set(part, Condition(state="starting", message=message))
         on_delay()
 
@@ -75,8 +76,8 @@ async def _keep_trying(
         except ModelError as error:
             health.set(part, Condition(state="failed", message=f"{LOADERS[part].loss}: {error}"))
             on_failure()
-            await asyncio.sleep(wait)
-            wait = min(2 * wait, _LAST_RETRY_SECONDS)
+            has_failed = True
+            await asyncio.sleep(backoff.next_wait())
 
 
 def _load_in_background(load: Load[T], report: Callable[[str], None]) -> "asyncio.Future[T]":

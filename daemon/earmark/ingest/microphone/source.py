@@ -9,6 +9,7 @@ from subprocess import DEVNULL, PIPE
 
 import numpy as np
 
+from earmark.common.backoff import Backoff
 from earmark.engine.stream import StreamSpec
 from earmark.errors import AudioError, EarmarkError
 from earmark.ingest.microphone.capture import LENGTH_BYTES, Block, Report
@@ -29,7 +30,7 @@ class MicrophoneSource:
         self._runner, self._health, self._stream, self._name = runner, health, stream, name
         self._device: Input | None = None
         self._feed: Feed | None = None
-        self._wait = _FIRST_RESTART_SECONDS
+        self._backoff = Backoff(_FIRST_RESTART_SECONDS, _LAST_RESTART_SECONDS)
 
     async def run(self) -> None:
         self._health.set(self._stream, Condition(state="starting", message=f"opening {self._stream}"))
@@ -39,8 +40,7 @@ class MicrophoneSource:
                     await self._capture()
                 except EarmarkError as fault:
                     self._lost(fault)
-                await asyncio.sleep(self._wait)
-                self._wait = min(2 * self._wait, _LAST_RESTART_SECONDS)
+                await asyncio.sleep(self._backoff.next_wait())
         finally:
             if self._feed:
                 self._feed.close()
@@ -64,7 +64,8 @@ class MicrophoneSource:
         else:
             spec = StreamSpec(self._stream, device.rate, "mic", metadata={"device": device.name}, is_live=True)
             self._feed = self._runner.open(spec)
-        self._device, self._wait = device, _FIRST_RESTART_SECONDS
+        self._device = device
+        self._backoff.reset()
         self._health.set(self._stream, Condition(state="ok", message=message))
 
     async def _write(self, block: Block) -> None:

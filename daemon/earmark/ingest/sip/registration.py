@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import count
 from typing import NoReturn
 
+from earmark.common.backoff import Backoff
 from earmark.common.tasks import race
 from earmark.ingest.admission import CallAdmission
 from earmark.ingest.sip.settings import Account
@@ -34,7 +35,7 @@ class Registration:
         self._domain = host_port(*account.address[1:])
         self._name = f"{account.user}@{self._domain}"
         self._call_id, self._tag, self._cseqs = new_token() + new_token(), new_token(), count(1)
-        self._wait = _FIRST_RETRY_SECONDS
+        self._backoff = Backoff(_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS)
         self.is_leaving = asyncio.Event()
 
     def is_server(self, address: str) -> bool:
@@ -48,8 +49,7 @@ class Registration:
             except (OSError, ValueError) as error:
                 cause = f"cannot register as {self._name}: {str(error) or 'no answer'}"
                 self._health.set(f"sip:{self._name}", Condition(state="failed", message=cause))
-                await asyncio.sleep(self._wait)
-                self._wait = min(2 * self._wait, _LAST_RETRY_SECONDS)
+                await asyncio.sleep(self._backoff.next_wait())
         while True:
             await asyncio.Future()
 
@@ -76,7 +76,7 @@ class Registration:
         while not self.is_leaving.is_set():
             due = loop.time() + max(1, await self._register(flow, _WANTED_SECONDS) / 2)
             self._health.set(f"sip:{self._name}", Condition(state="ok", message=f"registered as {self._name}"))
-            self._wait = _FIRST_RETRY_SECONDS
+            self._backoff.reset()
             while (left := due - loop.time()) > 0 and not self.is_leaving.is_set():
                 await race(self.is_leaving.wait(), is_lost.wait(), asyncio.sleep(min(left, _KEEP_ALIVE_SECONDS)))
                 if is_lost.is_set() and not self.is_leaving.is_set():

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import TypeAlias
 
+from earmark.common.backoff import Backoff
 from earmark.common.extras import needing
 from earmark.common.tasks import race, stop
 from earmark.errors import SettingsError, naming_file
@@ -89,18 +90,18 @@ class Publisher:
         self._has_more.set()
 
     async def _stay_connected(self, report: _Report) -> None:
-        wait = _FIRST_WAIT_SECONDS
+        backoff = Backoff(_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS)
         while not self._leaving.is_set():
             try:
                 async with self._client() as client:
                     report(Condition(state="ok", message=f"MQTT: connected to {self._url}"))
-                    wait, self._unsent, self._is_connected = _FIRST_WAIT_SECONDS, self._retained.copy(), True
+                    backoff.reset()
+                    self._unsent, self._is_connected = self._retained.copy(), True
                     await race(self._send_all(client), _until_lost(client))
             except aiomqtt.MqttError as error:
                 self._is_connected = False
                 report(Condition(state="failed", message=f"MQTT: {self._url}: {error}; trying again"))
-                await asyncio.sleep(wait)
-                wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
+                await asyncio.sleep(backoff.next_wait())
 
     def _client(self) -> aiomqtt.Client:
         will, password = self._messages.status(is_online=False), self._settings.password
