@@ -10,7 +10,7 @@ from earmark import Classifier, Settings
 from earmark.audio.files import read
 from earmark.audio.pcm import encode_mulaw
 from earmark.datasets.manifest import read_manifest
-from tests.support.daemon import Daemon
+from tests.support.daemon import NO_HURRY, Daemon, patched
 from tests.support.needs import CORPUS, need
 
 # The Spanish is read by the English voice, and some of her other prompts are taken for English.
@@ -75,8 +75,16 @@ def routed(classifier, routed_config):
 
 
 @pytest.fixture(scope="session")
+def roomy(classifier, routed_config):
+    """The same for bursts: it takes more calls at once than it could decide on time."""
+    config = f"max_streams = 200\ncalls.idle_seconds = 200\n{routed_config}"
+    with Daemon("--audiosocket", 0, "--sip", 0, config=config, command=patched(NO_HURRY)) as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="session")
 def hasty(classifier):
     """Its timeouts run out soon."""
-    config = "[decision]\ndeadline_seconds = 0.5\n[calls]\nidle_seconds = 3"
+    config = "max_streams = 200\n[decision]\ndeadline_seconds = 0.5\n[calls]\nidle_seconds = 3"
     with Daemon("--audiosocket", 0, config=config) as daemon:
         yield daemon

@@ -9,7 +9,7 @@ import pytest
 
 from earmark.audio.pcm import decode
 from earmark.audio.resample import resample
-from tests.support.daemon import EARMARK, PATIENCE, Daemon, environment, read_until, wait_for
+from tests.support.daemon import EARMARK, PATIENCE, environment, read_until, wait_for
 from tests.telephony import wire
 from tests.telephony.callers import PROTOCOLS, calling, decision, dial_audiosocket, new_id, outline, watching
 
@@ -27,13 +27,6 @@ def classified(prompts, routed_config, classifier, tmp_path_factory):
     output = subprocess.run(command, cwd=folder, env=environment(), capture_output=True, check=True).stdout
     events = reversed([json.loads(line) for line in output.splitlines()])
     return {event["stream"].removesuffix(".wav"): event for event in events if event["type"] == "decision"}
-
-
-@pytest.fixture
-def roomy(routed_config):
-    """It takes more calls at once than it could decide on time."""
-    with Daemon("--audiosocket", 0, "--sip", 0, config=routed_config, env={"EARMARK_MAX_STREAMS": "200"}) as daemon:
-        yield daemon
 
 
 def test_concurrent_calls_over_every_protocol_are_routed_as_classify_would(roomy, prompts, classified):
@@ -130,3 +123,11 @@ def test_freeswitch_is_told_the_decision_and_stays_connected(routed, prompts, pr
         assert routed.http.get(f"/v1/streams/{call}").json()["end"] is None
     expected = decision(routed, call)
     assert told == (expected if protocol == "mod_audio_stream" else {"type": "json", "data": expected})
+
+
+def test_rtp_that_came_before_the_hang_up_is_heard(roomy, prompts):
+    with watching(roomy, call := new_id()) as read:
+        with calling(roomy, "rtp", call, prompts["fr"]):
+            pass
+        events = read()
+    assert (events[1]["route"], events[-1]["time"]) == ("queue-fr", 4)

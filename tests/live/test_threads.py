@@ -29,6 +29,11 @@ class Backlog:
         return None
 
 
+def with_one(job):
+    waiting = [job]
+    return SimpleNamespace(next_job=lambda allowed: waiting.pop() if waiting and job.purpose in allowed else None)
+
+
 @pytest.mark.parametrize(
     ("count", "waiting", "started"),
     [
@@ -47,14 +52,16 @@ def test_what_can_wait_leaves_room_for_a_decision(count, waiting, started):
     assert engine.started == started
 
 
-@pytest.mark.parametrize(("count", "started"), [(1, 1), (2, 1), (4, 3)])
-def test_a_batch_of_hops_takes_a_core_but_never_all(count, started):
-    engine = Backlog(*[DECISION] * 9)
+@pytest.mark.parametrize(
+    ("count", "checks", "decisions"), [(1, 0, 1), (2, 0, 1), (4, 0, 3), (2, 1, 1), (4, 1, 2), (4, 3, 1)]
+)
+def test_a_batch_of_hops_takes_a_core_but_not_from_the_first_decision(count, checks, decisions):
+    engine = Backlog(*[CHECK] * checks, *[DECISION] * 9)
     with Threads(count, lambda: None) as threads:
         threads.start(lambda: engine.release.wait(PATIENCE), lambda outcome: None)
         threads.start_jobs(engine)
         engine.release.set()
-    assert len(engine.started) == started
+    assert engine.started == [CHECK] * checks + [DECISION] * decisions
 
 
 def test_a_batch_of_hops_waits_for_no_other_job():
@@ -70,9 +77,8 @@ def test_a_batch_of_hops_waits_for_no_other_job():
 @pytest.mark.parametrize("purpose", [DECISION, END, CHECK, TRANSCRIPT])
 def test_only_a_transcript_gives_way_to_other_programs(purpose):
     outcomes = []
-    jobs = iter([Job(lambda: os.nice(0), outcomes.append, purpose), None])
     with Threads(2, lambda: None) as threads:
-        threads.start_jobs(SimpleNamespace(next_job=lambda allowed: next(jobs)))
+        threads.start_jobs(with_one(Job(lambda: os.nice(0), outcomes.append, purpose)))
     threads.collect()
     assert (outcomes[0]() > os.nice(0)) == (purpose is TRANSCRIPT)
 
@@ -89,11 +95,12 @@ def test_a_thread_is_free_again_once_its_outcome_is_collected():
 
 
 def test_an_exception_goes_to_the_jobs_owner_and_costs_no_thread():
-    outcomes = []
-    with Threads(1, lambda: None) as threads:
-        for job in (lambda: 1 / 0, threading.current_thread):
-            threads.start(job, outcomes.append)
-    threads.collect()
+    outcomes, done = [], threading.Semaphore(0)
+    with Threads(1, done.release) as threads:
+        for work in (lambda: 1 / 0, threading.current_thread):
+            threads.start_jobs(with_one(Job(work, outcomes.append, DECISION)))
+            assert done.acquire(timeout=PATIENCE / 2)
+            threads.collect()
     with pytest.raises(ZeroDivisionError):
         outcomes[0]()
     assert outcomes[1]() is not threading.current_thread()

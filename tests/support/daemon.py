@@ -143,6 +143,15 @@ def patched(code):
     return (sys.executable, "-c", f"{code}\nfrom earmark.cli import main\nmain()")
 
 
+NO_HURRY = f"""
+from earmark.history import memory
+from earmark.ingest import admission
+from earmark.live import feed
+memory._RECALL_SECONDS = admission._ENDING_SECONDS = feed._HEARING_SECONDS = {PATIENCE}
+"""
+"""Earmark gives up some waits for its own work after a moment, which on a busy machine would change the outcome."""
+
+
 def run(*arguments, cwd, env=None, command=EARMARK, stdin=b""):
     """A command that ends by itself. Returns its status, output and errors."""
     done = subprocess.run(

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self, TypeAlias
 
@@ -42,6 +42,8 @@ class Feed:
         self.taps: list[Tap] = []
         self.listener: Callable[[Floats, int], None] | None = None
         """It is handed the audio as it comes, and its rate. What comes during a pause is silence to it."""
+        self.drain: Callable[[], Awaitable[None]] | None = None
+        """Of a source that has no hang-up of its own. It writes the audio that has reached it."""
         self._received = SteadyRate(spec.rate)
         self._packets: list[Floats] = []
         """They wait here until they complete a hop."""
@@ -113,6 +115,13 @@ class Feed:
         if not self._has_ended:  # Its id may be another stream's by now.
             self.driver.tell(Driver.report, self.id, code, message, once)
 
+    async def hang_up(self) -> None:
+        """From outside the call."""
+        if self.drain:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.drain(), _HEARING_SECONDS)
+        self.close()
+
     def close(self) -> None:
         if not self.is_closing:
             self.is_closing = True
@@ -150,7 +159,7 @@ class Feed:
     def release(self) -> None:
         """Once its stream has ended."""
         self.is_closing = self._has_ended = True
-        self.inbound = self.listener = None
+        self.inbound = self.listener = self.drain = None
         del self.session.legs[self.spec.leg]
         if self.spec.is_caller or not self.session.legs:
             self.session.on_event = None

@@ -13,6 +13,8 @@ from earmark.engine.jobs import Purpose
 from earmark.engine.workers import Outcome, T, Workers
 from earmark.live.progress import Cost
 
+_URGENT = Purpose.DECISION, Purpose.END
+
 
 class _Run(NamedTuple):
     future: Future[Any]
@@ -49,13 +51,14 @@ class Threads(Workers, ExitStack):
         return [run.cost for run in runs]
 
     def _purposes(self) -> list[Purpose]:
-        """Those that may start a job now. One job always may, or a flood of hops would hold up every decision."""
+        """Those that may start a job now. A batch of hops takes a core too, but never from the only urgent job."""
         running = self._running
-        jobs = running[Purpose.DECISION] + running[Purpose.END] + running[Purpose.CHECK]
-        later = [Purpose.CHECK] + [Purpose.TRANSCRIPT] * (running[Purpose.TRANSCRIPT] < self._most_transcripts)
+        urgent = sum(running[purpose] for purpose in _URGENT)
+        jobs = urgent + running[Purpose.CHECK]
         if not jobs or jobs + 1 < self._count:
-            return [Purpose.DECISION, Purpose.END, *later]
-        return [Purpose.DECISION, Purpose.END] if jobs + running[Purpose.HOPS] < self._count else []
+            has_room = running[Purpose.TRANSCRIPT] < self._most_transcripts
+            return [*_URGENT, Purpose.CHECK, *[Purpose.TRANSCRIPT] * has_room]
+        return [*_URGENT] * (jobs + (urgent and running[Purpose.HOPS]) < self._count)
 
     def _submit(self, job: Job) -> None:
         def run() -> None:

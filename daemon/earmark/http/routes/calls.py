@@ -95,4 +95,4 @@ async def end_call(stream: str, services: Injected) -> None:
     feed = services.runner.feed(stream)
     if feed is None or not feed.session.is_from_switch:
         raise HTTPException(404, f"no open call is named {stream!r}")
-    feed.close()
+    await feed.hang_up()

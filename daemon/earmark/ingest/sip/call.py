@@ -15,8 +15,7 @@ from earmark.events import Decision
 from earmark.ingest.admission import CallAdmission
 from earmark.ingest.call import Call
 from earmark.ingest.options import NAMED_PARAMETERS
-from earmark.ingest.rtp import QUEUE_LIMIT
-from earmark.ingest.sip.ports import RtpPorts
+from earmark.ingest.ports import RtpPorts
 from earmark.ingest.sip.settings import SipSettings
 from earmark.live.feed import Feed
 from earmark.monitoring import metrics
@@ -55,7 +54,6 @@ class SipCall:
     ) -> None:
         self._admission, self._settings, self._ports = admission, settings, RtpPorts(admission.settings)
         self._media = (RecordedMedia if is_recording(invite) else SipMedia)(flow.local[0], self._ports.open)
-        self._datagrams = asyncio.Queue[Datagram | None](QUEUE_LIMIT)
         self._parties, self._faults = Parties(), list[tuple[str, str]]()
         self._peer, self._was_held, self._is_transferring = flow.peer[0], False, False
         self._feed: Feed | None = None
@@ -144,14 +142,11 @@ class SipCall:
             self._feed.press(key)
 
     def end(self) -> None:
-        self._ports.drain(self._read)
+        self._ports.end()
         self._has_ended.set()
-        if self._datagrams.full():
-            self._datagrams.get_nowait()
-        self._datagrams.put_nowait(None)
 
     async def receive(self) -> Datagram | None:
-        return await self._datagrams.get()
+        return await self._ports.receive()
 
     async def send(self, message: Message) -> None:
         if isinstance(message, bytes) and (stream := self._media.caller) and (path := stream.path):
@@ -174,7 +169,7 @@ class SipCall:
         return {name: own[name] for name in own if name not in barred}
 
     def _follow_media(self) -> None:
-        self._ports.listen(self._read)
+        self._ports.listen(self._accepts)
         if self._feed and not self._feed.is_closing:
             if self._media.is_held != self._was_held:
                 self._was_held = self._media.is_held
@@ -210,7 +205,7 @@ class SipCall:
         else:
             dialog.refer(targets, conclude, partial(_warn_of_refusal, decision.stream))
 
-    def _read(self, datagram: Datagram) -> None:
+    def _accepts(self, datagram: Datagram) -> bool:
         if (host := datagram.source[0]) != self._peer and not self._admits(host):
             self._faults = [("second-sender", "RTP from an address outside calls.allowed_peers is dropped")]
             self._follow_media()
@@ -219,8 +214,8 @@ class SipCall:
         elif not (self._feed and self._feed.is_closing):
             self._peer = host
             self.dialog.notice_media()
-            with suppress(asyncio.QueueFull):
-                self._datagrams.put_nowait(datagram)
+            return True
+        return False
 
     def _admits(self, host: str) -> bool:
         with suppress(ValueError):

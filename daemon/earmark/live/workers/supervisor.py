@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from earmark.common.backoff import Backoff
 from earmark.common.tasks import race
 from earmark.engine.loaders import OPTIONAL
 from earmark.live.driver import Driver, Method, P, T
@@ -76,7 +77,7 @@ class Supervisor:
                 self._kill_the_hung()
 
     async def _keep_one(self) -> None:
-        wait = _FIRST_RETRY_SECONDS
+        backoff = Backoff(_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS)
         while True:
             try:
                 channel = await Channel.over(self._server.start_worker(self._optional_models))
@@ -86,10 +87,10 @@ class Supervisor:
                 with closing(channel):
                     pid = await self._follow(channel)
                 cause = f"worker {pid} has died, and is being replaced" if pid else "a worker did not start"
-                wait = _FIRST_RETRY_SECONDS if pid else wait
+                if pid:
+                    backoff.reset()
             self._health.set("workers", Condition(state="failed", message=cause))
-            await asyncio.sleep(wait)
-            wait = min(2 * wait, _LAST_RETRY_SECONDS)
+            await asyncio.sleep(backoff.next_wait())
 
     async def _follow(self, channel: Channel) -> int | None:
         """Until the worker dies. Returns its process id, if it ever started."""

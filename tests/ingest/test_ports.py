@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from earmark.errors import StreamRefusedError
-from earmark.ingest.rtp import bind_ports
+from earmark.ingest.ports import bind_ports
 from earmark.ingest.settings import CallSettings
 
 
