@@ -19,13 +19,13 @@ def recording(prompts, tmp_path):
     return tmp_path / "call.wav"
 
 
-def test_every_protocol_gets_its_route_in_real_time_and_without_a_fault(routed, prompts):
+def test_every_protocol_gets_its_route_in_real_time_and_without_a_fault(roomy, prompts):
     async def all_at_once():
-        calls = (TrialCall(Address(routed.url), via).place(wire.pieces(prompts["fr"], 160), {}) for via in DIALECTS)
+        calls = (TrialCall(Address(roomy.url), via).place(wire.pieces(prompts["fr"], 160), {}) for via in DIALECTS)
         return await asyncio.gather(*calls)
 
     for via, (decision, wait) in zip(DIALECTS, asyncio.run(all_at_once()), strict=True):
-        state = routed.http.get(f"/v1/streams/{decision.stream}").json()
+        state = roomy.http.get(f"/v1/streams/{decision.stream}").json()
         assert (decision.route, state["start"]["source"], state["status"]) == ("queue-fr", via, None)
         assert wait > decision.time - 0.1
 

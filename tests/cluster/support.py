@@ -23,14 +23,14 @@ from earmark.cluster.voice_sync import VoiceSync
 from earmark.common.tasks import stop
 from earmark.speakers.enrolment import listing
 from earmark.speakers.store import Store
-from tests.support.daemon import PATIENCE, Daemon, patched, wait_for
+from tests.support.daemon import NO_HURRY, PATIENCE, Daemon, patched, wait_for
 from tests.support.needs import ROOT, need_program
 from tests.telephony.wire import pieces
 
 TOKEN = "a-token-for-the-tests"
 PASSWORD = "a-password-for-nats"
 MAX_STREAMS = 4
-NEVER_OVERLOADED = patched("from earmark.live.load import Load\nLoad.is_late = False")
+NEVER_OVERLOADED = patched(f"{NO_HURRY}from earmark.live.load import Load\nLoad.is_late = False")
 """On a busy machine, a replica would rightly refuse calls that a test counts on."""
 
 

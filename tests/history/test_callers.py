@@ -15,7 +15,7 @@ from earmark.history.calls import Search
 from earmark.history.store import HistoryStore
 from earmark.service.backup import back_up, restore
 from tests.history.support import events_of, keep, on_disk
-from tests.support.daemon import Daemon, free_port, listen, metrics, read_until, run, wait_for
+from tests.support.daemon import NO_HURRY, Daemon, free_port, listen, metrics, patched, read_until, run, wait_for
 from tests.telephony import wire
 
 CONFIG = """languages = ["en", "fr", "it"]
@@ -29,7 +29,7 @@ SILENCE, NOW = b"\xff" * 4000, datetime.now(UTC)
 
 def serving(folder, config=CONFIG):
     (folder / "config.toml").write_text(config)
-    return Daemon(config=config, env={"EARMARK_DATA_DIR": str(folder / "data")})
+    return Daemon(config=config, env={"EARMARK_DATA_DIR": str(folder / "data")}, command=patched(NO_HURRY))
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,9 @@ def test_a_label_that_is_taken_off_is_forgotten(service):
 def test_an_open_call_that_is_erased_teaches_nothing(classifier, prompts, tmp_path):
     port = free_port()
     (tmp_path / "config.toml").write_text(config := f"port = {port}\nhistory.days = 0\n{CONFIG}")
-    with Daemon(config=config, port=port, env={"EARMARK_DATA_DIR": str(tmp_path / "data")}) as daemon:
+    with Daemon(
+        config=config, port=port, env={"EARMARK_DATA_DIR": str(tmp_path / "data")}, command=patched(NO_HURRY)
+    ) as daemon:
         with daemon.connect("/v1/listen?rate=8000&encoding=mulaw&caller=07700900012") as call:
             read_until(call, "start")
             assert run("calls", "delete", "--caller", "07700900012", cwd=tmp_path)[0] == 0

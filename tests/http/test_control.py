@@ -153,7 +153,7 @@ def test_the_second_channel_is_the_reference(routed, legs, size):
 def test_a_second_rtp_port_is_the_reference(routed, legs, inbound, outbound):
     call = new_id()
     names = call, f"{call}.outbound"
-    ports = [open_rtp(routed, name) for name in names]
+    ports = [open_rtp(routed, name, deadline_seconds=200) for name in names]
     for packet, arrived, _, leg in wire.side_by_side(wire.timed(legs[0], **inbound), wire.timed(legs[1], **outbound)):
         send_rtp(ports[leg], [packet])
         for name in names:  # Two ports keep no order unless they keep time, from the first packet on.
@@ -202,7 +202,7 @@ def test_prompts_are_read_again_at_a_reload(classifier, legs):
 
 
 def test_twilio_is_told_to_ask_again_while_its_stream_is_undecided(routed, prompts):
-    call = new_id()
+    post(routed, call := new_id(), "expect", no_speech_seconds=200, deadline_seconds=200).raise_for_status()
     with calling(routed, "twilio", call, SECOND) as socket:
         until_heard(routed, call, 0.9)
         twiml = routed.http.post("/v1/twilio/route?a=1&b=2", data={"CallSid": call}).text

@@ -181,11 +181,11 @@ def test_a_repeated_id_is_refused_and_the_first_call_goes_on(routed, prompts):
     assert (outline(events[:-1]), events[-1]["route"]) == (["repeated-id"] * 3, "queue-fr")
 
 
-def test_an_id_is_free_as_soon_as_its_call_has_hung_up(routed, prompts):
+def test_an_id_is_free_as_soon_as_its_call_has_hung_up(roomy, prompts):
     call = new_id()
-    with watching(routed, call) as read:
+    with watching(roomy, call) as read:
         for language in ("en", "fr"):
-            with calling(routed, "audiosocket", call, prompts[language]) as connection:
+            with calling(roomy, "audiosocket", call, prompts[language]) as connection:
                 connection.sendall(HANGUP)
                 read_to_the_end(connection)
         assert [read()[1]["route"], read()[1]["route"]] == ["queue-en", "queue-fr"]

@@ -18,20 +18,18 @@ FFMPEG_CODECS = {
 }
 
 
-def test_ffmpeg_in_every_codec(routed, prompts):
+def test_ffmpeg_in_every_codec(roomy, prompts):
     ffmpeg = need_program("ffmpeg", "ffmpeg")
 
     def place(language):
         call, (options, codec) = new_id(), FFMPEG_CODECS[language]
-        with watching(routed, call) as read:
-            port = open_rtp(routed, call, codec=codec or "")
+        with watching(roomy, call) as read:
+            port = open_rtp(roomy, call, codec=codec or "")
             command = f"-v error -readrate 2 -f mulaw -ar 8000 -i - {options} -f rtp -seq 65520".split()
             target = f"rtp://127.0.0.1:{port}?rtcpport={port}&localaddr=127.0.0.1"
             subprocess.run([ffmpeg, *command, target], input=prompts[language], capture_output=True, check=True)
-            wait_for(
-                lambda: (routed.http.get(f"/v1/streams/{call}").json()["update"] or {}).get("time") == 4, "the end"
-            )
-            routed.http.delete(f"/v1/streams/{call}")
+            wait_for(lambda: (roomy.http.get(f"/v1/streams/{call}").json()["update"] or {}).get("time") == 4, "the end")
+            roomy.http.delete(f"/v1/streams/{call}")
             events = read()
         return events[1].get("route"), len(outline(events))
 

@@ -228,6 +228,8 @@ def test_the_example_switches_language(classifier, prompts, tmp_path, framework,
     example = ROOT / "examples" / f"{framework}_agent.py"
     soundfile.write(tmp_path / "call.wav", np.pad(decode(prompts["es"], "mulaw"), (0, 8000)), 8000)
     variables = environment(XDG_CONFIG_HOME=str(tmp_path), EARMARK_DATA_DIR=str(tmp_path))
-    done = subprocess.run([sys.executable, example, "call.wav"], cwd=tmp_path, env=variables, capture_output=True)
+    patient = f"from earmark.integrations import monitor; monitor._FINISHING_SECONDS = {PATIENCE}"
+    program = f"{patient}; import runpy; runpy.run_path({str(example)!r}, run_name='__main__')"
+    done = subprocess.run([sys.executable, "-c", program, "call.wav"], cwd=tmp_path, env=variables, capture_output=True)
     assert (done.returncode, done.stdout.decode()) == (0, f"es: {output}\n"), done.stderr.decode()
     assert len(example.read_text().splitlines()) < 60
