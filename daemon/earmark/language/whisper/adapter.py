@@ -80,7 +80,8 @@ class Adapter:
         """From Whisper's logits to a log-likelihood for each of `CODES`."""
         tensors = self.tensors
         biased = logits + tensors.get(LANGUAGE_BIAS, 0) + tensors.get(LENGTH_BIAS, 0) / seconds
-        cantonese = float(np.append(logits - logits.mean(), 1) @ tensors[CANTONESE]) if CANTONESE in tensors else None
+        terms = np.append(logits - logits.mean(), np.float64(1))  # NumPy 2.6 warns of a Python number here.
+        cantonese = float(terms @ tensors[CANTONESE]) if CANTONESE in tensors else None
         return with_cantonese(biased * self.card.scale.after(seconds), cantonese)
 
     def applied_to(self, weights: Mapping[str, Floats]) -> dict[str, Floats]:
