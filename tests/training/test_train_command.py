@@ -3,6 +3,8 @@
 import csv
 import json
 import re
+import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -177,7 +179,7 @@ def test_auto_does_without_the_models_that_it_cannot_get(tmp_path, monkeypatch):
 def test_without_the_extra_the_command_says_how_to_get_it(tmp_path):
     command = patched("import sys; sys.modules['scipy'] = None")
     status, _, errors = run("train", ".", "--name", "x", "--out", "x", cwd=tmp_path, command=command)
-    assert (status, "needs the `train` extra" in errors) == (1, True)
+    assert (status, f"{shlex.quote(sys.executable)} -m pip install '.[train]'" in errors) == (1, True)
 
 
 def test_both_pages_list_what_was_left_out_and_may_fetch_nothing(tmp_path):

@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter, validators
 
 from earmark.cli.options import Config
 from earmark.common.cores import usable_cores
+from earmark.common.extras import missing_extra
 from earmark.errors import EarmarkError
 
 if TYPE_CHECKING:
@@ -180,8 +181,7 @@ def _training(after_interrupt: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
             raise
-        advice = 'in Earmark\'s folder, run: pip install ".[train]"'
-        raise EarmarkError(f"this needs the `train` extra ({error.name} is missing); {advice}") from error
+        raise missing_extra("train", error) from error
     except OSError as error:
         raise EarmarkError(f"{error.filename or 'training'}: {error.strerror or error}") from error
     except KeyboardInterrupt:

@@ -1,5 +1,7 @@
 """Libraries that only an extra installs."""
 
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,5 +14,10 @@ def needing(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        advice = f"in Earmark's folder, run `pip install '.[{extra}]'`"
-        raise MissingExtraError(f"this needs the extra `{extra}` ({error}); {advice}") from error
+        raise missing_extra(extra, error) from error
+
+
+def missing_extra(extra: str, error: ModuleNotFoundError) -> MissingExtraError:
+    """It names this Python, since under `scripts/earmark` or systemd the shell's `pip` is another one's."""
+    advice = f"in Earmark's folder, run `{shlex.quote(sys.executable)} -m pip install '.[{extra}]'`"
+    return MissingExtraError(f"this needs the extra `{extra}` ({error}); {advice}")
