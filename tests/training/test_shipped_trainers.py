@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from earmark import Classifier, Settings
-from earmark.common.assets import POLICY
+from earmark.common.assets import POLICY, VOICE_MODEL
 from earmark.datasets.manifest import read_manifest
 from earmark.engine.loaders import load_first_model
 from earmark.engine.models import Models
 from earmark.language.whisper.adapter import Adapter
+from earmark.models.card import GRAPH_FILE
 from earmark.policy.card import Fusion, PolicyCard
+from earmark_training.voice import __main__ as voice
 from tests.support.daemon import SECOND_OPINION, run
 from tests.support.needs import CORPUS
 from tests.support.sounds import synthetic_english
@@ -44,6 +46,22 @@ def test_the_voice_model(folder, classifier):
     status, _, errors = train(folder, "voice", "--steps 3")
     assert status == 1
     assert "already holds a model" in errors
+
+
+def test_a_voice_model_whose_calibration_is_interrupted_can_be_resumed(folder, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("EARMARK_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr("earmark_training.command.use_threads", lambda _: None)
+    monkeypatch.setattr(voice, "fit", lambda *_: None)
+    monkeypatch.setattr(voice, "export", lambda _: (VOICE_MODEL / GRAPH_FILE).read_bytes())
+    monkeypatch.setattr(voice, "Sampler", list)
+    monkeypatch.setattr(voice, "calibrate", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        voice.train(folder / "few.csv", out=tmp_path / "voice", hearings=0, threads=1)
+    assert not (tmp_path / "voice").exists()
+    assert any(tmp_path.glob("cache/training/*/sources.pickle"))
 
 
 def test_the_voice_activity_model(folder, classifier):

@@ -7,11 +7,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from earmark.common.atomic import staged
+from earmark.settings import Settings
 
 T = TypeVar("T")
 
 _VERSION = 3
 """Raise it when the same input would give another result, or a pickled class or a checkpoint's key is renamed."""
+
+
+def work_folder(chosen: Path | None) -> Path:
+    return chosen or Settings.load().cache_folder / "training"
 
 
 def cached(path: Path, make: Callable[[], T]) -> T:

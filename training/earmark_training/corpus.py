@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import platformdirs
 from tqdm import tqdm
 
 from earmark.audio.files import read
 from earmark.common.units import FRAME_SAMPLES, Floats
 from earmark.datasets.manifest import Clip, read_manifest
 from earmark.errors import EarmarkError
-from earmark_training.cache import cached, digest
+from earmark_training.cache import cached, digest, work_folder
 from earmark_training.silero import Silero
 
 
@@ -43,7 +42,7 @@ class Corpus(NamedTuple):
 
 def load_corpus(manifests: Sequence[Path], work: Path | None, seed: int, threads: int) -> Corpus:
     tables, held_out = training_rows(manifests)
-    root = work or platformdirs.user_cache_path("earmark") / "training"
+    root = work_folder(work)
     keys = {digest((manifest.resolve(), clips, seed)): clips for manifest, clips in tables.items()}
     sources = [
         source

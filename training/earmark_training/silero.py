@@ -1,12 +1,13 @@
 """Silero VAD, the teacher of the speech head."""
 
-from importlib.metadata import distribution
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from earmark.common.units import FRAME_SAMPLES, Floats
+from earmark.errors import EarmarkError
 from earmark.models.network import Network
 
 _CHUNK, _OVERLAP = 512, 64
@@ -15,7 +16,10 @@ _CHUNK, _OVERLAP = 512, 64
 class Silero:
     def __init__(self) -> None:
         # Importing the package would need PyTorch; its ONNX file does not.
-        graph = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
+        try:
+            graph = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
+        except PackageNotFoundError:
+            raise EarmarkError("Silero VAD is missing; `scripts/setup train` installs it") from None
         self._network = Network(Path(str(graph)))
 
     def __call__(self, samples: Floats) -> Floats:

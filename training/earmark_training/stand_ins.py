@@ -54,7 +54,7 @@ def find(manifest: Path, *, out: Path, model: str = "openai/whisper-large-v3-tur
         model: The Whisper model, as in the setting `transcript.model`.
     """
     prepare(out, threads=1)
-    clips = [clip for clip in read_manifest(manifest) if clip.split == "train" and clip.is_speech]
+    clips = [clip for clip in read_manifest(manifest) if clip.split in ("train", "") and clip.is_speech]
     if not (chosen := clips[:: max(1, len(clips) // _CROPS)][:_CROPS]):
         raise EarmarkError(f"{manifest} has no speech in the split `train`")
     weights = load_weights(LanguageSettings(model=model), any_bands=True)

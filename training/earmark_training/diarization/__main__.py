@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from earmark.datasets.manifest import read_manifest
-from earmark.settings import Settings
-from earmark_training.cache import cached, digest
+from earmark_training.cache import cached, digest, work_folder
 from earmark_training.command import log, prepare, run
 from earmark_training.corpus import held_out_speakers
 from earmark_training.diarization.examples import Example, examples
@@ -33,7 +32,7 @@ def train(manifest: Path, *, out: Path, conversations: int = 400, seed: int = 0,
     def part(is_held_out: bool, size: int, count: int) -> list[Example]:
         log.info("splicing %d conversations of %d", count, size)
         own = [clip for clip in clips if (clip.speaker in held_out) == is_held_out]
-        path = (work or Settings().cache_folder / "training") / f"conversations-{digest((own, size, count, seed))}"
+        path = work_folder(work) / f"conversations-{digest((own, size, count, seed))}"
         return cached(path, lambda: examples(own, size, count, seed))
 
     model = fit_model(

@@ -15,7 +15,7 @@ from earmark.settings import Settings
 from earmark.speakers.diarization.model import DiarizationModel
 from earmark.speakers.second_pass.model import SecondPassCard
 from earmark.speakers.second_pass.whisper import Layers, load_early_whisper
-from earmark_training.cache import cached, digest
+from earmark_training.cache import cached, digest, work_folder
 from earmark_training.command import log, prepare, run
 from earmark_training.corpus import training_rows
 from earmark_training.diarization.examples import conversations as splice
@@ -81,7 +81,7 @@ def train(
 
     def kept(name: str, inputs: object, make: Callable[[], T]) -> T:
         log.info("hearing %s", name)
-        return cached((work or settings.cache_folder / "training") / f"{name}-{digest((inputs, layers, seed))}", make)
+        return cached(work_folder(work) / f"{name}-{digest((inputs, layers, seed))}", make)
 
     def talks(clips: Sequence[Clip], kind: _Kind) -> list[Heard]:
         count = round(kind.share * conversations)

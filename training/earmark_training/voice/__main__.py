@@ -1,6 +1,7 @@
 """`python -m earmark_training.voice MANIFEST --out DIR`"""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import cyclopts
@@ -57,15 +58,22 @@ def train(
     sampler = Sampler([*(example for number in range(hearings) for example in augmented_copy(number)), *tunes])
     network = fit(sampler, steps, corpus.work / f"checkpoints-{hearings}-{steps}-{digest(pieces)}", seed)
 
+    graph, card = (
+        export(network),
+        VoiceCard(
+            description=f"Speech, gender, age and a voice embedding. {steps} steps on {corpus.hours:.1f} hours.",
+            licence="unstated",
+            credits=["Speech labels: model-labelled by Silero VAD (Silero Team, MIT)"],
+            features=extractor.recipe,
+        ),
+    )
+    with TemporaryDirectory() as draft:  # In `out`, an interrupted run would leave a model that is not calibrated.
+        Path(draft, GRAPH_FILE).write_bytes(graph)
+        card.write(Path(draft))
+        card = calibrate(VoiceModel(Path(draft)), corpus.held_out, seed)
     out.mkdir(parents=True, exist_ok=True)
-    (out / GRAPH_FILE).write_bytes(export(network))
-    VoiceCard(
-        description=f"Speech, gender, age and a voice embedding. {steps} steps on {corpus.hours:.1f} hours.",
-        licence="unstated",
-        credits=["Speech labels: model-labelled by Silero VAD (Silero Team, MIT)"],
-        features=extractor.recipe,
-    ).write(out)
-    calibrate(VoiceModel(out), corpus.held_out, seed).write(out)
+    (out / GRAPH_FILE).write_bytes(graph)
+    card.write(out)
     log.info("wrote %s", out)
 
 
