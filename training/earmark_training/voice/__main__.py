@@ -58,14 +58,12 @@ def train(
     sampler = Sampler([*(example for number in range(hearings) for example in augmented_copy(number)), *tunes])
     network = fit(sampler, steps, corpus.work / f"checkpoints-{hearings}-{steps}-{digest(pieces)}", seed)
 
-    graph, card = (
-        export(network),
-        VoiceCard(
-            description=f"Speech, gender, age and a voice embedding. {steps} steps on {corpus.hours:.1f} hours.",
-            licence="unstated",
-            credits=["Speech labels: model-labelled by Silero VAD (Silero Team, MIT)"],
-            features=extractor.recipe,
-        ),
+    graph = export(network)
+    card = VoiceCard(
+        description=f"Speech, gender, age and a voice embedding. {steps} steps on {corpus.hours:.1f} hours.",
+        licence="unstated",
+        credits=["Speech labels: model-labelled by Silero VAD (Silero Team, MIT)"],
+        features=extractor.recipe,
     )
     with TemporaryDirectory() as draft:  # In `out`, an interrupted run would leave a model that is not calibrated.
         Path(draft, GRAPH_FILE).write_bytes(graph)
