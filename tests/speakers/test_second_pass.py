@@ -6,7 +6,7 @@ from huggingface_hub import constants
 
 from earmark import Classifier, Settings
 from earmark.common.units import RATE
-from earmark.engine.loaders import OptionalModels
+from earmark.engine.loaders import SECOND_PASS, OptionalModels
 from earmark.speakers.diarization import clustering
 from earmark.speakers.second_pass.loading import SecondPass
 from earmark.speakers.second_pass.whisper import windows
@@ -49,13 +49,19 @@ def test_recordings_get_it_and_streams_do_not(own, people, reviews):
     assert reviews == [round(10 * end.speech_seconds) for end in ends]
 
 
-def test_one_sentence_by_one_voice_does_without_it(own, people, reviews):
-    assert (order(own.classify(people["ana"][0][: 4 * RATE], rate=RATE)), reviews) == (["unknown-1"], [])
+def test_one_sentence_by_one_voice_does_not_even_load_it(own, people):
+    assert order(own.classify(people["ana"][0][: 4 * RATE], rate=RATE)) == ["unknown-1"]
+    assert SECOND_PASS not in own._models.optional.loaded
+
+
+def test_two_voices_get_it_however_little_they_say(own, people, reviews):
+    end = own.classify(talk(people["ana"][0][: 2 * RATE], people["carl"][0][: 2 * RATE]), rate=RATE)
+    assert (order(end), len(reviews)) == (["unknown-1", "unknown-2"], 1)
 
 
 def test_an_upload_goes_on_without_it_and_the_log_says_why(people):
     with Daemon(config='language.model = "light"\nspeakers.second_pass = "/nowhere"') as daemon:
-        assert daemon.http.post("/v1/classify", content=wav(people["ana"][0])).json()["segments"]
+        assert daemon.http.post("/v1/classify", content=wav(*people["ana"][:2])).json()["segments"]
         daemon.wait_for_log("less well: speakers.second_pass: /nowhere/model.safetensors does not exist")
 
 

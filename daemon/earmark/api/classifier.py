@@ -19,7 +19,7 @@ from earmark.common.text import printable
 from earmark.engine.engine import Engine
 from earmark.engine.loaders import SECOND_OPINION, TRANSCRIPTS, expects_transcripts, load_first_model
 from earmark.engine.models import Models
-from earmark.engine.offline import Party, SplitChannels, add_second_pass, for_its_reader, recording_events
+from earmark.engine.offline import Party, SplitChannels, for_its_reader, recording_events
 from earmark.engine.stream import StreamSpec
 from earmark.errors import AudioError, SettingsError
 from earmark.events import End, Event, Status
@@ -167,9 +167,8 @@ class Classifier:
     ) -> Iterator[Event]:
         self._models.registry.refresh()
         engine, downmix = Engine(self._models, self._settings), Downmix()
-        opened, levels = engine.open(replace(spec, has_outbound=outbound is not None)), ChannelLevels(spec.rate)
-        if is_recording:
-            add_second_pass(opened, self._models)
+        spec = replace(spec, has_outbound=outbound is not None, is_recording=is_recording)
+        opened, levels = engine.open(spec), ChannelLevels(spec.rate)
         played = None if outbound is None else Downmix()(as_frames(whole_array(outbound)))
         # Iterating over a whole stereo recording would pass each frame off as two mono samples.
         is_whole = isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= MOST_CHANNELS)

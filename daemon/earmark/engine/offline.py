@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from itertools import islice, repeat, tee
 from pathlib import PurePath
 from typing import Literal, NamedTuple, TypeAlias
@@ -20,19 +19,14 @@ from earmark.engine.input_buffer import InputBuffer
 from earmark.engine.loaders import SECOND_OPINION
 from earmark.engine.models import Models
 from earmark.engine.settings import EngineSettings
-from earmark.engine.slow_path import Checkpoint
 from earmark.engine.stream import Stream, StreamSpec
 from earmark.engine.workers import INLINE, HelperThread
 from earmark.errors import AudioError
 from earmark.events import Event
-from earmark.speakers.diarization.tracker import Diarizer
 from earmark.speakers.enrolment import one_voice, with_telephone_copy
-from earmark.speakers.second_pass.speech import KeptSpeech
 
 _RECORDINGS_AT_ONCE = 24
 _PROGRESS_HOPS = 100
-_SENTENCE_HOPS = 60
-"""If so little speech seems to be one voice, the second pass splits it wrongly more often, at twice the cost."""
 _ENROLMENT = StreamSpec("sample", TELEPHONE_RATE, "file", transcribe=False, results=("speaker",))
 LONGEST_MINUTES = 10
 """Of a recording to enrol from."""
@@ -77,7 +71,7 @@ def recording_events(
         split_channels = False
     is_call = bool(split_channels) and recording.has_two_parties()
     spec = StreamSpec(PurePath(recording.name).name, recording.rate, "file", languages, speakers=speakers)
-    spec = replace(spec, transcribe=transcribe, ends_with_words=True)
+    spec = replace(spec, transcribe=transcribe, ends_with_words=True, is_recording=True)
     spec = for_its_reader(spec, every_update=every_update, with_decisions=with_decisions)
     specs = {Party(recording.name): spec}
     pieces: Iterable[Floats] = (piece[:, None] for piece in recording)
@@ -91,7 +85,6 @@ def recording_events(
         runs = []
         for party, spec in specs.items():
             stream = _open(engine := Engine(models, settings), spec, recording)
-            add_second_pass(stream, models)
             jobs = HelperThread(for_jobs) if stream.runs_ahead and not may_download else INLINE
             runs.append((party, engine, stream, HelperThread(for_hops), jobs))
         for piece in pieces:
@@ -116,21 +109,6 @@ def for_its_reader(spec: StreamSpec, *, every_update: bool, with_decisions: bool
     """Without the work that nobody will read. Listening for a request is a third of a recording's time."""
     decision = {} if with_decisions else {"requests": False}
     return replace(spec, hops_an_update=1 if every_update else _PROGRESS_HOPS, decision=decision)
-
-
-def add_second_pass(stream: Stream, models: Models) -> None:
-    """Before a recording's first hop: keep its speech, so that Whisper can hear the voices again at the end."""
-    speech, pass_on = KeptSpeech(), stream.on_checkpoint
-
-    def keep(now: Checkpoint) -> None:
-        speech.follow(now.speech)
-        # The model is asked for last, since the recording's language or text may have brought its download.
-        if now.conclude and isinstance(stream.diarizer, Diarizer) and (second_pass := models.optional.second_pass()):
-            is_one_sentence = now.speech.spoken < _SENTENCE_HOPS and len(stream.diarizer.evidence()) == 1
-            stream.diarizer.review = None if is_one_sentence else partial(second_pass.review, speech)
-        pass_on(now)
-
-    stream.on_checkpoint = keep
 
 
 def voice_evidence(recordings: Iterable[Recording], engine: Engine) -> Floats:

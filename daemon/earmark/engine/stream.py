@@ -28,6 +28,7 @@ from earmark.speakers.diarization.clustering import TRAITS
 from earmark.speakers.diarization.one_voice import OneVoice
 from earmark.speakers.diarization.tracker import Diarizer, Speaker, SpeakerChange
 from earmark.speakers.embedding.model import Phrase
+from earmark.speakers.second_pass.reviewer import Reviewer
 from earmark.vad.speech_buffer import BREAK_HOPS, CLEAR_ABOVE, WORTH_SCORING_ABOVE, SpeechBuffer
 from earmark.words.phrases import PhraseCutter, SpokenPhrase
 from earmark.words.transcription import PendingPhrase, unwritten
@@ -68,6 +69,8 @@ class StreamSpec:
     leg: Leg = Leg.INBOUND
     is_live: bool | None = None
     """None where a sender may bring either live audio or a recording. Its pace then tells."""
+    is_recording: bool = False
+    """It is whole, so Whisper-small may hear it again at its end."""
     ends_at_decision: bool = False
     is_attended: bool = False
     """Earmark itself plays the line's prompts to it, and so knows every echo that it can have."""
@@ -125,8 +128,10 @@ class Stream:
         # A child's gender is unsure, so gender needs the age too.
         traits = partial(models.voices[TRAITS].card.traits, wanted={*results, *["age"] * ("gender" in results)})
         self._new_diarizer: Callable[[], Diarizer | OneVoice] = partial(OneVoice, traits)
+        self._reviewer = Reviewer(models.optional.second_pass) if spec.is_recording and "speaker" in results else None
         if "speaker" in results:
-            self._new_diarizer = partial(Diarizer, models.diarization, traits, models.registry, spec.speakers)
+            review = self._reviewer and self._reviewer.review_of
+            self._new_diarizer = partial(Diarizer, models.diarization, traits, models.registry, spec.speakers, review)
         self.diarizer = self._new_diarizer()
         self.ready: deque[HopOutputs] = deque()
         """Hops that have been through the models, waiting for `advance`."""
@@ -295,6 +300,8 @@ class Stream:
         if self.tap:
             self.tap(self.hops_done - 1, hop.samples)
         kept = self._speech.add(outputs.clean.samples, outputs.speech, is_speech := outputs.is_speech)
+        if self._reviewer:
+            self._reviewer.add(kept)
         change = self.diarizer.update()
         is_new_caller, interruption = self._follow_caller(outputs)
         change = change or interruption

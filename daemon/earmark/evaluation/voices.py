@@ -11,7 +11,6 @@ from typing import NamedTuple
 from earmark.common.units import Floats
 from earmark.engine.engine import Engine
 from earmark.engine.models import Models
-from earmark.engine.offline import add_second_pass
 from earmark.engine.stream import StreamSpec
 from earmark.evaluation.lines import Audio
 from earmark.evaluation.trials import Trials
@@ -45,9 +44,8 @@ def diarize(
     for first in range(0, len(audios), _AT_ONCE):
         streams = []
         for number, audio in enumerate(audios[first : first + _AT_ONCE]):
-            streams.append(engine.open(StreamSpec(str(number), audio.rate, "samples", results=BUILT_IN_RESULTS)))
-            if as_recordings:
-                add_second_pass(streams[-1], models)
+            spec = StreamSpec(str(number), audio.rate, "samples", results=BUILT_IN_RESULTS, is_recording=as_recordings)
+            streams.append(engine.open(spec))
             streams[-1].feed(audio.samples)
             streams[-1].close()
         events = defaultdict(list)

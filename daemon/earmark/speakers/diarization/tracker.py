@@ -64,7 +64,10 @@ class Diarizer:
         traits: Callable[[Floats], Results],
         registry: SpeakerRegistry,
         speakers: int | None,
+        review_of: Callable[[Sequence[Voice]], Review | None] | None = None,
     ) -> None:
+        """For a recording, `review_of` its voices may give a review in place of the usual second pass."""
+        self._review_of = review_of
         self._traits, self._registry, self._sharpness = traits, registry, model.card.parameters.sharpness
         merging = model.merging if registry.model.id == registry.shipped.id else registry.model.card.within_stream
         self._clustering = Clustering(model, registry.shipped.id, (registry.model.id, merging), speakers)
@@ -73,8 +76,6 @@ class Diarizer:
         self.turn = self.talking = Speaker()
         """Whose turn it is until a change is certain, and who is likeliest to be talking."""
         self.result: Result | None = None
-        self.review: Review | None = None
-        """For a recording, in place of the usual second pass."""
 
     def offer(self, evidence: Evidence) -> Beam | None:
         """What each model made of a hop, which is nothing unless it is speech. Returns the beam, if that must step."""
@@ -103,7 +104,8 @@ class Diarizer:
 
     def conclude(self) -> Diarization:
         """After the last hop. Each voice counts by its share of the speech."""
-        runs, voices = self._clustering.finish(self.review), self._clustering.voices
+        review = self._review_of(self._clustering.voices) if self._review_of else None
+        runs, voices = self._clustering.finish(review), self._clustering.voices
         if not voices:
             return Diarization([], [], None)
         self._search(voices)

@@ -12,20 +12,22 @@ from earmark.speakers.diarization.clustering import Block
 from earmark.speakers.diarization.model import DiarizationModel
 from earmark.speakers.second_pass.counting import Talk, voices
 from earmark.speakers.second_pass.model import SecondPassCard, SecondPassModel
-from earmark.speakers.second_pass.speech import KeptSpeech
 from earmark.speakers.second_pass.whisper import EarlyWhisper, graph_folder, load_early_whisper, windows
 from earmark.speakers.settings import SpeakerSettings
+from earmark.vad.speech_buffer import KeptHop
 
 
 class SecondPass(NamedTuple):
     model: SecondPassModel
     whisper: EarlyWhisper
 
-    def review(self, speech: KeptSpeech, blocks: Sequence[Block], shipped: str, speakers: int | None) -> np.ndarray:
+    def review(
+        self, speech: Sequence[KeptHop], blocks: Sequence[Block], shipped: str, speakers: int | None
+    ) -> np.ndarray:
         """Each block's voice, numbered from 0."""
         if speakers == 1:
             return np.zeros(len(blocks), int)
-        hops = speech.since(blocks[0].start)
+        hops = speech[blocks[0].start - speech[0].spoken :]
         heard = (np.array([hops[at].samples for at in own]) for own in windows(np.array([hop.number for hop in hops])))
         embeddings = np.vstack([self.model.embed(self.whisper.statistics(samples)) for samples in heard])
         return voices(self.model, Talk.of(self.model, blocks, shipped, embeddings), speakers)
