@@ -2,6 +2,7 @@ import socket
 from datetime import UTC, datetime
 
 import pytest
+from huggingface_hub import constants
 
 from earmark.history.callers import CallerStore
 from earmark.service.doctor import examine
@@ -60,6 +61,15 @@ def test_one_fault_does_not_hide_the_next(findings, tmp_path):
 def test_a_running_daemon_is_told_from_a_stranger_on_its_port(findings, daemon, tmp_path):
     found = findings(f"port = {daemon.port}\nzeromq.enabled = false\nsources = []\ncache_dir = '{tmp_path}'")
     assert found["HTTP"] == ("warning", f"its port is taken, and an Earmark is already running at {daemon.url}")
+
+
+def test_a_second_pass_that_lacks_its_download_is_pointed_out(findings, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    config = f"port = 0\nsources = []\nzeromq.enabled = false\nlanguage.model = 'light'\ncache_dir = '{tmp_path}'"
+    verdict, message = findings(f"{config}\nspeakers.second_pass = 'best'")["recordings"]
+    assert (verdict, "no second pass, because openai/whisper-small has not been" in message) == ("warning", True)
+    assert not (tmp_path / "hub").exists()
+    assert "recordings" not in findings(config)
 
 
 def test_bad_settings_are_the_only_finding_and_fail_the_command(tmp_path):

@@ -105,7 +105,7 @@ def _wants_second_pass(settings: EngineSettings) -> bool:
     return has_small and not speakers.model and speakers.second_pass_folder.is_dir()
 
 
-def _second_pass_needs_download(settings: EngineSettings) -> bool:
+def second_pass_needs_download(settings: EngineSettings) -> bool:
     with suppress(ModelError):  # Loading it will give the cause.
         return _wants_second_pass(settings) and needs_download(settings.speakers, settings.cache_folder)
     return False
@@ -209,7 +209,7 @@ class OptionalModels:
 
     def second_pass(self) -> SecondPass | None:
         """No recording waits for so large a download, or tries for one while offline."""
-        is_at_hand = SECOND_PASS in self.loaded or not _second_pass_needs_download(self._settings)
+        is_at_hand = SECOND_PASS in self.loaded or not second_pass_needs_download(self._settings)
         return self.load_or_warn(SECOND_PASS) if is_at_hand else None
 
     def transcriber(self) -> Recogniser | None:

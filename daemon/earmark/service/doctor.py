@@ -20,11 +20,15 @@ from earmark.common.text import listed
 from earmark.common.units import HOPS_PER_SECOND, RATE
 from earmark.custom.model import CustomModels
 from earmark.engine.loaders import (
+    LOADERS,
+    SECOND_PASS,
     TRANSCRIPTS,
     first_models,
     load_second_opinion,
+    load_second_pass,
     may_have_second_opinion,
     prepare,
+    second_pass_needs_download,
 )
 from earmark.engine.models import Models
 from earmark.errors import DaemonError, EarmarkError, SettingsError
@@ -74,6 +78,8 @@ def examine(config: Path | None) -> Iterator[Finding]:
     yield _finding("language", partial(_language, settings))
     if may_have_second_opinion(settings):
         yield _finding("opinion", partial(_second_opinion, settings))
+    if LOADERS[SECOND_PASS].is_of_use(settings):
+        yield _finding("recordings", partial(_second_pass, settings))
     yield _finding("voices", partial(_voices, settings))
     yield _finding("history", partial(_history, settings))
     if settings.callers.remember_days or (settings.data_folder / CALLERS_FILE).exists():
@@ -170,6 +176,15 @@ def _second_opinion(settings: Settings) -> str:
             raise
         return f"{model} will be downloaded if a call has candidates; `earmark fetch` does that now"
     return f"{model} loads, to give the second opinion"
+
+
+def _second_pass(settings: Settings) -> str:
+    model = settings.speakers.second_pass
+    if second_pass_needs_download(settings):
+        cause = f"there is no second pass, because {model} has not been downloaded"
+        raise _Warning(f"{cause}, so {LOADERS[SECOND_PASS].loss}; `earmark fetch` downloads it")
+    load_second_pass(settings, partial(_refuse_to_prepare, model))
+    return f"{model} loads, for the second pass over a recording's voices"
 
 
 def _voices(settings: Settings) -> str:
