@@ -7,9 +7,12 @@ import pytest
 from opencc import OpenCC
 
 from earmark import Settings
+from earmark.audio.files import read
 from earmark.engine.engine import Engine
+from earmark.engine.loaders import TRANSCRIPTS
 from earmark.evaluation.measurements import MEASUREMENTS
 from earmark.evaluation.trials import Trials
+from earmark.words.mixing import MixingModel
 from earmark.words.text import words
 from earmark_training.debian import _prompts
 from tests.engine.support import call, finish
@@ -28,8 +31,25 @@ def test_word_error_on_asterisks_prompts():
 def test_urdu_with_english_words_is_mixed(corpus):
     clips = [clip for clip in corpus if clip.set in ("urdu-english", "urdu-talkshows")]
     figures = MEASUREMENTS["mixed"](Trials(clips, Settings(), most=15)).figures
-    assert figures["ends as mixed"].value >= 0.25
+    assert figures["ends as mixed"].value >= 0.4
     assert figures["ur alone: ends as mixed"].value <= 0.07
+
+
+def test_only_a_recording_in_urdu_is_read_again_and_that_has_the_last_word(default_classifier, corpus, monkeypatch):
+    def mixed(readings):
+        readers.append(len(readings))
+        return len(readings) == 2
+
+    readers = []
+    monkeypatch.setattr(MixingModel, "is_mixed", staticmethod(mixed))
+    default_classifier._models.optional.load(TRANSCRIPTS)  # No recording downloads it.
+    clips = (next(clip for clip in corpus if (clip.set, clip.language) == ("fleurs", code)) for code in ("ur", "en"))
+    urdu, english = (read(clip.path)[round(clip.onset * 16_000) :][:64_000] for clip in clips)
+    options = {"rate": 16_000, "languages": "en,ur"}
+    assert not default_classifier.classify(english, **options).mixed
+    assert not [*default_classifier.stream_events([urdu], **options)][-1].mixed
+    assert readers == [1]
+    assert default_classifier.classify(urdu, **options).mixed
 
 
 @pytest.mark.parametrize(("name", "first"), [("spanish-please", ("es", "asked")), ("no-spanish", ("en", "confident"))])

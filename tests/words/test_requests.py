@@ -3,7 +3,6 @@ import random
 import pytest
 
 from earmark.language.codes import ALL_NAMES, CODES, NAMES
-from earmark.words.mixing import has_english_words
 from earmark.words.phrasebook import phrasebook
 from earmark.words.requests import interpret, phrases_in
 
@@ -210,13 +209,6 @@ def test_speech_that_is_cut_off_is_not_taken_at_its_last_word(text, language, ma
 def test_phrases_match_as_whole_words_in_any_case():
     phrases = ["operator", "Real Person", "客服", "opera"]
     assert phrases_in("An OPERATOR, a real person! 我要客服", phrases) == {"operator", "Real Person", "客服"}
-
-
-def test_english_words_count_only_if_they_were_said_in_english():
-    dictionary = {b" manager", b" report", b" tomorrow", b" officer"}
-    assert has_english_words("منیجر کو رپورٹ کل بھیجو", "Send the manager the report tomorrow", dictionary)
-    assert not has_english_words("حاکم کو خبر کل بھیجو", "Send the manager the report tomorrow", dictionary)
-    assert not has_english_words("حکومت نے فیصلہ سنایا", "Hukumat ne faisla sunaya", dictionary)
 
 
 def test_whoever_asks_for_a_language_without_a_code_does_not_get_english():

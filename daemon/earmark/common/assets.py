@@ -12,5 +12,6 @@ VAD_MODEL, VOICE_MODEL, SPEAKER_MODEL, LIGHT_MODEL = (
 )
 DIARIZATION_MODEL = _ROOT / "models" / "diarization"
 TURBO_STAND_INS = _ROOT / "models" / "turbo-stand-ins"
+MIXING_MODEL = _ROOT / "models" / "mixing"
 POLICY = _ROOT / "models" / "policy"
 DEMO_RECORDING = _PACKAGE / "ingest" / "demo.opus"

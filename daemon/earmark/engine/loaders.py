@@ -19,7 +19,7 @@ from earmark.language.whisper.cache import load_whisper
 from earmark.language.whisper.weights import lacks_file
 from earmark.models.preparing import Report, load_without_stalling
 from earmark.speakers.second_pass.loading import SecondPass, needs_download, read_second_pass
-from earmark.words.loading import load_recogniser
+from earmark.words.loading import is_downloaded, load_recogniser
 from earmark.words.recogniser import Recogniser
 from earmark.words.vocabulary import TOKENIZER_FILE
 
@@ -96,13 +96,16 @@ def load_transcriber(settings: EngineSettings, report: Report = log.info) -> Rec
     return recogniser
 
 
+def _uses_small(settings: EngineSettings) -> bool:
+    return may_have_second_opinion(settings) and settings.language.second_opinion == BEST_MODEL
+
+
 def _wants_second_pass(settings: EngineSettings) -> bool:
     """Unless it is set, not for whoever does without Whisper-small, or has models of their own for voices."""
     speakers = settings.speakers
     if "second_pass" in speakers.model_fields_set:
         return speakers.second_pass != NO_MODEL
-    has_small = may_have_second_opinion(settings) and settings.language.second_opinion == BEST_MODEL
-    return has_small and not speakers.model and speakers.second_pass_folder.is_dir()
+    return _uses_small(settings) and not speakers.model and speakers.second_pass_folder.is_dir()
 
 
 def second_pass_needs_download(settings: EngineSettings) -> bool:
@@ -211,6 +214,15 @@ class OptionalModels:
         """No recording waits for so large a download, or tries for one while offline."""
         is_at_hand = SECOND_PASS in self.loaded or not second_pass_needs_download(self._settings)
         return self.load_or_warn(SECOND_PASS) if is_at_hand else None
+
+    def rereaders(self) -> list[Recogniser] | None:
+        """The listener and Whisper-small, for a recording's borrowed words. That is worth no download either."""
+        settings, small = self._settings, LanguageSettings(model=BEST_MODEL)
+        is_wanted = _uses_small(settings) and settings.transcript.model == small.model
+        if not (is_wanted and is_downloaded(small, settings.cache_folder)):
+            return None
+        readers = [self.get(WORDS), self.load_or_warn(TRANSCRIPTS)]
+        return readers if all(readers) else None
 
     def transcriber(self) -> Recogniser | None:
         """The listener stands in for it. Whoever waits for a model that they have named is told why there is none."""

@@ -19,7 +19,8 @@ from earmark.speakers.registry import SpeakerRegistry
 from earmark.traits.model import VoiceModel
 from earmark.vad.model import VadModel
 from earmark.vad.prompts import Prompts
-from earmark.words.listening import Utterance, listen
+from earmark.words.listening import Utterance, listen, reread
+from earmark.words.mixing import Opening
 from earmark.words.requests import Intent
 
 LinePrompts: TypeAlias = Mapping[str | None, Prompts | None]
@@ -77,11 +78,13 @@ class Models:
         """Whether a stream with those candidates asks for one."""
         return settings.has_second_opinion(has_candidates=bool(candidates), has_own_model=bool(self.custom.language))
 
-    def run(self, speech: Excerpt | Utterance) -> Scores | Intent | None:
+    def run(self, speech: Excerpt | Utterance | Opening) -> Scores | Intent | None:
         """None if the model for it is not loaded."""
         if self.language is None:
             return None
         if isinstance(speech, Utterance):
             return listen(recogniser, speech) if (recogniser := self.optional.get(WORDS)) else None
+        if isinstance(speech, Opening):
+            return reread(readers, speech) if (readers := self.optional.rereaders()) else None
         model: LanguageModel | None = self.optional.get(SECOND_OPINION) if speech.is_second_opinion else self.language
         return model.score(speech.samples, speech.is_coarse, speech.with_traits) if model else None

@@ -30,7 +30,7 @@ from earmark.events import (
 from earmark.language.candidates import Candidates, supported_languages
 from earmark.language.model import Excerpt, Scores
 from earmark.policy.card import PolicyCard
-from earmark.policy.foreground import SYLLABLE_HOPS
+from earmark.policy.foreground import SYLLABLE_HOPS, WORD_HOPS
 from earmark.policy.listener import Listener, Listening
 from earmark.policy.observation import Observation
 from earmark.policy.party import Party
@@ -40,13 +40,15 @@ from earmark.policy.tracker import LanguageChange, LanguageTracker
 from earmark.routing.rules import routed
 from earmark.speakers.diarization.tracker import Speaker, SpeakerChange
 from earmark.traits.fusion import TraitFusion, mixture
+from earmark.vad.speech_buffer import RecentSpeech
 from earmark.words.listening import Utterance
+from earmark.words.mixing import HOST_LANGUAGES, Opening
 from earmark.words.requests import Intent
 from earmark.words.transcription import PendingPhrase
 
-JobInput: TypeAlias = Excerpt | Utterance | Callable[[], Ending]
-_Jobs: TypeAlias = Generator[Excerpt | Utterance, Any, None]
-"""It is sent an excerpt's `Scores` and an utterance's `Intent`, or None."""
+JobInput: TypeAlias = Excerpt | Utterance | Opening | Callable[[], Ending]
+_Jobs: TypeAlias = Generator[Excerpt | Utterance | Opening, Any, None]
+"""It is sent an excerpt's `Scores` and the others' `Intent`, or None."""
 
 _MOST_CHOICES = 3
 
@@ -82,10 +84,12 @@ class SlowPath:
         results: Collection[str] = BUILT_IN_RESULTS,
         is_caller: bool = True,
         has_second: bool = False,
+        is_recording: bool = False,
         asks_again: bool = False,
     ) -> None:
         """If an attendant `asks_again`, a decision without a language waits until the stream ends."""
-        self._asks_again = asks_again
+        self._asks_again, self._is_recording = asks_again, is_recording
+        self._opening: RecentSpeech | None = None
         self._withheld: Reason | None = None
         self._candidates, self._card, self.settings, self._transcripts = candidates, card, settings, transcripts
         self._results, self._with_traits = results, "gender" in results or "age" in results
@@ -195,7 +199,10 @@ class SlowPath:
             self._follow_speaker(now)
             yield from self._follow_caller(now)
             yield from self._follow_background(now)
+            if self._is_recording and now.speech.spoken <= LONGEST_HOPS:
+                self._opening = now.speech
             if now.ending:
+                yield from self._reread_opening(now)
                 self._end(now, now.ending)
 
     def _follow_speaker(self, now: Checkpoint) -> None:
@@ -295,6 +302,14 @@ class SlowPath:
             is_known = before and before.reason != "remembered" and (before.language, before.asked or before.language)
             if is_known != (choice.language, choice.asked):
                 self._announce(self._decision(now, choice))
+
+    def _reread_opening(self, now: Checkpoint) -> _Jobs:
+        """A recording in Urdu or Hindi is searched for borrowed words by Whisper-small, whatever was decided."""
+        opening, language = self._opening, self.tracker.overall(now.speech.spoken)
+        if not (opening and opening.spoken >= WORD_HOPS and language and language.top in HOST_LANGUAGES):
+            return
+        if intent := (yield Opening(opening.samples_at(range(opening.spoken)))):
+            self.tracker.has_borrowed = intent.is_mixed
 
     def _asked(self, language: str, reason: Reason) -> Choice:
         return Choice(language if language in self._candidates.labels else OTHER, 1, reason, language)

@@ -130,7 +130,7 @@ class Stream:
         self._new_diarizer: Callable[[], Diarizer | OneVoice] = partial(OneVoice, traits)
         self._reviewer = Reviewer(models.optional.second_pass) if spec.is_recording and "speaker" in results else None
         if "speaker" in results:
-            review = self._reviewer and self._reviewer.review_of
+            review = self._reviewer.review_of if self._reviewer else None
             self._new_diarizer = partial(Diarizer, models.diarization, traits, models.registry, spec.speakers, review)
         self.diarizer = self._new_diarizer()
         self.ready: deque[HopOutputs] = deque()
@@ -148,6 +148,7 @@ class Stream:
             results=results,
             is_caller=spec.is_caller,
             has_second=has_second and spec.is_caller,
+            is_recording=spec.is_recording,
             asks_again=spec.is_attended and bool(settings.attendant.again or settings.attendant.menu),
         )
         self._new_caller = partial(Caller, knows_all_echo=spec.is_attended)

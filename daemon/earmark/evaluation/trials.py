@@ -117,6 +117,15 @@ class Trials:
 
         return self.each(end, clips)
 
+    def recordings(self, clips: Sequence[Clip], line: Line, seconds: float) -> list[End]:
+        """The same as recordings, which Whisper-small may hear again."""
+
+        def end(clip: Clip) -> End:
+            audio = self.audio(clip, line, seconds)
+            return self.classifier.classify(audio.samples, rate=audio.rate, languages=self.candidates)
+
+        return self.each(end, clips)
+
     def each(self, trial: Callable[[T], R], cases: Sequence[T]) -> list[R]:
         self.classifier  # noqa: B018 (loaded once, before the threads want it)
         pool = ThreadPoolExecutor(self.settings.language.workers)

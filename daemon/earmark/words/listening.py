@@ -11,7 +11,7 @@ from typing import NamedTuple
 from earmark.common.units import RATE, Floats
 from earmark.language.codes import CODES
 from earmark.words.expectation import phrase_bias, request_lexicon
-from earmark.words.mixing import has_english_words
+from earmark.words.mixing import Opening, read_twice, shipped_model
 from earmark.words.recogniser import EncodedSpeech, Reading, Recogniser
 from earmark.words.requests import Intent, Wording, interpret, phrases_in
 from earmark.words.vocabulary import Vocabulary
@@ -66,9 +66,13 @@ def listen(recogniser: Recogniser, utterance: Utterance) -> Intent:
         best, *_ = speech.read(languages, _PHRASE_WIDTH, bias=bias)
         intent = intent._replace(phrases=phrases_in(best.text, utterance.phrases))
     if utterance.may_mix and not intent.language:
-        *_, (urdu, english) = speech.read_greedily({"ur": 0, "en": 0})
-        intent = intent._replace(is_mixed=has_english_words(urdu.text, english.text, vocabulary.tokens))
+        intent = intent._replace(is_mixed=shipped_model().is_mixed([read_twice(speech, vocabulary.tokens)]))
     return intent
+
+
+def reread(recognisers: Sequence[Recogniser], opening: Opening) -> Intent:
+    readings = [read_twice(one.hear(opening.samples), one.vocabulary.tokens) for one in recognisers]
+    return Intent(is_mixed=shipped_model().is_mixed(readings))
 
 
 def _languages(speech: EncodedSpeech, candidates: Sequence[str]) -> dict[str, float]:

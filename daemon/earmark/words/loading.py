@@ -12,7 +12,7 @@ from earmark.features.mel import BANDS
 from earmark.language.settings import LanguageSettings
 from earmark.language.whisper.adapter import fingerprint
 from earmark.language.whisper.cache import adapters_for, fitting_adapter
-from earmark.language.whisper.weights import load_weights, origin, other_file
+from earmark.language.whisper.weights import has_weights, load_weights, origin, other_file
 from earmark.models.cache import cached, check_file
 from earmark.models.card import Card
 from earmark.models.network import check_provider
@@ -41,9 +41,17 @@ class StandInsCard(Card, frozen=True):
 def load_recogniser(whisper: LanguageSettings, cache: Path, report: Callable[[str], None]) -> Recogniser:
     """From the cache, or downloaded and converted first. `report` is told what is taking the time."""
     check_provider(whisper.provider)
-    key = hashlib.sha256(f"{origin(whisper)} {_GRAPH_VERSION}".encode()).hexdigest()[:12]
-    folder, name = cache / f"words-{Path(whisper.model).name}-{key}", f"{whisper.model} for words"
+    folder, name = _folder(whisper, cache), f"{whisper.model} for words"
     return cached(name, folder, partial(_open, whisper), partial(_convert, whisper, report), report)
+
+
+def is_downloaded(whisper: LanguageSettings, cache: Path) -> bool:
+    return _folder(whisper, cache).is_dir() or has_weights(whisper)
+
+
+def _folder(whisper: LanguageSettings, cache: Path) -> Path:
+    key = hashlib.sha256(f"{origin(whisper)} {_GRAPH_VERSION}".encode()).hexdigest()[:12]
+    return cache / f"words-{Path(whisper.model).name}-{key}"
 
 
 def _open(whisper: LanguageSettings, folder: Path) -> Recogniser:

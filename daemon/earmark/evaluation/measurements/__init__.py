@@ -1,6 +1,7 @@
 """Each measurement plays some trials and returns a finding."""
 
 from collections.abc import Callable
+from functools import partial
 
 from earmark.evaluation.findings import Finding
 from earmark.evaluation.measurements import (
@@ -52,6 +53,7 @@ MEASUREMENTS: dict[str, Callable[[Trials], Finding]] = {
     "steadiness": changes.imagined,
     "segments": changes.guessed,
     "mixed": changes.code_switching,
+    "mixed-recordings": partial(changes.code_switching, as_recordings=True),
     "requests": words.requests,
     "transcripts": transcripts.word_error,
     "numbers": transcripts.numbers,

@@ -134,21 +134,22 @@ def guessed(trials: Trials) -> Finding:
     )
 
 
-def code_switching(trials: Trials) -> Finding:
+def code_switching(trials: Trials, *, as_recordings: bool = False) -> Finding:
+    play = trials.recordings if as_recordings else trials.ends
     clips = need(trials.choose(lambda clip: "+" in clip.language), "a `language` such as `ur+en`")
-    ends = trials.ends(clips, lines.telephone, _LONGEST_STEADY_SECONDS)
+    ends = play(clips, lines.telephone, _LONGEST_STEADY_SECONDS)
     said = [result.top if (result := end.results["language"]) else None for end in ends]
     codes = {code for clip in clips for code in clip.language.split("+")}
     codes |= {code for group in CLOSE_GROUPS if codes & {*group} for code in group}
     plain = trials.choose(lambda clip: clip.language in codes and (clip.language, clip.set), most=_MOST_PLAIN)
-    marked = dict(zip(plain, trials.ends(plain, lines.telephone, _LONGEST_STEADY_SECONDS), strict=True))
+    marked = dict(zip(plain, play(plain, lines.telephone, _LONGEST_STEADY_SECONDS), strict=True))
     controls = {
         f"{code} alone: ends as mixed": share([marked[clip].mixed for clip in own], speakers(own))
         for code in sorted(codes)
         if (own := [clip for clip in plain if clip.language == code])
     }
     return Finding(
-        title="Code-switching",
+        title="Code-switching" + ": as recordings" * as_recordings,
         method="Whole clips that are labelled with two languages, and some with only one of those, by telephone.",
         figures={
             "ends as mixed": share([end.mixed for end in ends], speakers(clips)),

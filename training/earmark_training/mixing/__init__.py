@@ -1,0 +1,1 @@
+"""Fits the model that finds English words in Urdu and Hindi."""
