@@ -1,6 +1,9 @@
 // Requests to the daemon, under the page's own path and with its tokens.
 
-const TOKENS_KEY = `earmark-tokens ${location.pathname}`;
+import { TabStorage } from "./tab-storage.js";
+
+/** @type {TabStorage<string[]>} */
+const keptTokens = new TabStorage("tokens");
 export const PATIENCE_MS = 8000;
 /** It answers 401 to anything that is not one of the daemon's tokens, whether or not the daemon requires one. */
 export const GUARDED_PATH = "v1/spectrogram";
@@ -18,10 +21,9 @@ export class Refusal extends Error {
 }
 
 export const tokens = {
-  /** @type {() => string[]} */
-  all: () => JSON.parse(sessionStorage.getItem(TOKENS_KEY) ?? "[]"),
+  all: () => keptTokens.get() ?? [],
   /** @param {string} token */
-  add: (token) => sessionStorage.setItem(TOKENS_KEY, JSON.stringify([...new Set([...tokens.all(), token])])),
+  add: (token) => keptTokens.set([...new Set([...tokens.all(), token])]),
   /** @type {(why: string) => Promise<boolean>} Asks the visitor for one, and says whether one was given. */
   ask: async () => false,
 };

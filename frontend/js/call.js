@@ -1,6 +1,6 @@
 // One past call: how its probabilities moved, why it was decided, its audio, and its label.
 
-import { explain, lacksToken, Refusal, request, send } from "./api.js";
+import { explain, lacksToken, request, send } from "./api.js";
 import { showCaptions } from "./captions.js";
 import { colourOf } from "./colours.js";
 import { clone, fill, find, setOptions, syncChildren } from "./dom.js";
@@ -8,11 +8,10 @@ import { clock, dayAndTime, languagesByName, nameOf } from "./labels.js";
 import { amend } from "./links.js";
 import { ProbabilityChart } from "./probability-chart.js";
 import { Query } from "./query.js";
-import { pathOf } from "./review.js";
+import { pathOf, readCall } from "./review.js";
 import { storyOf } from "./story.js";
 
 const MOST_CHOICES = 9;
-const NOT_FOUND = 404;
 
 export class CallView {
   #gone = find(document, "[data-view=history] .gone");
@@ -43,7 +42,7 @@ export class CallView {
     this.#root = root;
     this.#page = page;
     this.#review = review;
-    this.#query = new Query("history call", (signal) => this.#read(signal), page);
+    this.#query = new Query("history call", (signal) => readCall(this.#key, signal), page);
     this.#audio = find(root, "audio", HTMLAudioElement);
     this.#select = find(root, "select", HTMLSelectElement);
     this.#chart = new ProbabilityChart(find(root, ".chart"));
@@ -91,6 +90,7 @@ export class CallView {
   }
 
   refresh() {
+    if (this.#audio.hidden) this.#audioAsked = "";
     return this.#query.refresh();
   }
 
@@ -109,19 +109,6 @@ export class CallView {
     else if (key === "p" && !this.#audio.hidden) this.#audio.paused ? this.#play() : this.#audio.pause();
     else return false;
     return true;
-  }
-
-  /**
-   * @param {AbortSignal} signal
-   * @returns {Promise<CallDetails | null>} Null if it is not in the history.
-   */
-  async #read(signal) {
-    try {
-      return await (await request(pathOf(this.#key), {}, { signal })).json();
-    } catch (error) {
-      if (error instanceof Refusal && error.status === NOT_FOUND) return null;
-      throw error;
-    }
   }
 
   /** @param {CallDetails} call */

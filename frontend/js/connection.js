@@ -43,9 +43,9 @@ export class Connection {
     addEventListener("online", () => this.check());
   }
 
-  /** It differs whenever the history may give another answer. */
-  get revision() {
-    return `${this.count} ${this.#store.historyChanges}`;
+  /** It differs whenever other daemons would answer than before. */
+  get reach() {
+    return `${this.count} ${this.#store.otherReplicas}`;
   }
 
   check() {

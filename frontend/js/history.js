@@ -43,9 +43,7 @@ export class HistoryView {
     this.#page = page;
     this.#list = new Query("history list", (signal) => this.#readCalls(signal), page);
     this.#summary = new Query("history summary", (signal) => this.#readSummary(signal), page);
-    this.#review = new Review(find(this.root, ".undo"), page.notices, (key, isUndone) =>
-      this.#noticeLabel(key, isUndone),
-    );
+    this.#review = new Review(find(this.root, ".undo"), page, (key, isUndone) => this.#noticeLabel(key, isUndone));
     this.#call = new CallView(find(this.root, ".call"), page, this.#review, (key) => this.#noticeErasure(key));
     find(this.root, "[name=review]", HTMLInputElement).onclick = () => (this.#opensFirst = !this.#isQueue);
     find(this.root, ".more").onclick = () => this.#showMore();
@@ -66,6 +64,7 @@ export class HistoryView {
     if (key) this.#summary.stop();
     else this.#summary.follow(this.#wholeSearch);
     this.#call.render(key);
+    this.#review.render();
     this.#draw(filters);
     if (closed)
       this.#rows
@@ -133,7 +132,7 @@ export class HistoryView {
   }
 
   #refresh() {
-    return Promise.all([this.#list, this.#summary, this.#call].map((part) => part.refresh()));
+    return Promise.all([this.#list, this.#summary, this.#call, this.#review].map((part) => part.refresh()));
   }
 
   #showMore() {
@@ -221,7 +220,6 @@ export class HistoryView {
 
   /** @param {string} key */
   #noticeErasure(key) {
-    this.#review.forget(key);
     if (key === this.#key) amend({ argument: "" });
     this.#refresh();
   }

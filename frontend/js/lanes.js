@@ -16,7 +16,7 @@ import { SURE } from "./verdict.js";
  * @property {boolean} isOpen
  * @property {boolean} isComing The daemon has yet to send the moments.
  * @property {number[]} marks Where the decisions' lines will be drawn.
- * @property {import("./spectrogram.js").Spectrogram} [spectrogram]
+ * @property {import("./spectrogram.js").Spectrogram | string} spectrogram Or why there is none.
  */
 
 /**
@@ -39,10 +39,9 @@ const LANES = [
     ticks: FREQUENCY_TICKS.map(([hertz, place]) => [`${hertz / 1000} kHz`, place]),
     paint({ pen, x, spectrogram }, height) {
       pen.imageSmoothingQuality = "high";
-      spectrogram?.draw(pen, x, 0, height);
+      if (typeof spectrogram !== "string") spectrogram.draw(pen, x, 0, height);
     },
-    whyEmpty: ({ spectrogram, isOpen }) =>
-      (!spectrogram || spectrogram.isEmpty) && (isOpen ? "No audio since this was opened" : "Not kept after the end"),
+    whyEmpty: ({ spectrogram }) => typeof spectrogram === "string" && spectrogram,
   },
   {
     title: "Speech",

@@ -7,20 +7,21 @@ import { historyOf, liveOf } from "./links.js";
 import { showReadout } from "./readout.js";
 import { SpectrogramFeed } from "./spectrogram.js";
 import { TIMELINE_SECONDS } from "./stream.js";
+import { TabStorage } from "./tab-storage.js";
 import { Timeline } from "./timeline.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
 
 const SHORTEST_SECONDS = 15;
-const SHOWN_KEY = "earmark-stream";
 
 export class LiveView {
   root = find(document, "[data-view=live]");
   frameMs = 80;
   #picker = find(this.root, "select", HTMLSelectElement);
   #timeline = new Timeline(find(this.root, ".timeline"));
-  /** It is kept through a reload. */
-  #shownId = sessionStorage.getItem(SHOWN_KEY) ?? "";
+  /** @type {TabStorage<string>} */
+  #keptId = new TabStorage("stream");
+  #shownId = this.#keptId.get() ?? "";
   /** The stream of this page's microphone. It stays on show after its end, whatever other streams are open. */
   #ownId = "";
   /** @type {{id: string, stays: boolean} | undefined} */
@@ -58,7 +59,7 @@ export class LiveView {
     find(this.root, ".unknown").hidden = Boolean(stream || !wantedId);
     find(this.root, ".analysis").hidden = !stream;
     if (!stream) return this.#showUnknown(wantedId);
-    if (stream.id !== this.#shownId) sessionStorage.setItem(SHOWN_KEY, (this.#shownId = stream.id));
+    if (stream.id !== this.#shownId) this.#keptId.set((this.#shownId = stream.id));
     this.#store.watch(stream);
     this.#showPicker();
     this.#showHeader(stream);
@@ -70,7 +71,7 @@ export class LiveView {
     find(this.root, ".locked").hidden = !this.#feed.isLocked;
     // The axis grows to a minute, and then scrolls.
     const to = Math.max(stream.time, stream.isOpen ? SHORTEST_SECONDS : 1);
-    this.#timeline.show(stream, Math.max(0, to - TIMELINE_SECONDS), to, this.#feed.picture);
+    this.#timeline.show(stream, Math.max(0, to - TIMELINE_SECONDS), to, this.#feed.picture ?? this.#feed.whyNone);
   }
 
   leave() {
@@ -80,6 +81,7 @@ export class LiveView {
   /** @param {string} id */
   #showUnknown(id) {
     this.#shownId = "";
+    this.#keptId.clear();
     this.#feed.pause();
     fill(this.root, { wanted: id });
     find(this.root, ".unknown .search", HTMLAnchorElement).href = historyOf(id);

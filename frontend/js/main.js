@@ -69,7 +69,7 @@ function redraw({ withView = true } = {}) {
 /** A recording owes nothing to live events, and a long one is costly to draw. */
 function heard() {
   demo.follow();
-  redraw({ withView: view !== recording || recording.hasOldNames });
+  redraw({ withView: view !== recording || recording.isOutdated });
 }
 
 function render() {

@@ -24,16 +24,22 @@ export class ProbabilityChart {
   show(events) {
     const updates = events.flatMap((event) => (event.type === "update" ? event : []));
     const decisions = events.flatMap((event) => (event.type === "decision" ? event : []));
-    const looks = [...updates, ...decisions].sort((one, other) => one.seq - other.seq);
     const last = events.at(-1)?.time ?? 0;
     this.#seconds = Math.max(1, Math.min(last, (decisions.at(-1)?.time ?? last) + SECONDS_AFTER));
+    const looks = [...updates, ...decisions]
+      .filter(({ time }) => time <= this.#seconds)
+      .sort((one, other) => one.seq - other.seq);
     const shares = looks.flatMap(({ results }) => Object.entries(results.language?.probs ?? {}));
     const languages = [...new Set(shares.flatMap(([code, share]) => (share >= NOTABLE ? code : [])))];
 
     this.#svg.replaceChildren(
       ...languages.map((code) => {
         const steps = looks.map(({ time, results }) => `H${this.#x(time)}V${1 - (results.language?.probs[code] ?? 0)}`);
-        return line(`M${this.#x(looks[0].time)} 1${steps.join("")}H${this.#x(last)}`, code, isDashed("language", code) ? "shared" : "");
+        return line(
+          `M${this.#x(looks[0].time)} 1${steps.join("")}H${this.#x(last)}`,
+          code,
+          isDashed("language", code) ? "shared" : "",
+        );
       }),
       ...decisions.map(({ time, language }) => line(`M${this.#x(time)} 0V1`, language ?? "other", "decision")),
     );

@@ -14,8 +14,10 @@ export class Query {
   hasFailed = false;
   /** @type {string | undefined} */
   #question;
-  /** @type {string | undefined} What the history was like when it was last asked. */
-  #revision;
+  /** @type {number | undefined} The history's changes when it was last asked. */
+  #changes;
+  /** And the connection's reach. */
+  #reach = "";
   /** @type {AbortController | undefined} */
   #work;
   #restUntil = 0;
@@ -39,23 +41,25 @@ export class Query {
    * @param {unknown} question All that the answer depends on.
    */
   follow(question) {
-    const { state, revision } = this.#page.connection;
+    const [{ state, reach }, { historyChanges }] = [this.#page.connection, this.#page.store];
     if (JSON.stringify(question) !== this.#question) {
       this.stop();
       if (state === "connecting" || state === "locked") return;
       this.#question = JSON.stringify(question);
       this.refresh();
-    } else if (state === "live" && revision !== this.#revision && !this.#work && performance.now() > this.#restUntil) {
-      this.refresh();
+    } else if (state === "live") {
+      const hasRested = !this.#work && performance.now() > this.#restUntil;
+      // The time that was spent waiting for a lost daemon earns no rest.
+      if (reach !== this.#reach || (hasRested && historyChanges !== this.#changes)) this.refresh();
     }
   }
 
   async refresh() {
     if (this.#question === undefined) return;
-    const { connection, notices, redraw } = this.#page;
+    const { store, connection, notices, redraw } = this.#page;
     this.#work?.abort();
     const [{ signal }, began] = [(this.#work = new AbortController()), performance.now()];
-    this.#revision = connection.revision;
+    [this.#changes, this.#reach] = [store.historyChanges, connection.reach];
     try {
       const answer = await this.#ask(signal);
       if (signal.aborted) return;
@@ -64,7 +68,7 @@ export class Query {
     } catch (error) {
       if (signal.aborted) return;
       this.hasFailed = true;
-      if (isTemporary(error)) this.#revision = undefined;
+      if (isTemporary(error)) this.#changes = undefined;
       else this.answer = undefined;
       notices.fail(this.#job, "The history could not be read", error);
     }

@@ -4,6 +4,7 @@ import { jsonLines, readable, Refusal, request, save } from "./api.js";
 import { showWords } from "./captions.js";
 import { ChannelPlayer } from "./channel-player.js";
 import { clone, fill, find, setOptions, syncChildren } from "./dom.js";
+import { keep, restore } from "./kept-recording.js";
 import { clock } from "./labels.js";
 import { showReadout } from "./readout.js";
 import { Spectrogram } from "./spectrogram.js";
@@ -13,13 +14,16 @@ import { labelVerdict, showVerdict } from "./verdict.js";
 
 /**
  * @typedef {object} Analysis
- * @property {File} file
+ * @property {string} name
+ * @property {File} [file] There is none after a reload.
  * @property {number} [channel] Counted from 1, or 0 for all of them mixed. Without one, the daemon chooses.
  * @property {import("./api.js").Query} query
  * @property {number} voiceChanges The store's, when it was asked for.
+ * @property {number} voiceNames Likewise.
  * @property {number} channels Known once the spectrogram has come.
  * @property {Stream} [stream]
- * @property {Spectrogram} [spectrogram]
+ * @property {Spectrogram | string} [spectrogram] Or why there is none.
+ * @property {string} [whyLost] Why its results did not outlast a reload.
  */
 
 /** The daemon's limit. A browser would send the whole file before it read the refusal. */
@@ -35,7 +39,7 @@ export class RecordingView {
   #player = new ChannelPlayer(this.#audio);
   #timeline = new Timeline(find(this.root, ".timeline"), (seconds) => {
     this.#playing = undefined;
-    this.#audio.currentTime = seconds;
+    if (this.#analysis?.file) this.#audio.currentTime = seconds;
   });
   /** @type {Analysis | undefined} */
   #analysis;
@@ -46,19 +50,22 @@ export class RecordingView {
   /** @type {Segment | undefined} Playback stops at its end. */
   #playing;
   #cursorFrame = 0;
+  #isWaiting = false;
   #candidates;
   #notices;
   #store;
+  #connection;
   #changed;
 
   /**
    * @param {import("./main.js").Page} page
    * @param {import("./candidates.js").Candidates} candidates
    */
-  constructor({ store, notices, redraw }, candidates) {
+  constructor({ store, connection, notices, redraw }, candidates) {
     this.#candidates = candidates;
     this.#notices = notices;
     this.#store = store;
+    this.#connection = connection;
     this.#changed = redraw;
 
     const input = find(this.root, "input", HTMLInputElement);
@@ -75,11 +82,20 @@ export class RecordingView {
     }
     this.#audio.onplay = this.#audio.onseeking = this.#audio.ontimeupdate = () => this.#followPlayback();
     this.#audio.onerror = this.#audio.onloadedmetadata = () => redraw();
+    this.#lastGood = restore();
+    this.#goBack();
+  }
+
+  /** Whether what the daemon has said calls for another rendering. */
+  get isOutdated() {
+    return this.#hasOldNames || this.#isWaiting;
   }
 
   /** Whether the enrolled voices have changed since the analysis. */
-  get hasOldNames() {
-    return Boolean(this.#analysis && this.#analysis.voiceChanges !== this.#store.voiceChanges);
+  get #hasOldNames() {
+    const { file, stream, voiceChanges, voiceNames } = this.#analysis ?? {};
+    if (file) return voiceChanges !== this.#store.voiceChanges;
+    return Boolean(stream) && voiceNames !== this.#store.voiceNames;
   }
 
   /** With the present candidates, channel and options. */
@@ -91,19 +107,29 @@ export class RecordingView {
   }
 
   render() {
-    if (this.hasOldNames) this.analyseAgain();
-    const { file, stream, spectrogram } = this.#analysis ?? {};
-    find(this.root, ".analysis").hidden = !file;
+    // Results that were kept need the languages' names, and may hold the name of a voice that has been deleted.
+    this.#isWaiting = !this.#connection.count && !this.#analysis?.file;
+    if (this.#isWaiting) return;
+    if (this.#hasOldNames) this.#renewNames();
+    const { name = "", file, stream, spectrogram } = this.#analysis ?? {};
+    const isShown = Boolean(file || stream);
+    find(this.root, ".analysis").hidden = !isShown;
     this.root.classList.toggle("working", Boolean(file && !stream?.end));
-    if (!file) return;
-    fill(this.root, { file: file.name, about: progress(stream), warning: stream?.warning ?? "" });
+    this.#showWhatNeedsTheFile();
+    if (!isShown) return;
+    fill(this.root, { file: name, about: progress(stream), warning: stream?.warning ?? "" });
     this.#showProgress(stream?.time ?? 0);
     this.#showChannels();
-    find(this.root, ".unplayable").hidden = !this.#audio.error;
-    this.#audio.hidden = Boolean(this.#audio.error);
+    find(this.root, ".unplayable").hidden = !file || !this.#audio.error;
+    this.#audio.hidden = !file || Boolean(this.#audio.error);
     if (!stream?.end) return;
     showReadout(find(this.root, ".readout"), stream);
-    this.#timeline.show(stream, 0, Math.max(stream.time, 0.1), spectrogram);
+    this.#timeline.show(
+      stream,
+      0,
+      Math.max(stream.time, 0.1),
+      spectrogram ?? (file ? "…" : "Not kept through a reload"),
+    );
     this.#showSegments(stream.segments);
     find(this.root, ".downloads [value=txt]").hidden = !stream.segments.some(({ text }) => text);
     this.#followPlayback();
@@ -112,6 +138,24 @@ export class RecordingView {
   leave() {
     this.#audio.pause();
     this.#notices.clear("recording");
+  }
+
+  /** Without the file, results that may hold a deleted name can only go. */
+  #renewNames() {
+    if (!this.#analysis || this.#analysis.file) return this.analyseAgain();
+    Object.assign(this.#analysis, { stream: undefined, whyLost: "the enrolled voices have changed since" });
+    keep((this.#lastGood = this.#analysis));
+  }
+
+  #showWhatNeedsTheFile() {
+    const { name, file, stream, whyLost = "its analysis had not finished" } = this.#analysis ?? {};
+    const advice = stream
+      ? `These results were kept through the reload, but the audio was not. Choose ${name} again to play it, to change an option or to download a report.`
+      : `The results of ${name} were not kept through the reload, because ${whyLost}. Choose the file again.`;
+    fill(this.root, { reloaded: name && !file ? advice : "" });
+    for (const control of this.root.querySelectorAll(".plot :is(input, select, button:not([value=txt]))")) {
+      control.toggleAttribute("disabled", !file);
+    }
   }
 
   /** @param {number} seconds */
@@ -130,7 +174,7 @@ export class RecordingView {
       this.#picker,
       ["All channels", ...numbered].map((name) => [name, name]),
     );
-    this.#player.choose(channel);
+    if (this.#analysis?.file) this.#player.choose(channel);
     this.#picker.selectedIndex = channel;
     this.#picker.hidden = channels < 2;
   }
@@ -161,8 +205,10 @@ export class RecordingView {
       return this.#notices.warn("recording size", `${file.name}: ${limit}. \`earmark classify\` has no limit.`);
     }
     location.hash = "#recording";
-    this.#speakers.value = "";
     this.#load(file);
+    const before = this.#analysis;
+    if (before?.name === file.name && !before.file) return this.#analyse(file, before.channel, before.channels);
+    this.#speakers.value = "";
     this.#analyse(file);
   }
 
@@ -176,10 +222,11 @@ export class RecordingView {
   #goBack() {
     const [failed, good] = [this.#analysis, this.#lastGood];
     this.#analysis = good && { ...good, voiceChanges: this.#store.voiceChanges };
+    keep(good);
     if (!good) return;
     this.#transcribe.checked = good.query.transcribe === "true";
     this.#speakers.value = String(good.query.speakers ?? "");
-    if (good.file !== failed?.file) this.#load(good.file);
+    if (good.file && good.file !== failed?.file) this.#load(good.file);
   }
 
   /**
@@ -192,12 +239,13 @@ export class RecordingView {
     const words = { transcribe: String(this.#transcribe.checked) };
     const speakers = this.#speakers.value && this.#speakers.validity.valid && { speakers: this.#speakers.value };
     const query = { name: file.name, ...words, ...speakers, ...this.#candidates.query };
+    const { voiceChanges, voiceNames } = this.#store;
     /** @type {Analysis} */
-    const analysis = { file, channel, channels, query, voiceChanges: this.#store.voiceChanges };
-    this.#analysis = analysis;
+    const analysis = { name: file.name, file, channel, channels, query, voiceChanges, voiceNames };
+    keep((this.#analysis = analysis));
     this.#changed();
     try {
-      for await (const events of jsonLines(await classify(analysis, "events", signal))) {
+      for await (const events of jsonLines(await classify(file, analysis, "events", signal))) {
         for (const event of events) {
           // An error that comes after the status has gone out is the last line.
           if (event.detail) throw new Refusal(400, event.detail);
@@ -207,7 +255,7 @@ export class RecordingView {
         this.#changed();
       }
       if (!analysis.stream?.end) throw new Refusal(0, "the answer was cut short");
-      this.#lastGood = analysis;
+      keep((this.#lastGood = analysis));
       if (analysis.channel && channel === undefined) {
         const advice = "What you see, hear and download is of the channel that is chosen.";
         this.#notices.tell("recording channels", `This call has a party on each channel. ${advice}`);
@@ -215,13 +263,14 @@ export class RecordingView {
       const part = { name: file.name, ...(analysis.channel ? { channel: analysis.channel } : {}) };
       const picture = await upload("v1/spectrogram", file, part, signal);
       analysis.channels = Number(picture.headers.get("Channels"));
-      const levels = new Uint8Array(await picture.arrayBuffer());
-      if (levels.length)
-        analysis.spectrogram = Spectrogram.of(levels, Number(picture.headers.get("Columns-Per-Second")));
+      const [levels, rate] = [new Uint8Array(await picture.arrayBuffer()), picture.headers.get("Columns-Per-Second")];
+      analysis.spectrogram = levels.length ? Spectrogram.of(levels, Number(rate)) : "Too short to draw";
+      if (analysis.channels !== channels) keep(analysis);
     } catch (error) {
       if (signal.aborted) return;
       const hasResults = analysis.stream?.end;
-      if (!hasResults) this.#goBack();
+      if (hasResults) analysis.spectrogram = "It could not be drawn";
+      else this.#goBack();
       this.#notices.fail("recording analysis", hasResults ? "No spectrogram" : "The recording was not analysed", error);
     }
     this.#changed();
@@ -233,9 +282,10 @@ export class RecordingView {
     if (!analysis || button.ariaBusy) return;
     button.ariaBusy = "true";
     const { file, channel, stream } = analysis;
-    const name = `${file.name.replace(/(.)\.[^.]*$/, "$1")}${channel ? `.channel-${channel}` : ""}.${format}`;
+    const name = `${analysis.name.replace(/(.)\.[^.]*$/, "$1")}${channel ? `.channel-${channel}` : ""}.${format}`;
     await this.#notices.attempt("recording download", `${name} was not made`, async () => {
-      save(format === "txt" ? asText(stream?.segments ?? []) : await (await classify(analysis, format)).blob(), name);
+      if (format === "txt") save(asText(stream?.segments ?? []), name);
+      else if (file) save(await (await classify(file, analysis, format)).blob(), name);
     });
     button.ariaBusy = null;
   }
@@ -251,6 +301,7 @@ export class RecordingView {
         showWords(item, segment);
         showVerdict(item, labelVerdict("language", language));
         fill(item, { span: `${clock(start)} – ${clock(end)}`, speaker });
+        find(item, "button", HTMLButtonElement).disabled = !this.#analysis?.file;
         find(item, "button").onclick = () => {
           [this.#audio.currentTime, this.#playing] = [start, segment];
           this.#audio.play().catch(() => this.#changed());
@@ -295,11 +346,12 @@ async function upload(path, file, query, signal) {
 }
 
 /**
+ * @param {File} file
  * @param {Analysis} analysis
  * @param {string} format
  * @param {AbortSignal} [signal]
  */
-function classify({ file, query, channel }, format, signal) {
+function classify(file, { query, channel }, format, signal) {
   /** @type {import("./api.js").Query} */
   const part = channel ? { channel } : { split_channels: channel === undefined ? "auto" : "false" };
   return upload("v1/classify", file, { ...query, ...part, format }, signal);

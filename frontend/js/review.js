@@ -1,44 +1,93 @@
 // Gives calls their labels, one at a time, and takes back the latest.
 
-import { request } from "./api.js";
+import { Refusal, request } from "./api.js";
 import { fill, find } from "./dom.js";
 import { nameOf } from "./labels.js";
+import { Query } from "./query.js";
+import { TabStorage } from "./tab-storage.js";
 
-/** @typedef {{call: Call, label: string | null}} Labelling A call as it was, and the label that it was given. */
+/**
+ * It names its call by the key alone, which says nothing once the call is erased.
+ * @typedef {{key: string, before: string | null, label: string | null}} Labelling
+ */
 
 /** Longer than a double tap, and shorter than it takes to hear a word. */
 const PAUSE_MS = 700;
+const NOT_FOUND = 404;
 
 /** @param {string} key */
 export function pathOf(key) {
   return `v1/calls/${encodeURIComponent(key.replaceAll(".", "_"))}`;
 }
 
+/**
+ * @param {string} key
+ * @param {AbortSignal} signal
+ * @returns {Promise<CallDetails | null>} Null if it is not in the history.
+ */
+export async function readCall(key, signal) {
+  try {
+    return await (await request(pathOf(key), {}, { signal })).json();
+  } catch (error) {
+    if (error instanceof Refusal && error.status === NOT_FOUND) return null;
+    throw error;
+  }
+}
+
 export class Review {
-  /** @type {Labelling[]} */
-  #given = [];
+  /** @type {TabStorage<Labelling[]>} */
+  #kept = new TabStorage("labels");
+  #given = this.#kept.get() ?? [];
   #isSaving = false;
   #isMovingOn = false;
   #pausedUntil = 0;
+  /** The call of the latest label, as it is now. */
+  #latest;
   #root;
-  #notices;
+  #page;
   #saved;
 
   /**
    * @param {HTMLElement} root Tells of the latest label.
-   * @param {import("./notices.js").Notices} notices
+   * @param {import("./main.js").Page} page
    * @param {(key: string, isUndone: boolean) => Promise<void>} saved
    */
-  constructor(root, notices, saved) {
+  constructor(root, page, saved) {
     this.#root = root;
-    this.#notices = notices;
+    this.#page = page;
     this.#saved = saved;
+    this.#latest = new Query("history undo", (signal) => readCall(this.#given.at(-1)?.key ?? "", signal), page);
     find(root, "button").onclick = () => this.undo();
   }
 
   /** No label is taken while one is being saved, or just after the queue has moved on. */
   get isReady() {
     return !this.#isSaving && performance.now() > this.#pausedUntil;
+  }
+
+  /** A label can no longer be taken back once its call is gone, or somebody else has changed it. */
+  render() {
+    if (this.#isSaving) return;
+    const latest = this.#given.at(-1);
+    if (!latest) {
+      this.#root.hidden = true;
+      fill(this.#root, { latest: "" });
+      return this.#latest.stop();
+    }
+    this.#latest.follow(latest);
+    const call = this.#latest.answer;
+    if (call === undefined) return;
+    if (call?.label !== latest.label) return this.#keep(this.#given.filter(({ key }) => key !== latest.key));
+    this.#root.hidden = false;
+    fill(this.#root, {
+      latest: call.label
+        ? `You labelled ${call.stream} as ${nameOf("language", call.label)}.`
+        : `You took the label off ${call.stream}.`,
+    });
+  }
+
+  refresh() {
+    return this.#latest.refresh();
   }
 
   moveOn() {
@@ -55,46 +104,44 @@ export class Review {
    * @param {Call} call
    * @param {string | null} label
    */
-  label(call, label) {
-    if (this.isReady && label !== call.label) this.#save(call, label, [...this.#given, { call, label }]);
+  label({ key, stream, label: before }, label) {
+    if (!this.isReady || label === before) return;
+    this.#save(key, label, [...this.#given, { key, before, label }], `The label of ${stream} was not saved`);
   }
 
   undo() {
-    const { call } = this.#given.at(-1) ?? {};
-    if (call && !this.#isSaving) this.#save(call, call.label, this.#given.slice(0, -1));
-  }
-
-  /** @param {string} key Of a call that was erased. */
-  forget(key) {
-    this.#show(this.#given.filter(({ call }) => call.key !== key));
+    const latest = this.#given.at(-1);
+    if (!latest || this.#isSaving) return;
+    this.#save(latest.key, latest.before, this.#given.slice(0, -1), "Your last label was not taken back");
   }
 
   leave() {
-    this.#show([]);
+    this.#keep([]);
+    this.render();
   }
 
   /**
-   * @param {Call} call
+   * @param {string} key
    * @param {string | null} language
    * @param {Labelling[]} given What has been given, once this is saved.
+   * @param {string} failure
    */
-  async #save(call, language, given) {
+  async #save(key, language, given, failure) {
+    const isUndone = given.length < this.#given.length;
     this.#isSaving = true;
-    await this.#notices.attempt("history label", `The label of ${call.stream} was not saved`, async () => {
-      await request(`${pathOf(call.key)}/label`, {}, { method: "PUT", body: JSON.stringify({ language }) });
-      await this.#saved(call.key, given.length < this.#given.length);
-      this.#show(given);
+    this.#latest.stop();
+    await this.#page.notices.attempt("history label", failure, async () => {
+      await request(`${pathOf(key)}/label`, {}, { method: "PUT", body: JSON.stringify({ language }) });
+      this.#keep(given);
+      await this.#saved(key, isUndone);
     });
     this.#isSaving = false;
+    this.#page.redraw();
   }
 
   /** @param {Labelling[]} given */
-  #show(given) {
-    const { call, label } = (this.#given = given).at(-1) ?? {};
-    this.#root.hidden = !call;
-    const latest = label
-      ? `You labelled ${call?.stream} as ${nameOf("language", label)}.`
-      : `You took the label off ${call?.stream}.`;
-    fill(this.#root, { latest: call ? latest : "" });
+  #keep(given) {
+    this.#kept.set((this.#given = given));
+    this.#page.redraw();
   }
 }

@@ -62,10 +62,6 @@ export class Spectrogram {
     return whole;
   }
 
-  get isEmpty() {
-    return !this.#written;
-  }
-
   /**
    * @param {number} first The first column's place in the stream.
    * @param {Uint8Array} levels Column after column, the lowest band first.
@@ -109,8 +105,10 @@ export class Spectrogram {
 export class SpectrogramFeed {
   /** @type {Spectrogram | undefined} */
   picture;
-  /** @type {string | undefined} */
-  #identity;
+  /** @type {import("./stream.js").Stream | undefined} Each connection has its own, and so asks afresh as a reload does. */
+  #stream;
+  /** Whether all that the daemon has of an ended stream has been asked for. */
+  #hasAskedAtEnd = false;
   /** @type {WebSocket | undefined} */
   #socket;
   /** The stream's time when the socket last showed that it was alive. */
@@ -127,6 +125,16 @@ export class SpectrogramFeed {
 
   get isLocked() {
     return this.#access?.isLocked === true;
+  }
+
+  /** Why there is no picture. */
+  get whyNone() {
+    if (this.#stream?.is_expired) return "Dropped five minutes after the end";
+    if (this.isLocked) return "Needs a token";
+    if (this.#stream?.isOpen) return "No audio since this was opened";
+    return this.#hasAskedAtEnd && this.#socket?.readyState === WebSocket.CLOSED
+      ? "Drawn only while somebody watches"
+      : "…";
   }
 
   /** A browser hides why a socket was refused, so a plain request goes first. */
@@ -146,22 +154,24 @@ export class SpectrogramFeed {
    * @param {import("./stream.js").Stream} stream
    */
   follow(stream) {
-    if (stream.identity !== this.#identity) {
+    if (stream !== this.#stream || stream.is_expired) {
       this.pause();
-      this.#identity = stream.identity;
-      this.picture = new Spectrogram(TIMELINE_SECONDS * LIVE_COLUMNS_A_SECOND, LIVE_COLUMNS_A_SECOND);
+      [this.#stream, this.picture] = [stream, undefined];
     }
     if (this.#hasHeard) [this.#heardAt, this.#hasHeard] = [stream.time, false];
-    if (!stream.isOpen || !this.#mayOpen() || stream.time - this.#heardAt < RETRY_SECONDS) return;
-    if (this.#socket?.readyState === WebSocket.CONNECTING) return;
+    if (stream.is_expired || !this.#mayOpen() || this.#hasAskedAtEnd) return;
+    const isAlive = stream.time - this.#heardAt < RETRY_SECONDS || this.#socket?.readyState === WebSocket.CONNECTING;
+    if (stream.isOpen && isAlive) return;
     this.pause();
-    this.#heardAt = stream.time;
+    [this.#heardAt, this.#hasAskedAtEnd] = [stream.time, !stream.isOpen];
     this.#socket = openSocket("v1/spectrogram", { stream: stream.id, past: "true" });
     this.#socket.onmessage = ({ data }) => {
       this.#hasHeard = true;
-      this.picture?.write(new DataView(data).getUint32(0, true), new Uint8Array(data, 4));
+      this.picture ??= new Spectrogram(TIMELINE_SECONDS * LIVE_COLUMNS_A_SECOND, LIVE_COLUMNS_A_SECOND);
+      this.picture.write(new DataView(data).getUint32(0, true), new Uint8Array(data, 4));
       this.#changed();
     };
+    this.#socket.onclose = () => this.#changed();
   }
 
   pause() {
@@ -169,6 +179,6 @@ export class SpectrogramFeed {
     // A browser logs an error for a socket that is closed before it has opened.
     if (socket?.readyState === WebSocket.CONNECTING) [socket.onopen, socket.onmessage] = [() => socket.close(), null];
     else socket?.close();
-    [this.#socket, this.#heardAt, this.#hasHeard] = [undefined, -Infinity, false];
+    [this.#socket, this.#heardAt, this.#hasHeard, this.#hasAskedAtEnd] = [undefined, -Infinity, false, false];
   }
 }

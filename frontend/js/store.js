@@ -17,7 +17,11 @@ export class Store {
   /** @type {Reading[]} */
   readings = [];
   historyChanges = 0;
+  /** @type {number | null} Null while they are unknown. */
+  otherReplicas = 0;
   voiceChanges = 0;
+  /** A checksum, which unlike the count of changes is the same on every replica and after a restart. */
+  voiceNames = 0;
 
   /** @type {Map<number, Stream>} */
   #streams = new Map();
@@ -63,7 +67,8 @@ export class Store {
       for (const [name, number] of Object.entries(overview.watched.voice_numbers)) voiceNumbers.set(name, number);
     }
     [this.faults, this.figures] = [overview.faults, overview.figures];
-    [this.historyChanges, this.voiceChanges] = [overview.history_changes, overview.voice_changes];
+    [this.historyChanges, this.otherReplicas] = [overview.history_changes, overview.other_replicas];
+    [this.voiceChanges, this.voiceNames] = [overview.voice_changes, overview.voice_names];
     this.readings = [...this.readings, ...overview.readings].slice(-TREND_STEPS);
   }
 }

@@ -14,8 +14,12 @@ export class Stream {
   /** A fault of Earmark's own ended it. */
   is_cut_off = false;
   is_stalled = false;
+  /** It ended so long ago that the daemon has dropped its text and its spectrogram. */
+  is_expired = false;
   /** @type {Moment[] | undefined} Only while it is on show. */
   moments;
+  /** The time from one moment to the next. */
+  momentSeconds = HOP_SECONDS;
   /** @type {Segment[]} */
   turns = [];
   /** @type {Transcript[]} */
@@ -37,6 +41,23 @@ export class Stream {
   constructor(start) {
     this.start = start;
     this.id = start.stream;
+  }
+
+  /** @param {Stream} fields Of a recording, as JSON has kept them. */
+  static of(fields) {
+    const stream = Object.assign(new Stream(fields.start), fields);
+    noteCustomLabels(stream.results);
+    return stream;
+  }
+
+  /**
+   * @param {number} most
+   * @returns {Stream} A copy with no more moments than that.
+   */
+  thinned(most) {
+    const stride = Math.ceil((this.moments?.length || 1) / most);
+    const moments = this.moments?.filter((_, index) => index % stride === 0);
+    return Stream.of({ ...this, moments, momentSeconds: stride * this.momentSeconds });
   }
 
   /** Unlike its key, this stays the same when the page connects again. */

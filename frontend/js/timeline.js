@@ -3,7 +3,6 @@
 import { colourOf, resolve } from "./colours.js";
 import { clock, nameOf, percent, timeInto } from "./labels.js";
 import { lanesFor } from "./lanes.js";
-import { HOP_SECONDS } from "./stream.js";
 import { labelVerdict } from "./verdict.js";
 
 /** @typedef {import("./stream.js").Stream} Stream */
@@ -81,8 +80,8 @@ export class Timeline {
     this.#pointerX = x;
     if (x === undefined || x > this.#width) return void (this.#pointer.hidden = true);
     const seconds = this.#secondsAt(x);
-    const { moments, segments } = this.#shown?.stream ?? {};
-    const moment = moments?.find(({ time }) => Math.abs(time - seconds) < HOP_SECONDS);
+    const { moments, momentSeconds = 0, segments } = this.#shown?.stream ?? {};
+    const moment = moments?.find(({ time }) => Math.abs(time - seconds) < momentSeconds);
     this.#pointer.hidden = !moment;
     if (!moment) return;
     this.#pointer.style.left = `${x}px`;
@@ -109,8 +108,8 @@ export class Timeline {
     /** @param {number} seconds */
     const x = (seconds) => ((seconds - from) / (to - from)) * width;
     const marks = stream.decisions.map(({ time }) => x(time));
-    const { segments, isOpen, moments } = stream;
-    const runs = runsOf(moments ?? [], width);
+    const { segments, isOpen, moments, momentSeconds } = stream;
+    const runs = runsOf(moments ?? [], momentSeconds, width);
     const scene = { pen, x, width, runs, segments, isOpen, isComing: !moments, marks, spectrogram };
     const step = TICK_SECONDS.find((seconds) => x(from + seconds) >= TICK_SPACING) ?? to - from;
     const ticks = [];
@@ -139,14 +138,15 @@ export class Timeline {
 /**
  * Splits the moments at gaps, and thins them to about two a pixel.
  * @param {Moment[]} moments
+ * @param {number} momentSeconds
  * @param {number} width
  */
-function runsOf(moments, width) {
+function runsOf(moments, momentSeconds, width) {
   const stride = Math.ceil(moments.length / (2 * width));
   /** @type {Moment[][]} */
   const runs = [];
   for (let index = 0; index < moments.length; index += stride) {
-    const isGap = !index || moments[index].time - moments[index - stride].time > (stride + 5) * HOP_SECONDS;
+    const isGap = !index || moments[index].time - moments[index - stride].time > (stride + 5) * momentSeconds;
     if (isGap) runs.push([]);
     runs[runs.length - 1].push(moments[index]);
   }

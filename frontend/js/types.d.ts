@@ -54,7 +54,9 @@ type Overview = {
   readings: Reading[];
   watched: (Progress & { key: number; voice_numbers: Record<string, number> }) | null;
   history_changes: number;
+  other_replicas: number | null;
   voice_changes: number;
+  voice_names: number;
 };
 
 type Call = {

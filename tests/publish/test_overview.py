@@ -29,6 +29,7 @@ def test_timelines_and_old_calls_are_kept_only_while_a_page_is_open_and_old_text
         with overview.shown():
             call_in(overview, "a", "1", datetime.now(UTC) - timedelta(hours=1))
             assert "secreto" in repr(vars(overview.recent[0]))
+            overview.recent[0].spectra.append((0, b"secreto"))
             overview.expire()
             assert "secreto" not in repr(vars(overview.recent[0]))
             assert (overview.calls, len(overview.recent[0].progress(0)["moments"])) == ({"1"}, 1)

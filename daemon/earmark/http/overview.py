@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from contextlib import ExitStack
 from typing import Any
 
 from fastapi import WebSocket
@@ -12,6 +13,7 @@ from earmark.events import Event, Json
 from earmark.http.websockets import converse
 from earmark.publish.hub import Hub, Subscriber
 from earmark.publish.overview import Overview
+from earmark.publish.stream_view import StreamView
 
 _CHECK_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 1
@@ -21,17 +23,29 @@ _HEARTBEAT_SECONDS = 1
 async def send_overview(socket: WebSocket, hub: Hub) -> None:
     with hub.overview.shown(), hub.subscribed(page := _Page(hub.overview)):
         await socket.accept()
-        await converse(socket, page, _follow_choices(socket, page), until_end=False)
+        await converse(socket, page, _follow_choices(socket, hub, page), until_end=False)
 
 
-async def _follow_choices(socket: WebSocket, page: "_Page") -> None:
+async def _follow_choices(socket: WebSocket, hub: Hub, page: "_Page") -> None:
     """Each text that the page sends is the key of the stream whose timeline it now shows."""
-    while (message := await socket.receive())["type"] != "websocket.disconnect":
-        page.watch(message.get("text") or "")
+    with ExitStack() as following:
+        while (message := await socket.receive())["type"] != "websocket.disconnect":
+            following.close()
+            if view := page.watch(
+                message.get("text") or ""
+            ):  # A large cluster relays only the updates of named streams.
+                following.enter_context(hub.subscribed(_Interest(view.start.stream)))
 
 
-class _Page(Subscriber):
-    """It queues no event, so a slow page only gets fewer messages. It subscribes so that replicas send updates."""
+class _Interest(Subscriber):
+    """It queues no event, and subscribes only so that other replicas send their updates."""
+
+    def offer(self, event: Event, text: Json) -> None:
+        pass
+
+
+class _Page(_Interest):
+    """A slow page only gets fewer messages."""
 
     def __init__(self, overview: Overview) -> None:
         super().__init__()
@@ -40,11 +54,13 @@ class _Page(Subscriber):
         self._sent_state: dict[str, Any] = {}
         self._due = 0.0
 
-    def watch(self, key: str) -> None:
-        self._watched, self._sent_moments = key, 0
+    @property
+    def _watched_view(self) -> StreamView | None:
+        return next((view for view in self._overview.streams if str(view.key) == self._watched), None)
 
-    def offer(self, event: Event, text: Json) -> None:
-        pass
+    def watch(self, key: str) -> StreamView | None:
+        self._watched, self._sent_moments = key, 0
+        return self._watched_view
 
     async def __aiter__(self) -> AsyncIterator[tuple[str, str]]:
         while True:
@@ -58,16 +74,19 @@ class _Page(Subscriber):
     def _news(self) -> dict[str, Any] | None:
         overview, streams = self._overview, self._overview.streams
         overview.load.read(figures := overview.call_figures)
+        elsewhere = overview.history_changes_elsewhere
         state: dict[str, Any] = {
             "open": [view.key for view in overview.open.values()],
             "recent": [view.key for view in overview.recent],
             "faults": overview.faults,
             "figures": figures,
-            "history_changes": overview.history_changes,
+            "history_changes": overview.history_changes + sum(elsewhere or ()),
+            "other_replicas": None if elsewhere is None else len(elsewhere),
             "voice_changes": overview.voice_changes,
+            "voice_names": overview.voice_names,
             "watched": None,
         }
-        if watched := next((view for view in streams if str(view.key) == self._watched), None):
+        if watched := self._watched_view:
             voices = {name: overview.voice_numbers[name] for name in watched.speakers if name in overview.voice_numbers}
             state["watched"] = {"key": watched.key, "voice_numbers": voices} | watched.progress(self._sent_moments)
             self._sent_moments = watched.moment_count

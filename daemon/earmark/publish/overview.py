@@ -4,6 +4,7 @@ import asyncio
 import math
 import statistics
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -19,7 +20,7 @@ class Overview:
     """It is *watched* while a page is open, and for `kept_seconds` after the last one has closed.
 
     Only then does it keep timelines, or anything of a stream that ended more than `kept_seconds` ago.
-    What was said in such a stream goes in any case.
+    The text and the spectrogram of such a stream go in any case.
     """
 
     def __init__(self, kept_seconds: float) -> None:
@@ -33,6 +34,10 @@ class Overview:
         """Each enrolled name's place in the list of voices, which gives it its colour."""
         self.history_changes = self.voice_changes = 0
         """A page reads the history or the voices again when these grow."""
+        self.history_changes_elsewhere: list[int] | None = []
+        """The same count of each other replica. None while they are unknown, as they are without NATS."""
+        self.voice_names = 0
+        """A checksum, by which a reloaded page knows whether the names in its recording still hold."""
         self._kept_seconds, self._pages, self._last_page_left = kept_seconds, 0, -math.inf
         self._revised: Revision = lambda event: event
 
@@ -99,6 +104,7 @@ class Overview:
     def list_voices(self, names: Iterable[str]) -> None:
         in_order = sorted(names, key=lambda name: name.encode().lower())  # As the store of voices lists them.
         self.voice_numbers = {name: number for number, name in enumerate(in_order)}
+        self.voice_names = zlib.crc32("\n".join(in_order).encode())
         self.voice_changes += 1
 
     def erase(self, calls: Set[str | None]) -> None:
@@ -111,7 +117,7 @@ class Overview:
         oldest = datetime.now(UTC) - timedelta(seconds=self._kept_seconds - 1)
         for view in self.recent:
             if _ended_at(view) <= oldest:
-                view.drop_text()
+                view.expire()
         if not self.is_watched:
             self.recent = [view for view in self.recent if _ended_at(view) > oldest]
             self.faults = [one for one in self.faults if published_at(one) > oldest or one.stream in self.open]

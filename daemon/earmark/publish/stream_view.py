@@ -53,6 +53,8 @@ class StreamView:
         self.end: End | None = None
         self.wait_seconds: float | None = None
         """For the decision that routed it: the first since it began, or since it was told to forget."""
+        self.spectra: deque[tuple[int, bytes]] = deque(maxlen=TIMELINE_SECONDS * HOPS_PER_SECOND)
+        """The spectrogram's messages that pages have been sent, each with its hop."""
         self.moment_count = 0
         self._moments: deque[bytes] = deque(maxlen=TIMELINE_SECONDS * HOPS_PER_SECOND)
         """As JSON, which takes far less memory than an update, and none of the collector's time."""
@@ -62,7 +64,7 @@ class StreamView:
         self._status: Status | None = None
         self._asked: Event = start
         self._routed_by: int | None = None
-        self._is_cut_off = False
+        self._is_cut_off = self._is_expired = False
         self._heard_at = time.monotonic()
         self._namings: list[tuple[float, Revision]] = []
 
@@ -114,10 +116,12 @@ class StreamView:
             if event := getattr(self, name):
                 setattr(self, name, revised(event))
 
-    def drop_text(self) -> None:
-        if self.end and self._of_type("transcript"):
+    def expire(self) -> None:
+        """Drops what tells what was said: the text and the spectrogram."""
+        if self.end and not self._is_expired:
             *self._events, end = without_text([*self._events, self.end])
-            self.version, self.end = next(_numbers), cast(End, end)
+            self.version, self.end, self._is_expired = next(_numbers), cast(End, end), True
+            self.spectra.clear()
 
     def drop_moments(self) -> None:
         self._moments.clear()
@@ -138,6 +142,7 @@ class StreamView:
             "captions": self._of_type("transcript"),
             "fault": self._status if self._status and is_fault(self._status) else None,
             "is_cut_off": self._is_cut_off,
+            "is_expired": self._is_expired,
             "end": self.end and self.end.model_dump(exclude={"segments": {"__all__": TEXT_FIELDS}}),
         }
 

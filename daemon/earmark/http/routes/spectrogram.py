@@ -6,7 +6,6 @@ import struct
 from collections import deque
 from collections.abc import Generator
 from contextlib import suppress
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Request, Response, WebSocket, WebSocketDisconnect
@@ -21,9 +20,7 @@ from earmark.features.mel import BANDS, WINDOW_SAMPLES, log_mel
 from earmark.http.services import Injected
 from earmark.http.uploads import Admitted, check_length, receive
 from earmark.http.websockets import until_disconnected
-from earmark.live.feed import Feed
 from earmark.publish.hub import Subscriber
-from earmark.publish.stream_view import TIMELINE_SECONDS
 
 router = APIRouter()
 
@@ -34,8 +31,6 @@ _QUEUED_HOPS = 50
 _DARKEST = np.linspace(-5.5, -7, BANDS)
 """In log10 power. Speech is weaker in the higher bands."""
 _DECADES = 6.5
-_drawn: WeakKeyDictionary[Feed, deque[tuple[int, bytes]]] = WeakKeyDictionary()
-"""Each stream's latest messages, with their hops, for a page that is reloaded. They go when the stream ends."""
 
 
 class Columns:
@@ -60,12 +55,22 @@ async def live(socket: WebSocket, services: Injected, stream: str = "", past: bo
     """A message for each hop: its first column's number as a little-endian uint32, then its columns.
 
     With `past`, it begins with what has been drawn of the last minute for any client that asked for it too.
+    Of a stream that has ended, that is all that it sends.
     """
-    if (shown := services.runner.feed(stream)) is None:
-        if not past:
-            raise HTTPException(404, f"no open stream is named {stream!r}")
-        await socket.accept()  # A stream may end while a page is asking, and a browser logs a refusal as an error.
-        await socket.close()
+    shown, view = services.runner.feed(stream), services.hub.overview.latest(stream)
+    if not (shown or past):
+        raise HTTPException(404, f"no open stream is named {stream!r}")
+    drawn = view.spectra if past and view and not (shown and view.end) else deque(maxlen=0)
+
+    async def send_past() -> None:
+        for _, message in [*drawn]:
+            await socket.send_bytes(message)
+
+    if not shown:
+        await socket.accept()  # Even with nothing to send, since a browser logs a refusal as an error.
+        with suppress(WebSocketDisconnect):
+            await send_past()
+            await socket.close()
         return
     hops: asyncio.Queue[tuple[int, Floats]] = asyncio.Queue(_QUEUED_HOPS)
 
@@ -74,10 +79,8 @@ async def live(socket: WebSocket, services: Injected, stream: str = "", past: bo
             hops.put_nowait((number, samples))
 
     async def send() -> None:
-        columns, drawn = Columns(), deque[tuple[int, bytes]](maxlen=TIMELINE_SECONDS * HOPS_PER_SECOND)
-        drawn = _drawn.setdefault(shown, drawn) if past else drawn
-        for _, message in [*drawn]:
-            await socket.send_bytes(message)
+        columns = Columns()
+        await send_past()
         while True:
             hop, samples = await hops.get()
             first = hop * COLUMNS_PER_SECOND // HOPS_PER_SECOND
