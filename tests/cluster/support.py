@@ -200,6 +200,14 @@ def following(server, **query):
         yield Listener(connection)
 
 
+@contextmanager
+def page_on(server):
+    """Its `events` are the overview's messages."""
+    with following(server, overview="true") as page:
+        wait_for(lambda: page.events, "the overview")
+        yield page
+
+
 class Caller(Listener):
     def __init__(self, connection, stream):
         super().__init__(connection)

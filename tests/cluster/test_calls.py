@@ -6,11 +6,15 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import httpx
 import nats
 import pytest
 
+from earmark.audio.files import read
+from earmark.common.assets import DEMO_RECORDING
+from earmark.common.units import RATE
 from tests.cluster.support import (
     MAX_STREAMS,
     PASSWORD,
@@ -20,9 +24,10 @@ from tests.cluster.support import (
     following,
     local_streams,
     open_streams,
+    page_on,
     socket_to,
 )
-from tests.support.daemon import PATIENCE, wait_for
+from tests.support.daemon import PATIENCE, metrics, wait_for
 from tests.telephony import wire
 from tests.telephony.callers import new_id
 
@@ -113,6 +118,38 @@ def test_a_spectrogram_is_carried_to_another_replica(cluster, phrase):
                 list(far)  # It closes with the stream.
             assert columns in list(near)
     assert len(columns) == struct.calcsize("<I") + 5 * 80
+
+
+def test_a_reloaded_page_gets_its_spectrogram_from_any_replica_even_after_the_end(cluster, phrase):
+    here, there, yonder = cluster.replicas
+    past = partial(socket_to, path="/v1/spectrogram", stream=(stream := new_id()), past="true")
+    with calling(here, stream) as caller:
+        wait_until_shown(there, stream), wait_until_shown(yonder, stream)
+        with past(there) as far:
+            caller.keep_saying(phrase["en"])
+            columns = far.recv(PATIENCE)
+        caller.hang_up()
+    wait_for(lambda: stream not in open_streams(yonder), "the end to spread")
+    with past(yonder) as far:
+        assert next(iter(list(far))) == columns
+
+
+def test_the_demo_is_stopped_through_any_replica(cluster):
+    here, there, _ = cluster.replicas
+    here.http.post("/v1/demo").raise_for_status()
+    wait_until_shown(there, "demo")
+    there.http.delete("/v1/demo").raise_for_status()
+    end = wait_for(lambda: here.http.get(about("demo")).json()["end"], "its end")
+    assert end["time"] < len(read(DEMO_RECORDING)) / RATE - 1
+
+
+def test_the_proxy_keeps_a_browsers_pages_on_one_replica(cluster):
+    def subscribers():
+        return [metrics(replica)["earmark_subscribers",] for replica in cluster.replicas]
+
+    wait_for(lambda: not any(subscribers()), "earlier subscribers to leave")
+    with page_on(cluster.proxy), page_on(cluster.proxy):
+        assert sorted(subscribers()) == [0, 0, 2]
 
 
 def test_an_expected_audiosocket_call_may_land_on_any_replica(cluster):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from earmark.speakers.store import Store
-from tests.cluster.support import about, calling, enrol, names, open_streams, stored_names
+from tests.cluster.support import about, calling, enrol, names, open_streams, page_on, stored_names
 from tests.support.daemon import run, wait_for
 
 
@@ -45,13 +45,18 @@ def test_simultaneous_enrolments_of_one_name_add_up(cluster, speech):
 
 
 def test_a_voice_on_another_replicas_call_is_enrolled_and_the_command_line_removes_it(cluster, speech, tmp_path):
+    def is_named(page):
+        views = [view for news in page.events for view in news["changed"] if view["start"]["stream"] == "allison"]
+        return views and "Live" in str(views[-1]["update"])
+
     here, there, _ = cluster.replicas
-    with calling(here, "allison") as caller:
+    with page_on(there) as page, calling(here, "allison") as caller:
         caller.say(speech["en"])
         wait_for(lambda: caller.of("allison", "update")[-1]["time"] > 7.5, "her to be heard")
         wait_for(lambda: "allison" in open_streams(there), "the call")
         voice = caller.of("allison", "update")[-1]["results"]["speaker"]["top"]
         there.http.post(about("allison", "/speakers"), json={"voice": voice, "name": "Live"}).raise_for_status()
+        wait_for(lambda: is_named(page), "another replica's page to name what she has already said")
     wait_for(lambda: "Live" in stored_names(cluster, 2), "the voice to spread")
 
     assert run("speakers", "remove", "Live", cwd=tmp_path, env={"EARMARK_DATA_DIR": str(cluster.data_dir(2))})[0] == 0

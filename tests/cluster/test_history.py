@@ -6,7 +6,7 @@ from functools import partial
 
 from earmark.history.callers import CallerStore
 from earmark.history.store import HistoryStore
-from tests.cluster.support import TOKEN, calling
+from tests.cluster.support import TOKEN, calling, page_on
 from tests.history.support import events_of, keep, on_disk
 from tests.support.daemon import listen, wait_for
 from tests.telephony.callers import new_id
@@ -25,7 +25,11 @@ def test_one_query_covers_every_replica(cluster, phrase):
     assert here.http.get("/v1/calls/summary", params={"q": mark}).json()["all"]["calls"] == 3
 
     path = f"/v1/calls/{first['calls'][0]['key']}"
-    assert here.http.put(f"{path}/label", json={"language": "es"}).json()["label"] == "es"
+    with page_on(here) as near, page_on(there) as far:
+        assert here.http.put(f"{path}/label", json={"language": "es"}).json()["label"] == "es"
+        told = lambda page, index=-1: page.events[index]["history_changes"]  # noqa: E731
+        wait_for(lambda: told(far) == told(near) > told(near, 0), "another replica's page to be told")
+        assert far.events[-1]["other_replicas"] == 2
     assert there.http.get(path).json()["events"][-1]["type"] == "end"
     assert here.http.delete(path).status_code == 204
     assert not on_disk(cluster.data_dir(2), f"{mark}-it")

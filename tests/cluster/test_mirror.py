@@ -17,6 +17,7 @@ from earmark.cluster.names import Names, token
 from earmark.cluster.peers import LOST_AFTER_BEATS, Peers
 from earmark.common.tasks import race
 from earmark.events import EVENT, Decision, End, Segment, Start, Status, Update
+from earmark.http.overview import send_overview
 from earmark.http.routes.streams import streams
 from earmark.publish.hub import KEEP_ENDED_SECONDS, QUEUE_LIMIT, Hub, Subscriber
 
@@ -183,6 +184,22 @@ async def test_updates_are_fetched_only_for_subscribers_and_only_so_many(replica
             assert replica.inbox.wanted() == {None}
             await replica.receive("a", *(call("start", stream)[0] for stream in "123"))
             assert replica.inbox.wanted() == {"named"}
+
+
+@in_a_loop
+async def test_a_page_gets_the_updates_of_the_stream_that_it_shows_however_many_are_open(replica, monkeypatch):
+    monkeypatch.setattr(relay, "MOST_FOLLOWED", 2)
+    await replica.receive("a", *(call("start", stream)[0] for stream in "123"))
+    wanted = []
+
+    def choices():
+        for stream in "31":
+            yield {"type": "websocket.receive", "text": str(replica.hub.overview.open[stream].key)}
+            wanted.append(replica.inbox.wanted())
+        yield {"type": "websocket.disconnect"}
+
+    await send_overview(AsyncMock(receive=AsyncMock(side_effect=choices())), replica.hub)
+    assert (wanted, replica.inbox.wanted()) == ([{"3"}, {"1"}], set())
 
 
 @in_a_loop

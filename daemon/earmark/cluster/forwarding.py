@@ -30,6 +30,7 @@ class _Question(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
     action: str
     query: str
     body: bytes
+    path: str = _STREAM
 
     @classmethod
     async def of(cls, request: Request) -> "_Question":
@@ -79,6 +80,7 @@ class Forwarding:
             *(_RouteElsewhere("POST", action, self._ask_owner, mirror) for action in posts),
             Route(f"{_STREAM}/expect", self._tell_everyone, methods=["POST"]),
             Route(f"{_STREAM}/forget", self._forget_here_or_everywhere, methods=["POST"]),
+            Route("/v1/demo", self._stop_demo, methods=["DELETE"]),
         ]
 
     async def subscribe(self, client: Client, tasks: RequestTasks) -> None:
@@ -86,7 +88,13 @@ class Forwarding:
         await client.subscribe(self._names.service("requests"), cb=tasks.each(self._serve))
 
     async def _ask_owner(self, request: Request) -> Response:
-        question = await _Question.of(request)
+        return await self._pass_on(await _Question.of(request))
+
+    async def _stop_demo(self, request: Request) -> Response:
+        question = _Question(method="DELETE", path="/v1/{stream}", stream="demo", action="", query="", body=b"")
+        return await self._pass_on(question)
+
+    async def _pass_on(self, question: _Question) -> Response:
         try:
             return (await self._ask(self._mirror.owner(question.stream), question, _LONGEST_ANSWER_SECONDS)).response()
         except NATS_ERRORS as error:
@@ -133,6 +141,6 @@ class Forwarding:
 
     async def _answer(self, question: _Question) -> _Answer:
         stream = quote(question.stream, safe="").replace(".", "%2E")  # `..` is a valid id.
-        url = f"http://localhost{_STREAM.format(stream=stream)}{question.action}?{question.query}"
+        url = f"http://localhost{question.path.format(stream=stream)}{question.action}?{question.query}"
         response = await self._app.handle_async_request(httpx.Request(question.method, url, content=question.body))
         return _Answer(status=response.status_code, body=(await response.aread()).decode())

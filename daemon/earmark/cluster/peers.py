@@ -23,6 +23,7 @@ SETTLING_SECONDS = (_DOUBTED_AFTER_BEATS - 1) * BEAT_SECONDS
 @dataclass
 class _Peer:
     has_room: bool = False
+    history_changes: int = 0
     has_beaten: bool = False
     """Otherwise it is known only from its streams' records."""
     silent_beats: int = 0
@@ -44,6 +45,11 @@ class Peers:
     def alive(self) -> list[str]:
         return [replica for replica, peer in self._peers.items() if peer.is_alive]
 
+    @property
+    def history_changes(self) -> list[int] | None:
+        """Of each that is alive, once they are known."""
+        return [self._peers[replica].history_changes for replica in self.alive] if self.are_known.is_set() else None
+
     def is_gone(self, replica: str) -> bool:
         """NATS goes on passing requests to one that is frozen, or whose machine is off."""
         return self.are_known.is_set() and replica not in self._peers
@@ -57,14 +63,14 @@ class Peers:
         self._own_beats = 0
         self.are_known.clear()
 
-    def receive(self, replica: str, has_room: bool) -> None:
+    def receive(self, replica: str, has_room: bool, history_changes: int = 0) -> None:
         if replica == self._replica:
             self._tick()
             return
         if replica not in self.alive and self._mirror.regain(replica):
             log.warning("replica %s is back, and its streams are reopened", replica)
             self._reread()
-        self._peers[replica] = _Peer(has_room, has_beaten=True)
+        self._peers[replica] = _Peer(has_room, history_changes, has_beaten=True)
 
     def _tick(self) -> None:
         self._own_beats += 1

@@ -15,6 +15,7 @@ from earmark.cluster.forwarding import Forwarding
 from earmark.cluster.histories import Histories
 from earmark.cluster.mirror import Mirror
 from earmark.cluster.names import Names, sender
+from earmark.cluster.namings import Namings
 from earmark.cluster.peers import BEAT_SECONDS, Peers
 from earmark.cluster.queries import Queries
 from earmark.cluster.refusals import share_refusals
@@ -38,6 +39,7 @@ _RECOVERED_SECONDS = 6
 
 class _Beat(BaseModel):
     has_room: bool
+    history_changes: int = 0
 
 
 class Replica(Cluster):
@@ -52,6 +54,7 @@ class Replica(Cluster):
         self._peers = Peers(names.replica, mirror, self._records.reread)
         self._queries = Queries(names, self._records, self._outbox, self._inbox, mirror, self._peers)
         self._histories = Histories(names, services.history, self._peers)
+        self._namings = Namings(names, mirror, services.hub.overview)
         self._voices = VoiceSync(names, settings.copies, services.registry.store)
 
         self._callers = CallerSync(names, settings.copies, services.history.store.callers)
@@ -80,6 +83,9 @@ class Replica(Cluster):
     def using_voices(self, *, to_change: bool = False) -> AbstractAsyncContextManager[None]:
         return self._voices.in_step(to_change)
 
+    async def tell_of_naming(self, stream: str, voice: str, name: str) -> None:
+        await self._namings.tell(stream, voice, name)
+
     async def leave(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(0 if self._faults else TIMEOUT_SECONDS):
@@ -106,6 +112,7 @@ class Replica(Cluster):
         async with RequestTasks() as tasks:
             await self._inbox.subscribe(client)
             await self._queries.subscribe(client)
+            await self._namings.subscribe(client)
             await self._forwarding.subscribe(client, tasks)
             await self._spectrograms.subscribe(client, tasks)
             await self._histories.subscribe(client, tasks)
@@ -123,13 +130,14 @@ class Replica(Cluster):
 
     async def _beat(self, client: Client) -> NoReturn:
         while True:
-            beat = _Beat(has_room=self._has_room_here())
+            beat = _Beat(has_room=self._has_room_here(), history_changes=self._services.hub.overview.history_changes)
             await client.publish(self._names.service("beats"), beat.model_dump_json().encode())
             await client.flush(TIMEOUT_SECONDS)
             await asyncio.sleep(BEAT_SECONDS)
 
     async def _receive_beat(self, message: Msg) -> None:
-        self._peers.receive(sender(message.subject), _Beat.model_validate_json(message.data).has_room)
+        beat = _Beat.model_validate_json(message.data)
+        self._peers.receive(sender(message.subject), beat.has_room, beat.history_changes)
         if sender(message.subject) == self._names.replica:
             self._inbox.reconsider()
             self._report()
@@ -157,6 +165,7 @@ class Replica(Cluster):
         return False
 
     def _report(self) -> None:
+        self._services.hub.overview.history_changes_elsewhere = self._peers.history_changes
         faults = [*self._faults.values()]
         if count := self._voices.unreadable:
             faults.append(f"{count} of the cluster's voices are damaged or of a later format; upgrade Earmark")

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import FastAPI, WebSocket, WebSocketDisconnect
 from nats.aio.client import Client
@@ -22,7 +22,7 @@ _PATH = "/v1/spectrogram"
 
 
 class Spectrograms(WebSocketRoute):
-    """Matches only while the stream is open on another replica."""
+    """Matches only while the stream is open on another replica, or for the past of one that has ended there."""
 
     def __init__(self, names: Names, app: FastAPI, mirror: Mirror, hub: Hub) -> None:
         """`app` answers from this replica alone."""
@@ -32,23 +32,27 @@ class Spectrograms(WebSocketRoute):
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         match, child = super().matches(scope)
-        is_ours = match == Match.FULL and self._mirror.owner(QueryParams(scope["query_string"]).get("stream", ""))
+        is_ours = match == Match.FULL and self._replica_for(QueryParams(scope["query_string"]))
         return (match, child) if is_ours else (Match.NONE, {})
 
     async def subscribe(self, client: Client, tasks: RequestTasks) -> None:
         self._client = client
         await client.subscribe(self._names.service("spectra"), cb=tasks.each(self._serve))
 
+    def _replica_for(self, query: QueryParams) -> str | None:
+        return (self._mirror.origin if "past" in query else self._mirror.owner)(query.get("stream", ""))
+
     async def _show(self, socket: WebSocket) -> None:
         stream, client = socket.query_params["stream"], self._client
-        subject = self._names.service("spectra", self._mirror.owner(stream))
+        subject = self._names.service("spectra", self._replica_for(socket.query_params))
+        headers = {"Past": quote(socket.query_params.get("past", "false"))}
 
         async def pass_on() -> None:
             columns = await client.subscribe(client.new_inbox())
             try:
-                await client.publish(subject, stream.encode(), reply=columns.subject)
+                await client.publish(subject, stream.encode(), reply=columns.subject, headers=headers)
                 async for message in columns.messages:
-                    if not message.reply:  # The server's word that nobody is there.
+                    if not message.reply:  # That was all, or nobody is there.
                         return
                     await socket.send_bytes(message.data)
                     await message.respond(b"")
@@ -74,5 +78,6 @@ class Spectrograms(WebSocketRoute):
             if message["type"] == "websocket.send":
                 await client.request(request.reply, message["bytes"], TIMEOUT_SECONDS)
 
-        query = urlencode({"stream": request.data}).encode()
+        query = urlencode({"stream": request.data, "past": (request.headers or {}).get("Past", "false")}).encode()
         await self._app({"type": "websocket", "path": _PATH, "query_string": query, "headers": []}, received.get, send)
+        await client.publish(request.reply)

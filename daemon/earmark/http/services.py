@@ -40,6 +40,9 @@ class Cluster:
         """The store is the cluster's latest within, and the cluster has any change afterwards."""
         return nullcontext()
 
+    async def tell_of_naming(self, stream: str, voice: str, name: str) -> None:
+        """A voice of one of this daemon's streams has been enrolled."""
+
     async def leave(self) -> None:
         """After every stream has ended."""
 

@@ -80,6 +80,7 @@ async def name_voice(stream: str, form: Form, services: Injected) -> Speaker:
     named = await _changed(services, name, lambda: enrol(registry, name, np.sum(evidence, axis=0), replace=replace))
     if shown:
         shown.name_voice(partial(renamed, successors={voice: named.name}))
+    await services.cluster.tell_of_naming(stream, voice, named.name)
     return named
 
 
