@@ -224,6 +224,7 @@ export class RecordingView {
     this.#analysis = good && { ...good, voiceChanges: this.#store.voiceChanges };
     keep(good);
     if (!good) return;
+    if (good.file && this.#analysis) this.#analysis.spectrogram ??= "It was not drawn";
     this.#transcribe.checked = good.query.transcribe === "true";
     this.#speakers.value = String(good.query.speakers ?? "");
     if (good.file && good.file !== failed?.file) this.#load(good.file);

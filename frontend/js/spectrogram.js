@@ -109,6 +109,8 @@ export class SpectrogramFeed {
   #stream;
   /** Whether all that the daemon has of an ended stream has been asked for. */
   #hasAskedAtEnd = false;
+  /** @type {CloseEvent | undefined} */
+  #closed;
   /** @type {WebSocket | undefined} */
   #socket;
   /** The stream's time when the socket last showed that it was alive. */
@@ -132,9 +134,8 @@ export class SpectrogramFeed {
     if (this.#stream?.is_expired) return "Dropped five minutes after the end";
     if (this.isLocked) return "Needs a token";
     if (this.#stream?.isOpen) return "No audio since this was opened";
-    return this.#hasAskedAtEnd && this.#socket?.readyState === WebSocket.CLOSED
-      ? "Drawn only while somebody watches"
-      : "…";
+    if (!this.#hasAskedAtEnd || !this.#closed || this.#closed.target !== this.#socket) return "…";
+    return this.#closed.wasClean ? "Drawn only while somebody watches" : "It could not be fetched";
   }
 
   /** A browser hides why a socket was refused, so a plain request goes first. */
@@ -171,7 +172,10 @@ export class SpectrogramFeed {
       this.picture.write(new DataView(data).getUint32(0, true), new Uint8Array(data, 4));
       this.#changed();
     };
-    this.#socket.onclose = () => this.#changed();
+    this.#socket.onclose = (event) => {
+      if (event.target === this.#socket) this.#closed = event;
+      this.#changed();
+    };
   }
 
   pause() {
