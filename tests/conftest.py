@@ -5,6 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from pathlib import Path
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from earmark import Classifier, Settings
 from earmark.audio.files import read
@@ -21,6 +22,17 @@ PROMPTS = {
     "it": "it_IT_m_Carlo/demo-congrats.wav",
     "ru": "ru_RU_f_IvrvoiceRU/vm-intro.wav",
 }
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """The page's tests go to one worker together. File by file, each would start the browsers and a daemon again."""
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return "tests/page" if nodeid.startswith("tests/page/") else super()._split_scope(nodeid)
+
+    return Scheduling(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import re
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -8,11 +9,14 @@ from playwright.sync_api import expect, sync_playwright
 
 from earmark.audio.files import read
 from earmark.common.units import RATE
+from tests.page.proxy import PREFIX
 from tests.page.support import FAKE_DEVICES, Scripted, launch, launch_firefox, scriptable_daemon
 from tests.support.daemon import PATIENCE
 
 expect.set_options(timeout=1000 * PATIENCE / 2)
 BROWSERS = {"chromium": launch, "firefox": launch_firefox}
+CUT_SOCKET = re.compile(rf"ws://\S+ was interrupted while|establish a connection to the server at ws://\S+{PREFIX}/")
+"""Firefox reports it as the page's error if a socket happens to be opening when a test reloads, or fails its proxy."""
 
 
 @pytest.fixture(scope="package")
@@ -47,7 +51,7 @@ def strict_page(browser, **options):
     with browser.new_context(viewport={"width": 1280, "height": 800}, **options) as context:
         context.set_default_timeout(1000 * PATIENCE / 2)
         page, problems = context.new_page(), []
-        page.on("pageerror", lambda error: problems.append(error.stack))
+        page.on("pageerror", lambda error: CUT_SOCKET.search(error.stack) or problems.append(error.stack))
         page.on("console", lambda note: "Content Security Policy" in note.text and problems.append(note.text))
         page.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
         yield page
@@ -60,13 +64,17 @@ def page(browser):
         yield opened
 
 
+@pytest.fixture(scope="package")
+def talking_browser(playwright, korean_woman, tmp_path_factory):
+    """Its microphone hears a real recording, over and over."""
+    soundfile.write(path := tmp_path_factory.mktemp("microphone") / "heard.wav", korean_woman, RATE)
+    with launch(playwright, FAKE_DEVICES, f"--use-file-for-fake-audio-capture={path}") as browser:
+        yield browser
+
+
 @pytest.fixture
-def talking_page(playwright, korean_woman, tmp_path):
-    """In a browser whose microphone hears a real recording, over and over."""
-    soundfile.write(tmp_path / "microphone.wav", korean_woman, RATE)
-    with ExitStack() as stack:
-        browser = launch(playwright, FAKE_DEVICES, f"--use-file-for-fake-audio-capture={tmp_path / 'microphone.wav'}")
-        page = stack.enter_context(strict_page(stack.enter_context(browser)))
+def talking_page(talking_browser):
+    with strict_page(talking_browser) as page:
         page.context.grant_permissions(["microphone"])
         yield page
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from earmark.events import EVENT, Json
 from earmark.http.routes.page import router
 from earmark.http.services import Injected
+from earmark.ingest.sources import Sources
 from earmark.publish.hub import KEEP_ENDED_SECONDS
 from earmark.publish.overview import Overview
 
@@ -24,6 +25,8 @@ VOICE = {
     "speaker": {"top": "unknown-1", "probs": {"unknown-1": 1}},
 }
 seqs, hops, simulated = Counter(), Counter(), Counter()
+# The demo must outlast the slowest browser.
+Sources.start_demo = lambda self, *, repeat, start=Sources.start_demo: start(self, repeat=True)
 
 
 def publish(hub, stream, kind, **fields):
@@ -66,6 +69,12 @@ async def simulate(streams: int, seconds: float, call_seconds: int, services: In
                 publish(hub, stream, "turn", start=done / 10 - 9, end=done / 10, language=language, speaker="unknown-1")
             if done == call_hops // 2:
                 publish(hub, stream, "status", code="bad-message", message="a message was not understood")
+
+
+@router.post("/script/expiry")
+async def expire(services: Injected):
+    for view in services.hub.overview.recent:
+        view.expire()
 
 
 @router.delete("/script")

@@ -19,9 +19,13 @@ MARKUP = '<img src=x onerror=alert(1)> & "50%" + #1?'
 chromium_only = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 """Playwright cannot watch Firefox's downloads or WebSockets, nor emulate its theme or a reader's vision."""
 PHONE = {"width": 390, "height": 844}
+PATIENT = "decision = { deadline_seconds = 200, no_speech_seconds = 200 }\ncalls.idle_seconds = 200"
+"""A slow browser must not make a call run out of time."""
+SCRIPTABLE = patched(Path(__file__).with_name("scripting.py").read_text())
 KEEP_DOWNLOADS = """() => {
     const real = URL.createObjectURL;
     let latest;
+    window.downloaded = undefined;
     URL.createObjectURL = (blob) => real((latest = blob));
     HTMLAnchorElement.prototype.click = async function () { window.downloaded = [this.download, await latest.text()] };
 }"""
@@ -107,7 +111,7 @@ def result(**probs):
 
 
 def scriptable_daemon():
-    return Daemon(command=patched(Path(__file__).with_name("scripting.py").read_text()))
+    return Daemon(config=PATIENT, command=SCRIPTABLE)
 
 
 class Scripted:
@@ -141,6 +145,32 @@ def second_tab(page):
     tab.goto(page.url)
     expect(tab.locator("#connection")).to_have_text("Connected")
     return tab
+
+
+def assert_fits(page):
+    """Nothing makes the page scroll sideways."""
+    page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+
+
+def download(page, button):
+    """The name and the text of what a button saves, in either browser."""
+    page.evaluate(KEEP_DOWNLOADS)
+    page.get_by_role("button", name=button).click()
+    return page.wait_for_function("() => window.downloaded").json_value()
+
+
+def assert_failure_is_told(page, button, message, *request):
+    """`request` is for `refuse`."""
+    refuse(page, *request)
+    page.get_by_role("button", name=button).click()
+    assert_in_sight(page.locator(".notice", has_text=f"{message}: the disk is full."))
+    allow(page)
+
+
+def stop_demo(daemon, **query):
+    """For the next test of a daemon that is shared."""
+    daemon.http.delete("/v1/demo", params=query).raise_for_status()
+    wait_for(lambda: all(one["end"] for one in daemon.http.get("/v1/streams", params=query).json()), "the demo's end")
 
 
 def assert_in_sight(locator):

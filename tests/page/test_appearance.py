@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from earmark.language.codes import ALL_NAMES
-from tests.page.support import card, chromium_only, result, timeline_pixels, verdict, visit
+from tests.page.support import PHONE, card, chromium_only, result, second_tab, timeline_pixels, verdict, visit
 from tests.support.daemon import wait_for
 
 LANGUAGES = ("en", "es", "fr", "de", "it", "ar", "ur", "ko")
@@ -93,9 +93,11 @@ def test_candidates_are_typed_and_remembered(page, daemon):
     page.keyboard.press("Escape")
     page.reload()
     expect(button).to_have_text("Languages: Spanish, Urdu")
+    expect(second_tab(page).get_by_role("button", name="Languages")).to_have_text("Languages: Spanish, Urdu")
 
 
 def test_apply_takes_what_is_ticked_and_not_what_was_searched_for(page, daemon):
+    page.set_viewport_size(PHONE)
     visit(page, daemon.url)
     button, search = page.get_by_role("button", name="Languages"), page.get_by_label("Search the languages")
     for text, language, chosen in (("po", "Polish", "Polish"), ("es", "Estonian", "Polish, Estonian")):
@@ -199,23 +201,26 @@ SMALL_OR_UNREACHABLE = """(least) => [...document.querySelectorAll("body *")].fi
 }).map((node) => node.outerHTML.slice(0, 80))"""
 
 
-@pytest.mark.parametrize("least", [24, 44])
-def test_every_control_is_large_enough_and_all_that_scrolls_takes_the_keyboard(scripted, conversation, least):
+def test_every_control_is_large_enough_and_all_that_scrolls_takes_the_keyboard(scripted, conversation):
     page = scripted.page
+
+    def check():
+        for least in (24, 44):
+            page.evaluate("(least) => document.documentElement.style.setProperty('--target', `${least}px`)", least)
+            assert page.evaluate(SMALL_OR_UNREACHABLE, least) == []
+
     page.set_viewport_size({"width": 360, "height": 640})
     scripted.visit("wallboard")
-    page.evaluate("(least) => document.documentElement.style.setProperty('--target', `${least}px`)", least)
     scripted.simulate(30, 12, call_seconds=10)
     expect(page.locator(".faults li").first).to_be_visible()
-    faults = page.evaluate(SMALL_OR_UNREACHABLE, least)
+    check()
     for view, sign in (("Live", ".card"), ("History", ".filters"), ("Recording", ".drop")):
         page.get_by_role("link", name=view, exact=True).click()
         if view == "Recording":
             page.set_input_files(".drop [type=file]", conversation)
         expect(page.locator(".segments button" if view == "Recording" else f"{sign}:visible").first).to_be_visible()
-        faults += page.evaluate(SMALL_OR_UNREACHABLE, least)
+        check()
     for dialog in ("Languages", "Voices"):
         page.get_by_role("button", name=dialog).click()
-        faults += page.evaluate(SMALL_OR_UNREACHABLE, least)
+        check()
         page.keyboard.press("Escape")
-    assert faults == []

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.page.support import KEEP_DOWNLOADS, MARKUP, PHONE, assert_in_sight, card, visit
+from tests.page.support import MARKUP, PHONE, assert_fits, assert_in_sight, card, download, visit
 from tests.page.test_recording import choose
 from tests.support.calls import prompt_path
 
@@ -44,7 +44,10 @@ def test_a_recording_is_transcribed_on_request(page, daemon):
     text.hover(position={"x": 900, "y": 10})
     page.mouse.up()
     assert "the only person" in page.evaluate("String(getSelection())")
-    page.evaluate(KEEP_DOWNLOADS)
-    page.get_by_role("button", name="Text").click()
-    name, content = page.wait_for_function("() => window.downloaded").json_value()
-    assert (name, content) == ("conf-onlyperson.txt", f"[0:00] unknown-1: {text.inner_text()}\n")
+    saved = download(page, "Text")
+    assert saved == ["conf-onlyperson.txt", f"[0:00] unknown-1: {text.inner_text()}\n"]
+    page.set_viewport_size(PHONE)
+    page.reload()
+    expect(page.get_by_label("Transcribe")).to_be_checked()
+    assert download(page, "Text") == saved
+    assert_fits(page)

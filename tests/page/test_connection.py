@@ -1,11 +1,12 @@
 from urllib.parse import quote
 
+import pytest
 import soundfile
 from playwright.sync_api import expect
 
 from earmark.common.units import RATE
 from tests.page.proxy import Proxy
-from tests.page.support import call, second_tab, tone, verdict, visit, wait_for_spectrogram
+from tests.page.support import PATIENT, call, second_tab, stop_demo, tone, verdict, visit, wait_for_spectrogram
 from tests.support.daemon import Daemon, wait_for
 
 TOKEN = "a long & awkward+token/é"
@@ -13,7 +14,7 @@ TOKEN = "a long & awkward+token/é"
 
 def test_a_killed_daemon_shows_as_stale_until_it_is_back_and_nothing_is_left_wrong(page, classifier, tmp_path):
     data = {"EARMARK_DATA_DIR": str(tmp_path)}
-    with Daemon(env=data, config="decision.no_speech_seconds = 200\ndecision.deadline_seconds = 200") as first:
+    with Daemon(env=data, config=PATIENT) as first:
         proxy = Proxy(first)
         for caller in ("5550100", "5550199"):
             with call(first, f"from {caller}", caller=caller):
@@ -99,8 +100,15 @@ def test_a_tab_whose_timers_have_stopped_reconnects_when_it_is_shown(page, daemo
         expect(page.locator("#connection")).to_have_text("Connected")
 
 
-def test_everything_works_behind_a_token_and_a_path_prefix(page, classifier, tmp_path):
-    with Daemon(env={"EARMARK_TOKEN": TOKEN}) as locked, Proxy(locked) as proxy:
+@pytest.fixture(scope="module")
+def locked(classifier):
+    with Daemon(env={"EARMARK_TOKEN": TOKEN}) as daemon:
+        yield daemon
+
+
+def test_everything_works_behind_a_token_and_a_path_prefix(page, locked, tmp_path):
+    stop_demo(locked, token=TOKEN)
+    with Proxy(locked) as proxy:
         page.goto(f"{proxy.url}/")
         field = page.get_by_label("Token", exact=True)
         field.fill("a guess")

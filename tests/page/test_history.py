@@ -12,12 +12,14 @@ from earmark.history.store import HistoryStore
 from tests.history.support import events_of, keep
 from tests.page.conftest import strict_page
 from tests.page.support import (
-    KEEP_DOWNLOADS,
     MARKUP,
     PHONE,
     allow,
+    assert_failure_is_told,
+    assert_fits,
     assert_in_sight,
     chromium_only,
+    download,
     refuse,
     second_tab,
     visit,
@@ -25,7 +27,10 @@ from tests.page.support import (
 from tests.support.daemon import Daemon, listen, wait_for
 from tests.telephony import wire
 
-CONFIG = 'languages = ["en", "es", "fr"]\nhistory.audio_seconds = 10\ndecision.deadline_seconds = 200'
+CONFIG = """languages = ["en", "es", "fr"]
+history.audio_seconds = 10
+decision.deadline_seconds = 200
+lines.desk.routes = [{name = "madrid", language = "es"}, {name = "paris", language = "fr"}]"""
 RULES = """[lines.clinic]
 routes = [
     {name = "madrid", language = "es"},
@@ -39,13 +44,26 @@ TAP_AGAIN_AT_THE_NEXT_CALL = """() => new MutationObserver((_, observer) => {
 }).observe(document.querySelector(".call h2"), { childList: true })"""
 
 
-@pytest.fixture
-def past(classifier, prompts):
+@pytest.fixture(scope="module")
+def recording_daemon(classifier):
     with Daemon(config=CONFIG) as daemon:
-        daemon.http.post("/v1/streams/french/expect", json={"from": MARKUP}).raise_for_status()
-        for stream, mulaw in (("french", prompts["fr"]), ("mumbled", prompts["en"][:5000]), ("english", prompts["en"])):
-            listen(daemon, wire.pieces(mulaw, 8000), f"rate=8000&encoding=mulaw&stream={stream}")
         yield daemon
+
+
+@pytest.fixture
+def fresh(recording_daemon):
+    """With no call in its history."""
+    yield recording_daemon
+    for call in recording_daemon.http.get("/v1/calls").json()["calls"]:
+        recording_daemon.http.delete(f"/v1/calls/{call['key']}").raise_for_status()
+
+
+@pytest.fixture
+def past(fresh, prompts):
+    fresh.http.post("/v1/streams/french/expect", json={"from": MARKUP}).raise_for_status()
+    for stream, mulaw in (("french", prompts["fr"]), ("mumbled", prompts["en"][:5000]), ("english", prompts["en"])):
+        listen(fresh, wire.pieces(mulaw, 8000), f"rate=8000&encoding=mulaw&stream={stream}")
+    return fresh
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +99,12 @@ def test_a_supervisor_finds_a_call_sees_why_hears_it_and_erases_it(page, past):
     page.get_by_label("Id or metadata").fill("<IMG src")
     expect(rows).to_have_text(["french"])
 
+    refuse(page, "/audio")
     rows.click()
     expect(call).to_contain_text(MARKUP)
+    expect(call).to_contain_text("No audio: the disk is full.")
+    allow(page)
+    page.get_by_role("button", name="Refresh").click()
     expect(call.locator(".story")).to_contain_text("because it was sure enough. Route: fr")
     expect(call.locator(".legend")).to_contain_text("French")
     expect(call.locator("audio")).to_be_visible()
@@ -96,17 +118,17 @@ def test_a_supervisor_finds_a_call_sees_why_hears_it_and_erases_it(page, past):
 
     page.bring_to_front()
     page.on("dialog", lambda question: question.accept())
-    refuse(page, "/v1/calls", "DELETE")
-    call.get_by_role("button", name="Erase").click()
-    expect(page.locator(".notice")).to_contain_text("the disk is full")
+    page.set_viewport_size(PHONE)
+    assert_failure_is_told(page, "Erase", "french was not erased", "/v1/calls", "DELETE")
     expect(rows).to_have_count(3)
-    allow(page)
     call.get_by_role("button", name="Erase").click()
     expect(rows).to_have_text(["english", "mumbled"])
     expect(rows.last).to_be_focused()
     expect(page.locator("[data-field=undecided]")).to_have_text("50%")
     expect(page.locator(".by-language [data-field=name]")).to_have_text(["English", "Undecided"])
     assert labels(past).keys() == {"english", "mumbled"}
+    page.reload()
+    expect(rows).to_have_text(["english", "mumbled"])
     tab.bring_to_front()
     expect(tab.get_by_text("That call is not in the history")).to_be_visible()
     assert tab.locator(".call audio").evaluate("(audio) => [audio.paused, audio.src]") == [True, ""]
@@ -116,13 +138,37 @@ def test_a_supervisor_finds_a_call_sees_why_hears_it_and_erases_it(page, past):
 
 
 @chromium_only
-def test_the_calls_that_were_found_are_exported(page, past):
-    visit(page, past.url, "history")
-    page.get_by_label("Id or metadata").fill("fren")
-    expect(page.locator(".calls a")).to_have_text(["french"])
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Export CSV").click()
-    assert [row["stream"] for row in csv.DictReader(download.value.path().read_text().splitlines())] == ["french"]
+def test_the_calls_that_were_found_are_exported(page, week):
+    page.set_viewport_size(PHONE)
+    visit(page, week.url, "history")
+    page.get_by_label("Id or metadata").fill("after mid")
+    expect(page.locator(".calls a")).to_have_text(["after midnight"])
+    page.reload()
+    for tab in (page, second_tab(page)):
+        tab.bring_to_front()
+        expect(tab.locator(".calls a")).to_have_text(["after midnight"])
+        assert_failure_is_told(tab, "Export CSV", "The calls were not exported", "/v1/calls")
+        with tab.expect_download() as saved:
+            tab.get_by_role("button", name="Export CSV").click()
+        rows = csv.DictReader(saved.value.path().read_text().splitlines())
+        assert [row["stream"] for row in rows] == ["after midnight"]
+        expect(tab.locator(".notice")).to_have_count(0)
+
+
+@chromium_only
+def test_a_chart_draws_nothing_of_what_comes_after_its_axis(page, week):
+    events = events_of("long")
+    events[-1].time = 60
+    events.insert(-1, events_of("long", "en")[1].model_copy(update={"seq": 4, "time": 50}))
+    visit(page, week.url, "history")
+    page.evaluate(
+        """async (events) => {
+            const { ProbabilityChart } = await import("./static/js/probability-chart.js");
+            new ProbabilityChart(document.querySelector(".chart")).show(events);
+        }""",
+        [event.model_dump(mode="json") for event in events],
+    )
+    expect(page.locator(".legend li")).to_have_text(["Spanish"])
 
 
 def press_when_ready(page, key):
@@ -152,12 +198,16 @@ def test_the_review_queue_takes_one_key_for_each_call_and_only_the_keys_that_wer
     press_when_ready(page, "0")
     expect(rows).to_have_count(1)
     assert given(past) == {"mumbled": "en", second: "other"}
-    page.evaluate(KEEP_DOWNLOADS)
-    page.get_by_role("button", name="Export CSV").click()
-    exported = csv.DictReader(page.wait_for_function("() => window.downloaded").json_value()[1].splitlines())
+    exported = csv.DictReader(download(page, "Export CSV")[1].splitlines())
     assert {row["stream"]: row["label"] for row in exported if row["label"]} == given(past)
     assert exported.line_num == 4
 
+    page.set_viewport_size(PHONE)
+    page.reload()
+    latest = page.locator(".undo")
+    expect(latest).to_contain_text(f"You labelled {second} as Other.")
+    assert_failure_is_told(page, "Undo", "Your last label was not taken back", "/label", "PUT")
+    assert_fits(page)
     press_when_ready(page, "u")
     expect(title).to_have_text(second)
     assert given(past) == {"mumbled": "en"}
@@ -181,6 +231,16 @@ def test_the_review_queue_takes_one_key_for_each_call_and_only_the_keys_that_wer
     tab.bring_to_front()
     expect(tab.locator(".calls a")).to_have_text(left)
     expect(tab.get_by_role("button", name="1 English")).to_have_attribute("aria-pressed", "true")
+    expect(tab.locator(".undo")).to_be_hidden()
+
+    page.bring_to_front()
+    expect(latest).to_contain_text(f"You labelled {second} as Polish.")
+    (erased,) = past.http.get("/v1/calls", params={"stream": second}).json()["calls"]
+    past.http.delete(f"/v1/calls/{erased['key']}").raise_for_status()
+    expect(latest).to_contain_text("You labelled mumbled as English.")
+    assert not re.search(f"{second}|{erased['key']}", page.evaluate("JSON.stringify({ ...sessionStorage })"))
+    past.http.put("/v1/streams/mumbled/label", json={"language": "fr"}).raise_for_status()
+    expect(latest).to_be_hidden()
 
 
 def test_filters_live_in_the_address_and_days_and_hours_are_the_viewers(browser, week):
@@ -225,7 +285,7 @@ def test_filters_live_in_the_address_and_days_and_hours_are_the_viewers(browser,
         expect(page.locator("[data-field=total]")).to_have_text("1")
         expect(page.get_by_role("group", name="Calls by line")).to_contain_text("clinic")
         page.set_viewport_size(PHONE)
-        page.wait_for_function("(width) => document.documentElement.scrollWidth <= width", arg=PHONE["width"])
+        assert_fits(page)
 
 
 def test_on_a_phone_the_figures_come_first_and_the_keyboard_and_errors_keep_their_place(page, week):
@@ -261,31 +321,44 @@ def test_on_a_phone_the_figures_come_first_and_the_keyboard_and_errors_keep_thei
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
 
-def test_a_call_with_two_legs_is_one_tile_and_one_row_and_names_its_rule(page, classifier, prompts):
-    rules = 'routes = [{name = "madrid", language = "es"}, {name = "paris", language = "fr"}]'
+def test_a_call_with_two_legs_is_one_tile_and_one_row_and_names_its_rule(page, fresh, prompts):
     media = wire.twilio_media(prompts["fr"]), wire.twilio_media(prompts["en"], "outbound")
-    with Daemon(config=f"{CONFIG}\n{rules}") as daemon:
-        visit(page, daemon.url, "wallboard")
-        with daemon.connect("/v1/twilio") as switch:
-            for message in chain(wire.twilio_start("CA1", ("inbound", "outbound")), *zip(*media, strict=True)):
-                switch.send(message)
-            wait_for(lambda: daemon.http.get("/v1/streams/CA1.outbound").is_success, "the outbound leg")
-            expect(page.locator(".tile .verdict")).to_have_text(["French"])
-            expect(page.locator("[data-field=open]")).to_have_text("1")
-        wait_for(lambda: daemon.http.get("/v1/streams/CA1.outbound").json()["end"], "its end")
-        expect(page.locator(".recent a")).to_have_text(["CA1"])
-        page.get_by_role("link", name="History").click()
-        expect(page.locator(".calls a")).to_have_text(["CA1"])
-        page.locator(".calls a").click()
-        expect(page.locator(".story")).to_contain_text("Route: paris (rule 2).")
+    visit(page, fresh.url, "wallboard")
+    with fresh.connect("/v1/twilio") as switch:
+        for message in chain(wire.twilio_start("CA1", ("inbound", "outbound"), line="desk"), *zip(*media, strict=True)):
+            switch.send(message)
+        wait_for(lambda: fresh.http.get("/v1/streams/CA1.outbound").is_success, "the outbound leg")
+        expect(page.locator(".tile .verdict")).to_have_text(["French"])
+        expect(page.locator("[data-field=open]")).to_have_text("1")
+    wait_for(lambda: fresh.http.get("/v1/streams/CA1.outbound").json()["end"], "its end")
+    expect(page.locator(".recent a")).to_have_text(["CA1"])
+    page.get_by_role("link", name="History").click()
+    expect(page.locator(".calls a")).to_have_text(["CA1"])
+    page.locator(".calls a").click()
+    expect(page.locator(".story")).to_contain_text("Route: paris (rule 2).")
 
 
 @chromium_only
-def test_the_report_shows_agreement_and_is_saved_as_one_file(page, past):
-    past.http.put("/v1/streams/french/label", json={"language": "es"}).raise_for_status()
+def test_the_report_follows_the_labels_outlasts_a_failure_and_is_saved_as_one_file(page, past):
+    page.set_viewport_size(PHONE)
     visit(page, past.url, "report")
-    expect(page.locator("[data-field=total]")).to_have_text("3")
-    expect(page.get_by_role("group", name="Calls by label")).to_contain_text("Spanish, as French")
-    with page.expect_download() as download:
+    total = page.locator("[data-field=total]")
+    expect(total).to_have_text("3")
+    tab = second_tab(page)
+    expect(tab.locator("[data-field=interval]")).to_have_text("No call has a label.")
+    past.http.put("/v1/streams/french/label", json={"language": "es"}).raise_for_status()
+    for one in (tab, page):
+        one.bring_to_front()
+        expect(one.get_by_role("group", name="Calls by label")).to_contain_text("Spanish, as French")
+
+    refuse(page, "/report")
+    page.get_by_label("Period").select_option("30d")
+    assert_in_sight(page.locator(".notice", has_text="The history could not be read: the disk is full."))
+    expect(total).to_have_text("–")
+    allow(page)
+    expect(total).to_have_text("3")
+    assert_failure_is_told(page, "Save as HTML", "The report was not saved", "/report")
+    with page.expect_download() as saved:
         page.get_by_role("button", name="Save as HTML").click()
-    assert "Earmark agreed with <b>0.0%" in download.value.path().read_text()
+    assert "Earmark agreed with <b>0.0%" in saved.value.path().read_text()
+    expect(page.locator(".notice")).to_have_count(0)

@@ -7,10 +7,17 @@ from earmark.events import AGES
 from earmark.language.codes import CODES
 from tests.page.support import (
     MARKUP,
+    PHONE,
+    SCRIPTABLE,
+    Scripted,
+    assert_in_sight,
     call,
     card,
     chromium_only,
+    refuse,
     result,
+    second_tab,
+    stop_demo,
     timeline_pixels,
     tone,
     verdict,
@@ -51,6 +58,23 @@ def test_the_demo_plays_with_its_level_and_spectrogram(page, daemon):
     assert page.locator("#demo").evaluate("(audio) => audio.paused")
     assert daemon.http.get("/v1/streams/demo").json()["end"]
 
+    def timeline(tab):
+        wait_for_spectrogram(tab)
+        canvas = tab.locator("canvas:visible")
+        expect(canvas).to_have_attribute("aria-label", re.compile("Spectrogram, Speech, Language, "))
+        return canvas.evaluate("(canvas) => canvas.toDataURL()")
+
+    page.get_by_label("Stream").select_option("demo")
+    expect(page.get_by_label("Stream")).to_have_value("demo")
+    wait_for_spectrogram(page)
+    tab = second_tab(page)
+    wait_for(lambda: timeline(tab) == timeline(page), "a new page to draw the ended stream alike")
+    page.bring_to_front()
+    page.reload()
+    wait_for_spectrogram(page)
+    daemon.http.post("/script/expiry").raise_for_status()
+    expect(page.locator("canvas:visible")).to_have_attribute("aria-label", re.compile("Spectrogram: Dropped five"))
+
 
 @chromium_only
 def test_spectra_are_asked_for_only_while_they_are_on_show(page, daemon):
@@ -70,15 +94,32 @@ def test_spectra_are_asked_for_only_while_they_are_on_show(page, daemon):
                 socket.wait_for_event("close")
 
 
-def test_it_says_why_language_and_the_microphone_are_missing(page, tmp_path):
-    config = f"[language]\nmodel = '{tmp_path}'"
-    with Daemon("--source", "mic:no such device", config=config, ready=False) as broken:
-        visit(page, broken.url)
-        expect(page.get_by_text("Nothing to hear yet")).to_be_visible()
-        expect(page.locator(".notice", has_text="No language results")).to_contain_text(str(tmp_path))
-        page.locator(".notice", has_text="No microphone").get_by_role("button", name="Play demo").click()
-        expect(verdict(page, "gender")).to_have_attribute("data-kind", "answer")
-        expect(verdict(page, "language")).to_have_text("Unavailable")
+@pytest.fixture(scope="module")
+def broken(tmp_path_factory):
+    config = f"[language]\nmodel = '{tmp_path_factory.mktemp('no-model')}'"
+    with Daemon("--source", "mic:no such device", config=config, ready=False, command=SCRIPTABLE) as daemon:
+        yield daemon
+
+
+def test_it_says_why_language_and_the_microphone_are_missing_and_any_tab_stops_the_demo(page, broken):
+    stop_demo(broken)
+    page.set_viewport_size(PHONE)
+    Scripted(page, broken).visit()
+    expect(page.get_by_text("Nothing to hear yet")).to_be_visible()
+    expect(page.locator(".notice", has_text="No language results")).to_contain_text("/no-model")
+    page.locator(".notice", has_text="No microphone").get_by_role("button", name="Play demo").click()
+    expect(verdict(page, "gender")).to_have_attribute("data-kind", "answer")
+    expect(verdict(page, "language")).to_have_text("Unavailable")
+
+    page.reload()
+    demo = page.locator(".top [data-action=demo]")
+    refuse(page, "/v1/demo", "DELETE")
+    demo.filter(has_text="Stop demo").click()
+    assert_in_sight(page.locator(".notice", has_text="The demo did not stop: the disk is full."))
+    assert page.locator("#demo").evaluate("(audio) => audio.paused")
+    second_tab(page).get_by_role("banner").get_by_role("button", name="Stop demo").click()
+    page.bring_to_front()
+    expect(demo).to_have_text("Play demo")
 
 
 def test_listening_doubt_and_other_each_look_unlike_an_answer(scripted):
@@ -167,6 +208,8 @@ def test_an_unknown_id_shows_no_other_stream_and_empty_lanes_say_why(scripted):
     expect(timeline).to_have_attribute("aria-label", re.compile("Language: Waiting for audio"))
     scripted.update("wanted", 3)
     expect(timeline).to_have_attribute("aria-label", re.compile("Speech, Language: No result until somebody talks"))
+    scripted.publish("wanted", "end")
+    expect(timeline).to_have_attribute("aria-label", re.compile("Spectrogram: Drawn only while somebody watches"))
 
 
 def test_a_long_name_leaves_the_results_in_view(scripted):

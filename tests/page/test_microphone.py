@@ -3,8 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.page.proxy import Proxy
-from tests.page.support import call, card, verdict, visit, wait_for_spectrogram
-from tests.support.daemon import Daemon
+from tests.page.support import PHONE, assert_in_sight, call, card, second_tab, verdict, visit, wait_for_spectrogram
 
 WATCH_TRACKS = """
     const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
@@ -67,23 +66,26 @@ def test_a_microphone_that_cannot_be_had_is_explained_and_the_demo_offered(page,
     expect(notice).to_have_count(0)
 
 
-def test_a_microphone_that_disappears_is_explained_and_its_stream_ends(talking_page, daemon):
+def test_a_microphones_stream_ends_when_it_disappears_or_the_page_is_reloaded(talking_page, daemon):
     page = talking_page
     page.add_init_script(WATCH_TRACKS)
+    page.set_viewport_size(PHONE)
     visit(page, daemon.url)
     page.locator("#microphone").click()
     expect(page.locator(".badge")).to_have_text("Live")
     page.evaluate("tracks[0].dispatchEvent(new Event('ended'))")
     expect(page.locator(".notice")).to_contain_text("it was unplugged")
+    assert_in_sight(page.locator(".notice"))
     expect(page.locator(".badge")).to_have_text("Ended")
     expect(page.locator("#microphone")).to_have_text("Use microphone")
 
-
-def test_a_refused_microphone_is_told_the_daemons_own_cause(talking_page, classifier):
-    page, token = talking_page, "a-token-for-watching"
-    with Daemon(config=f'tokens.events = ["{token}"]') as guarded:
-        page.goto(f"{guarded.url}/?token={token}")
-        page.locator("#microphone").click()
-        expect(page.locator("dialog#token")).to_contain_text("needs a token from tokens.audio")
-        page.get_by_role("button", name="Cancel").click()
-        expect(page.locator(".notice")).to_contain_text("needs a token from tokens.audio")
+    page.locator("#microphone").click()
+    expect(page.locator(".badge")).to_have_text("Live")
+    own, tab = page.get_by_label("Stream").input_value(), second_tab(page)
+    expect(tab.locator(".badge")).to_have_text("Live")
+    page.reload()
+    for one in (tab, page):
+        one.bring_to_front()
+        expect(one.locator(".badge")).to_have_text("Ended")
+        expect(one.get_by_label("Stream")).to_have_value(own)
+        expect(one.locator("#microphone")).to_have_text("Use microphone")

@@ -14,14 +14,20 @@ from tests.page.support import (
     MARKUP,
     PHONE,
     allow,
+    assert_failure_is_told,
+    assert_fits,
     card,
     chromium_only,
     drop,
     hold,
+    refuse,
+    second_tab,
+    timeline_pixels,
     verdict,
     visit,
     wait_for_spectrogram,
 )
+from tests.support.daemon import wait_for
 from tests.support.needs import need_program
 from tests.support.recordings import wav_bytes
 from tests.support.sounds import RUSSIAN_WOMAN, SPANISH_MAN, encode, tone
@@ -46,7 +52,9 @@ def choose(page, path):
     chooser.value.set_files(path)
 
 
-def test_a_dropped_recording_is_shown_and_its_segments_play(page, daemon, conversation):
+def test_a_dropped_recording_is_shown_and_its_segments_play_and_its_results_outlast_a_reload(
+    page, daemon, conversation, spanish_man
+):
     visit(page, daemon.url, "wallboard")
     drop(page, f"{MARKUP}.WAV", conversation.read_bytes())
     expect(page.locator("[data-field=file]")).to_have_text(f"{MARKUP}.WAV")
@@ -64,6 +72,26 @@ def test_a_dropped_recording_is_shown_and_its_segments_play(page, daemon, conver
     expect(page.locator(".segments > *").last).to_have_attribute("aria-current", "true")
     page.wait_for_function("() => document.querySelector('.plot audio').played.length > 0")
     assert page.locator(".plot audio").evaluate("(audio) => audio.played.start(0)") > 8
+
+    shown = page.locator("[data-view=recording] :is(.readout, .segments, header)")
+    before = shown.all_text_contents()
+    page.reload()
+    expect(page.locator(".reloaded")).to_contain_text(f"but the audio was not. Choose {MARKUP}.WAV again")
+    assert shown.all_text_contents() == before
+    expect(canvas).to_have_attribute("aria-label", re.compile("Not kept through a reload, Speech, Language, Gender,"))
+    expect(page.get_by_role("button", name="CSV")).to_be_disabled()
+    expect(segments.last).to_be_disabled()
+    assert page.evaluate("async () => [localStorage.length, await indexedDB.databases()]") == [0, []]
+    expect(second_tab(page).locator("[data-field=file]")).to_be_empty()
+
+    page.bring_to_front()
+    daemon.http.post("/v1/speakers/Ada", content=wav_bytes(spanish_man[: 7 * RATE])).raise_for_status()
+    try:
+        expect(page.locator(".reloaded")).to_contain_text("because the enrolled voices have changed since")
+    finally:
+        daemon.http.delete("/v1/speakers/Ada")
+    expect(page.locator(".analysis:visible")).to_have_count(0)
+    assert "segments" not in page.evaluate("JSON.stringify({ ...sessionStorage })")
 
 
 @chromium_only
@@ -128,6 +156,7 @@ def test_a_format_that_the_browser_cannot_play_is_still_analysed(page, daemon, k
 @chromium_only
 def test_a_stereo_calls_parties_are_shown_and_reported_apart(page, daemon, tmp_path):
     path = encode(np.stack([RUSSIAN_WOMAN.samples(), SPANISH_MAN.samples()], axis=1), tmp_path / "call.wav")
+    page.set_viewport_size(PHONE)
     visit(page, daemon.url, "recording")
     choose(page, path)
     expect(page.locator(".notice")).to_contain_text("a party on each channel")
@@ -138,6 +167,14 @@ def test_a_stereo_calls_parties_are_shown_and_reported_apart(page, daemon, tmp_p
     for channel, gender in [("Channel 1", "Female"), ("Channel 2", "Male")]:
         page.get_by_label("Channel").select_option(channel)
         expect(verdict(page, "gender")).to_have_text(gender)
+    page.reload()
+    expect(page.get_by_label("Channel")).to_have_value("Channel 2")
+    expect(verdict(page, "gender")).to_have_text("Male")
+    choose(page, path)
+    expect(page.locator(".reloaded")).to_be_hidden()
+    wait_for_spectrogram(page)
+    assert_fits(page)
+    assert_failure_is_told(page, "RTTM", "call.channel-2.rttm was not made", "/v1/classify", "POST")
     with page.expect_download() as download:
         page.get_by_role("button", name="RTTM").click()
     assert download.value.suggested_filename == "call.channel-2.rttm"
@@ -223,6 +260,39 @@ def test_a_failure_keeps_the_last_result_and_every_message(page, daemon, tmp_pat
     expect(page.locator("[data-field=file]")).to_have_text("silence.wav")
     expect(verdict(page, "language")).to_have_text("No speech")
 
+    refuse(page, "/v1/classify", "POST")
+    page.get_by_label("Transcribe").click()
+    expect(page.locator(".notice")).to_contain_text(["The recording was not analysed: the disk is full."])
+    expect(page.get_by_label("Transcribe")).not_to_be_checked()
+    allow(page)
+
     path.unlink()
     page.get_by_role("button", name="CSV").click()
     expect(page.locator(".notice").last).to_contain_text("silence.wav cannot be read")
+
+    hold(page, "/v1/classify")
+    drop(page, "slow.wav", b"RIFF")
+    expect(page.get_by_text("Analysing")).to_be_visible()
+    page.reload()
+    expect(page.locator(".reloaded")).to_contain_text("slow.wav were not kept through the reload, because its analysis")
+
+
+def test_hours_of_results_are_kept_and_results_that_do_not_fit_are_owned_up_to(page, daemon):
+    keep = """async ([hops, letters]) => {
+        const { keep } = await import("./static/js/kept-recording.js");
+        const { Stream } = await import("./static/js/stream.js");
+        const stream = new Stream({ stream: "long.wav" });
+        const results = { language: { top: "es", probs: { es: 0.9, en: 0.1 } } };
+        for (let hop = 1; hop <= hops; hop++) stream.hear({ type: "update", time: hop / 10, speech: 1, results });
+        const segments = [{ start: 0, end: 1, language: "es", speaker: "unknown-1", text: "a".repeat(letters) }];
+        stream.hear({ type: "end", time: hops / 10, speech_seconds: 1, results, segments });
+        keep({ name: "long.wav", query: {}, channels: 1, voiceNames: 0, stream });
+    }"""
+    visit(page, daemon.url, "recording")
+    page.evaluate(keep, [LONGEST_HOURS * 36_000, 1])
+    page.reload()
+    expect(verdict(page, "language")).to_have_text("Spanish")
+    wait_for(lambda: timeline_pixels(page, "[data-key=language] .verdict") > 400, "an unbroken curve")
+    page.evaluate(keep, [1, 12_000_000])
+    page.reload()
+    expect(page.locator(".reloaded")).to_contain_text("too large for the browser to keep")

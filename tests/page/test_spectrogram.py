@@ -1,4 +1,5 @@
 import io
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from earmark.common.units import RATE
 from earmark.features.mel import BANDS
 from earmark.http.routes.spectrogram import COLUMNS_PER_SECOND, MOST_COLUMNS, Columns
 from tests.page.support import call, tone
-from tests.support.daemon import PATIENCE
+from tests.support.daemon import PATIENCE, wait_for
 
 
 def as_columns(data):
@@ -49,13 +50,21 @@ def test_live_columns_carry_their_place_and_stop_with_the_stream(daemon):
         spectra.recv(PATIENCE)
 
 
-def test_a_page_that_comes_again_is_given_the_columns_that_it_had(daemon):
+def test_a_page_that_comes_again_is_given_the_columns_that_it_had_until_the_call_is_erased(daemon):
+    past = partial(daemon.connect, "/v1/spectrogram?stream=again&past=true")
     with call(daemon, "again") as send:
-        with daemon.connect("/v1/spectrogram?stream=again&past=true") as spectra:
+        wait_for(lambda: daemon.http.get("/v1/streams/again").is_success, "the start")
+        with past() as spectra:
             send(tone(500, 0.2))
             drawn = [spectra.recv(PATIENCE) for _ in range(2)]
-        with daemon.connect("/v1/spectrogram?stream=again&past=true") as spectra:
+        with past() as spectra:
             assert [spectra.recv(PATIENCE) for _ in range(2)] == drawn
+    end = wait_for(lambda: daemon.http.get("/v1/streams/again").json()["end"], "the end")
+    with past() as spectra:
+        assert list(spectra) == drawn
+    daemon.http.delete(f"/v1/calls/{end['call']}").raise_for_status()
+    with past() as spectra:
+        assert list(spectra) == []
 
 
 def test_only_an_open_stream_has_a_live_spectrogram(daemon):

@@ -4,10 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.page.proxy import Proxy
-from tests.page.support import call, visit, wait_for_spectrogram
+from tests.page.support import PHONE, assert_in_sight, call, visit, wait_for_spectrogram
 from tests.support.daemon import Daemon
+from tests.telephony.callers import new_id
 
-TOKEN = "the-token-of-the-owner"
+TOKEN, WATCHING, REVIEWING = "the-token-of-the-owner", "a-token-for-watching", "a-token-for-reviewing"
 
 
 @pytest.fixture(scope="module")
@@ -55,21 +56,36 @@ def test_a_visitor_without_the_token_is_told_why_and_can_go_on(page, url):
     expect(page.locator("#connection")).to_have_text("Connected")
 
 
-def test_a_weaker_token_is_joined_by_a_stronger_one(page, classifier):
-    watching, reviewing = "a-token-for-watching", "a-token-for-reviewing"
-    with Daemon(config=f'tokens.events = "{watching}"\ntokens.history = "{reviewing}"\ntoken = "{TOKEN}"') as daemon:
-        with call(daemon, "earlier", token=TOKEN):
-            pass
-        page.goto(f"{daemon.url}/?token={watching}#history")
-        page.get_by_role("link", name="earlier").click()
-        label = page.get_by_role("button", name="0 Other")
-        label.click()
-        expect(page.locator("dialog#token")).to_contain_text("needs a token from tokens.history")
-        page.get_by_role("button", name="Cancel").click()
-        page.locator(".notice", has_text="was not saved").get_by_role("button", name="Enter a token").click()
-        enter(page, reviewing)
-        expect(page.locator(".notice")).to_have_count(0)
-        page.reload()
-        label.click()
-        expect(label).to_have_attribute("aria-pressed", "true")
-        expect(page.locator("#connection")).to_have_text("Connected")
+@pytest.fixture(scope="module")
+def guarded(classifier):
+    with Daemon(config=f'tokens.events = "{WATCHING}"\ntokens.history = "{REVIEWING}"\ntoken = "{TOKEN}"') as daemon:
+        yield daemon
+
+
+def test_a_weaker_token_is_joined_by_a_stronger_one(page, guarded):
+    with call(guarded, stream := new_id(), token=TOKEN):
+        pass
+    page.set_viewport_size(PHONE)
+    page.goto(f"{guarded.url}/?token={WATCHING}#history")
+    page.get_by_role("link", name=stream).click()
+    label = page.get_by_role("button", name="0 Other")
+    label.click()
+    expect(page.locator("dialog#token")).to_contain_text("needs a token from tokens.history")
+    assert_in_sight(page.get_by_label("Token", exact=True))
+    page.get_by_role("button", name="Cancel").click()
+    page.locator(".notice", has_text="was not saved").get_by_role("button", name="Enter a token").click()
+    enter(page, REVIEWING)
+    expect(page.locator(".notice")).to_have_count(0)
+    page.reload()
+    label.click()
+    expect(label).to_have_attribute("aria-pressed", "true")
+    expect(page.locator("#connection")).to_have_text("Connected")
+
+
+def test_a_refused_microphone_is_told_the_daemons_own_cause(talking_page, guarded):
+    page = talking_page
+    page.goto(f"{guarded.url}/?token={WATCHING}")
+    page.locator("#microphone").click()
+    expect(page.locator("dialog#token")).to_contain_text("needs a token from tokens.audio")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator(".notice")).to_contain_text("needs a token from tokens.audio")

@@ -4,7 +4,20 @@ from playwright.sync_api import expect
 
 from earmark.common.units import RATE
 from tests.page.proxy import Proxy
-from tests.page.support import MARKUP, PHONE, allow, assert_in_sight, call, card, drop, hold, second_tab, verdict, visit
+from tests.page.support import (
+    MARKUP,
+    PHONE,
+    allow,
+    assert_failure_is_told,
+    assert_in_sight,
+    call,
+    card,
+    drop,
+    hold,
+    second_tab,
+    verdict,
+    visit,
+)
 from tests.support.daemon import wait_for
 from tests.support.recordings import wav_bytes
 
@@ -43,6 +56,7 @@ def enrol_from_file(dialog, name, samples, path):
 
 def test_a_live_voice_is_named_renamed_and_deleted(page, daemon, spanish_man, enrolled):
     with Proxy(daemon) as proxy, call(daemon, "desk #1", languages="en,es") as send:
+        page.set_viewport_size(PHONE)
         visit(page, proxy.url, stream="desk #1")
         send(spanish_man)
         wait_for(
@@ -50,10 +64,17 @@ def test_a_live_voice_is_named_renamed_and_deleted(page, daemon, spanish_man, en
         )
         card(page, "speaker").get_by_role("button", name="Name this voice").click()
         dialog = ready_dialog(page)
-        page.keyboard.type(f"{MARKUP}\n")
+        page.keyboard.type(MARKUP)
+        assert_failure_is_told(page, "Enrol", f"{MARKUP} was not enrolled", "/speakers", "POST")
+        ready_dialog(page).get_by_label("Name", exact=True).press("Enter")
         expect(dialog.get_by_label("Enrolled name")).to_have_value(MARKUP)
         send(spanish_man[: 3 * RATE])
         expect(verdict(page, "speaker")).to_have_text(MARKUP)
+        expect(verdict(second_tab(page), "speaker")).to_have_text(MARKUP)
+        page.bring_to_front()
+        page.reload()
+        expect(verdict(page, "speaker")).to_have_text(MARKUP)
+        open_voices(page)
 
         dialog.get_by_label("Enrolled name").fill("../José")
         page.keyboard.press("Enter")
@@ -64,7 +85,8 @@ def test_a_live_voice_is_named_renamed_and_deleted(page, daemon, spanish_man, en
         page.once("dialog", lambda question: question.dismiss())
         dialog.get_by_role("button", name="Delete").click()
         assert enrolled() == ["../José"]
-        page.once("dialog", lambda question: question.accept())
+        page.on("dialog", lambda question: question.accept())
+        assert_failure_is_told(page, "Delete", "../José was not deleted", "/speakers", "DELETE")
         dialog.get_by_role("button", name="Delete").click()
         expect(dialog.get_by_label("Enrolled name")).to_have_count(0)
         assert (enrolled(), proxy.strays) == ([], [])
@@ -177,6 +199,9 @@ def test_no_dropped_file_is_lost(page, daemon, spanish_man):
     expect(outcomes).to_contain_text([f"Enrolled Him from {name}.wav" for name in ("first", "second", "third")])
     assert_in_sight(outcomes.first)
     assert daemon.http.get("/v1/speakers/Him").json()["seconds"] > 2 * 6
+    page.reload()
+    expect(open_voices(page).get_by_label("Enrolled name")).to_have_value("Him")
+    expect(open_voices(second_tab(page)).get_by_label("Enrolled name")).to_have_value("Him")
 
 
 def test_enrolled_voices_have_colours_of_their_own(page, daemon):
