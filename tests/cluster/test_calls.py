@@ -225,7 +225,7 @@ def test_other_programs_can_use_the_subjects_and_the_bucket(cluster, phrase):
     asyncio.run(overhear())
 
 
-def test_the_page_keeps_reading_one_replicas_counters(cluster):
+def test_a_client_keeps_reading_one_replicas_counters(cluster):
     with calling(cluster.replicas[0], new_id()):
         assert len({local_streams(cluster.proxy) for _ in range(6)}) == 1
 
