@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -52,18 +53,6 @@ def test_what_can_wait_leaves_room_for_a_decision(count, waiting, started):
     assert engine.started == started
 
 
-@pytest.mark.parametrize(
-    ("count", "checks", "decisions"), [(1, 0, 1), (2, 0, 1), (4, 0, 3), (2, 1, 1), (4, 1, 2), (4, 3, 1)]
-)
-def test_a_batch_of_hops_takes_a_core_but_not_from_the_first_decision(count, checks, decisions):
-    engine = Backlog(*[CHECK] * checks, *[DECISION] * 9)
-    with Threads(count, lambda: None) as threads:
-        threads.start(lambda: engine.release.wait(PATIENCE), lambda outcome: None)
-        threads.start_jobs(engine)
-        engine.release.set()
-    assert engine.started == [CHECK] * checks + [DECISION] * decisions
-
-
 def test_a_batch_of_hops_waits_for_no_other_job():
     engine, is_done = Backlog(DECISION, DECISION), threading.Event()
     with Threads(2, lambda: None) as threads:
@@ -74,13 +63,24 @@ def test_a_batch_of_hops_waits_for_no_other_job():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux gives each thread its own niceness")
-@pytest.mark.parametrize("purpose", [DECISION, END, CHECK, TRANSCRIPT])
-def test_only_a_transcript_gives_way_to_other_programs(purpose):
-    outcomes = []
-    with Threads(2, lambda: None) as threads:
-        threads.start_jobs(with_one(Job(lambda: os.nice(0), outcomes.append, purpose)))
-    threads.collect()
-    assert (outcomes[0]() > os.nice(0)) == (purpose is TRANSCRIPT)
+@pytest.mark.parametrize(
+    ("count", "purposes", "give_way"),
+    [
+        (1, [DECISION], [False]),
+        (2, [TRANSCRIPT, CHECK, END], [True, True, False]),
+        (3, [DECISION] * 3, [False, False, True]),
+    ],
+)
+def test_an_urgent_job_gives_way_to_other_programs_only_on_the_last_core(count, purposes, give_way):
+    done, own = threading.Semaphore(0), os.nice(0)
+    with Threads(count, done.release) as threads:
+        for _ in range(2):
+            outcomes = {}
+            for number, purpose in enumerate(purposes):
+                threads.start_jobs(with_one(Job(partial(os.nice, 0), partial(outcomes.__setitem__, number), purpose)))
+            assert all(done.acquire(timeout=PATIENCE / 2) for _ in purposes)
+            threads.collect()
+            assert [outcomes[number]() > own for number in sorted(outcomes)] == give_way
 
 
 def test_a_thread_is_free_again_once_its_outcome_is_collected():

@@ -29,7 +29,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def background_threads(count: int, name: str) -> ThreadPoolExecutor:
-    """For long work that no caller waits for. It gives way to every other thread, even of other programs."""
+    """They give way to every other thread, even of other programs."""
     if sys.platform != "linux":  # Elsewhere, niceness belongs to the whole process.
         return ThreadPoolExecutor(count, name)
     return ThreadPoolExecutor(count, name, os.nice, (_NICENESS,))
