@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import chain
+from typing import TypeAlias
 
 from earmark.errors import EarmarkError, StreamRefusedError
 from earmark.ingest.settings import CallSettings
@@ -19,59 +20,62 @@ _MOST_WAITING = 1500
 _KERNEL_BUFFER_BYTES = 1 << 20
 _SIP_PORTS = 16384, 32767
 
+Accepts: TypeAlias = Callable[[Datagram], bool]
+
 
 class RtpPorts:
     def __init__(self, settings: CallSettings) -> None:
         self._settings, self._loop = settings, asyncio.get_running_loop()
-        self._sockets: dict[int, socket.socket] = {}
-        self._waiting = asyncio.Queue[Datagram | None]()
-        self._accepts: Callable[[Datagram], bool] | None = None
+        self.sockets: dict[int, socket.socket] = {}
+        self._waiting, self._is_listening = asyncio.Queue[Datagram | None](), False
 
     def open(self, wanted: int | None = None, *, with_rtcp: bool = True) -> int:
         """Returns RTP's port. Raises `StreamRefusedError`."""
         bound = {udp.getsockname()[1]: udp for udp in bind_ports(self._settings, wanted, with_rtcp=with_rtcp)}
         for udp in bound.values():
             udp.setblocking(False)
-        self._sockets |= bound
+        self.sockets |= bound
         return min(bound)
 
-    def listen(self, accepts: Callable[[Datagram], bool]) -> None:
-        """On those that are open. Each datagram that it `accepts` waits for `receive`."""
-        self._accepts = accepts if self._sockets else None
-        for port, udp in self._sockets.items():
-            self._loop.add_reader(udp, self._read, port)
+    def listen(self, accepts: Accepts) -> None:
+        """On those that are open. Only the loop keeps `accepts`, so its owner is freed once they close."""
+        for port, udp in self.sockets.items():
+            self._loop.add_reader(udp, self._read, port, accepts)
+            self._is_listening = True
+
+    def offer(self, datagram: Datagram, accepts: Accepts) -> None:
+        if accepts(datagram) and self._waiting.qsize() < _MOST_WAITING:
+            self._waiting.put_nowait(datagram)
 
     async def receive(self) -> Datagram | None:
         """None after `end`."""
         return await self._waiting.get()
 
-    def end(self) -> None:
-        """After what has already arrived. The loop reads one datagram a turn, so a hang-up can overtake the last."""
-        for port in self._sockets:
+    def end(self, accepts: Accepts) -> None:
+        """After what has already arrived. The loop reads only so much in a turn, so a hang-up can overtake the rest."""
+        for port in self.sockets:
             for _ in range(_MOST_WAITING):
-                if not self._read(port):
+                if not self._read(port, accepts):
                     break
         self._waiting.put_nowait(None)
 
     def send(self, data: bytes, port: int, target: tuple[str, int]) -> None:
         with suppress(OSError, OverflowError):  # The second is for a port beyond 65535.
-            self._sockets[port].sendto(data, target)
+            self.sockets[port].sendto(data, target)
 
     def close(self) -> None:
-        self._accepts = None  # It refers back to the owner, who would otherwise not be freed.
-        while self._sockets:
-            self._loop.remove_reader(udp := self._sockets.popitem()[1])
-            udp.close()
+        while self.sockets:
+            with self.sockets.popitem()[1] as udp:
+                if self._is_listening:
+                    self._loop.remove_reader(udp)
 
-    def _read(self, port: int) -> bool:
+    def _read(self, port: int, accepts: Accepts) -> bool:
         """Returns whether there was a datagram."""
         try:
-            data, source = self._sockets[port].recvfrom(LARGEST_DATAGRAM_BYTES + 1)
+            data, source = self.sockets[port].recvfrom(LARGEST_DATAGRAM_BYTES + 1)
         except OSError:
             return False
-        datagram = Datagram(data, time.monotonic(), source[:2], port)
-        if self._accepts and self._accepts(datagram) and self._waiting.qsize() < _MOST_WAITING:
-            self._waiting.put_nowait(datagram)
+        self.offer(Datagram(data, time.monotonic(), source[:2], port), accepts)
         return True
 
 

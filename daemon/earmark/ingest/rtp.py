@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine
 from contextlib import ExitStack, closing
 from typing import Any
@@ -12,7 +13,7 @@ from earmark.ingest.ports import RtpPorts
 from earmark.monitoring import metrics
 from earmark.telephony.codecs import Codec
 from earmark.telephony.parser import Datagram, Message, Open
-from earmark.telephony.rtp import Rtp
+from earmark.telephony.rtp import LARGEST_DATAGRAM_BYTES, Rtp
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +32,14 @@ async def open_port(
         stack.callback(is_over.set)
         with admission.refusals.noting(start.id or None):
             port = ports.open(port, with_rtcp=False)
-        ports.listen(connection.accepts)
+        loop = asyncio.get_running_loop()  # Unlike `ports.listen`, a transport also works on Windows.
+        transport, _ = await loop.create_datagram_endpoint(lambda: connection, sock=ports.sockets[port].dup())
+        stack.enter_context(closing(transport))
         stream = await call.open(start)
         opened = stack.pop_all()
 
     async def drain() -> None:
-        ports.end()
+        ports.end(connection.accepts)
         await is_over.wait()
 
     async def run() -> None:
@@ -50,10 +53,13 @@ async def open_port(
     return stream, port, run()
 
 
-class _Connection:
+class _Connection(asyncio.DatagramProtocol):
     def __init__(self, admission: CallAdmission, ports: RtpPorts) -> None:
-        self._admission, self.receive = admission, ports.receive
+        self._admission, self._ports, self.receive = admission, ports, ports.receive
         self._peer, self._has_refused = "", False
+
+    def datagram_received(self, data: bytes, addr: tuple[str, int]) -> None:
+        self._ports.offer(Datagram(data[: LARGEST_DATAGRAM_BYTES + 1], time.monotonic(), addr[:2]), self.accepts)
 
     def accepts(self, datagram: Datagram) -> bool:
         if (host := datagram.source[0]) == self._peer or self._admission.admits(host):

@@ -142,7 +142,7 @@ class SipCall:
             self._feed.press(key)
 
     def end(self) -> None:
-        self._ports.end()
+        self._ports.end(self._accepts)
         self._has_ended.set()
 
     async def receive(self) -> Datagram | None:
