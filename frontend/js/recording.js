@@ -15,6 +15,7 @@ import { labelVerdict, showVerdict } from "./verdict.js";
 /**
  * @typedef {object} Analysis
  * @property {string} name
+ * @property {number} size In bytes.
  * @property {File} [file] There is none after a reload.
  * @property {number} [channel] Counted from 1, or 0 for all of them mixed. Without one, the daemon chooses.
  * @property {import("./api.js").Query} query
@@ -207,7 +208,8 @@ export class RecordingView {
     location.hash = "#recording";
     this.#load(file);
     const before = this.#analysis;
-    if (before?.name === file.name && !before.file) return this.#analyse(file, before.channel, before.channels);
+    const isReopened = before?.name === file.name && before.size === file.size && !before.file;
+    if (isReopened) return this.#analyse(file, before.channel, before.channels);
     this.#speakers.value = "";
     this.#analyse(file);
   }
@@ -242,7 +244,7 @@ export class RecordingView {
     const query = { name: file.name, ...words, ...speakers, ...this.#candidates.query };
     const { voiceChanges, voiceNames } = this.#store;
     /** @type {Analysis} */
-    const analysis = { name: file.name, file, channel, channels, query, voiceChanges, voiceNames };
+    const analysis = { name: file.name, size: file.size, file, channel, channels, query, voiceChanges, voiceNames };
     keep((this.#analysis = analysis));
     this.#changed();
     try {
@@ -253,10 +255,11 @@ export class RecordingView {
           analysis.channel ??= event.channel ?? 0;
           if ((event.channel ?? 0) === analysis.channel) (analysis.stream ??= new Stream(event)).hear(event);
         }
+        // What is on show must survive a reload, and the answer may take a while to close.
+        if (analysis.stream?.end && this.#lastGood !== analysis) keep((this.#lastGood = analysis));
         this.#changed();
       }
       if (!analysis.stream?.end) throw new Refusal(0, "the answer was cut short");
-      keep((this.#lastGood = analysis));
       if (analysis.channel && channel === undefined) {
         const advice = "What you see, hear and download is of the channel that is chosen.";
         this.#notices.tell("recording channels", `This call has a party on each channel. ${advice}`);

@@ -120,6 +120,7 @@ def test_everything_works_behind_a_token_and_a_path_prefix(page, locked, tmp_pat
 
         page.reload()
         page.get_by_role("button", name="Play demo").first.click()
+        expect(page.locator(".badge")).to_have_text("Live")
         wait_for_spectrogram(page)
         page.get_by_role("link", name="Wallboard").click()
         expect(page.locator("[data-field=skipped]")).not_to_have_text("–")

@@ -19,6 +19,8 @@ from earmark.http.websockets import until_disconnected
 from earmark.publish.hub import Hub, Subscriber
 
 _PATH = "/v1/spectrogram"
+_PAST_SECONDS = 10
+"""An ended stream has no `end` to come, which would stop the wait for a replica that does not answer."""
 
 
 class Spectrograms(WebSocketRoute):
@@ -46,14 +48,13 @@ class Spectrograms(WebSocketRoute):
         stream, client = socket.query_params["stream"], self._client
         subject = self._names.service("spectra", self._replica_for(socket.query_params))
         headers = {"Past": quote(socket.query_params.get("past", "false"))}
+        patience = None if self._mirror.owner(stream) else _PAST_SECONDS
 
         async def pass_on() -> None:
             columns = await client.subscribe(client.new_inbox())
             try:
                 await client.publish(subject, stream.encode(), reply=columns.subject, headers=headers)
-                async for message in columns.messages:
-                    if not message.reply:  # That was all, or nobody is there.
-                        return
+                while (message := await columns.next_msg(patience)).reply:  # Or else that was all, or nobody is there.
                     await socket.send_bytes(message.data)
                     await message.respond(b"")
             finally:
