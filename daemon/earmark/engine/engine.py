@@ -77,7 +77,9 @@ class Engine:
         while True:
             yield from self.take_events()
             if job := self.next_job():
-                jobs.start(job.work, job.then)
+                # With nothing to do meanwhile, it runs here, where Ctrl-C can stop a model's conversion.
+                is_all = starts_batches and not (self._ready or self._fed)
+                (INLINE if is_all else jobs).start(job.work, job.then)
                 continue
             if starts_batches:
                 self.start_batch(INLINE, RECORDING_BATCH_HOPS, ahead=0)

@@ -19,7 +19,7 @@ from earmark.language.whisper.cache import load_whisper
 from earmark.language.whisper.weights import lacks_file
 from earmark.models.preparing import Report, load_without_stalling
 from earmark.speakers.second_pass.loading import SecondPass, needs_download, read_second_pass
-from earmark.words.loading import is_downloaded, load_recogniser
+from earmark.words.loading import is_converted, load_recogniser
 from earmark.words.recogniser import Recogniser
 from earmark.words.vocabulary import TOKENIZER_FILE
 
@@ -216,10 +216,10 @@ class OptionalModels:
         return self.load_or_warn(SECOND_PASS) if is_at_hand else None
 
     def rereaders(self) -> list[Recogniser] | None:
-        """The listener and Whisper-small, for a recording's borrowed words. That is worth no download either."""
+        """The listener and Whisper-small, for a recording's borrowed words. No recording waits to prepare them."""
         settings, small = self._settings, LanguageSettings(model=BEST_MODEL)
         is_wanted = _uses_small(settings) and settings.transcript.model == small.model
-        if not (is_wanted and is_downloaded(small, settings.cache_folder)):
+        if not (is_wanted and is_converted(small, settings.cache_folder)):
             return None
         readers = [self.get(WORDS), self.load_or_warn(TRANSCRIPTS)]
         return readers if all(readers) else None

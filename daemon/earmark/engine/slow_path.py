@@ -40,7 +40,6 @@ from earmark.policy.tracker import LanguageChange, LanguageTracker
 from earmark.routing.rules import routed
 from earmark.speakers.diarization.tracker import Speaker, SpeakerChange
 from earmark.traits.fusion import TraitFusion, mixture
-from earmark.vad.speech_buffer import RecentSpeech
 from earmark.words.listening import Utterance
 from earmark.words.mixing import HOST_LANGUAGES, Opening
 from earmark.words.requests import Intent
@@ -88,8 +87,8 @@ class SlowPath:
         asks_again: bool = False,
     ) -> None:
         """If an attendant `asks_again`, a decision without a language waits until the stream ends."""
-        self._asks_again, self._is_recording = asks_again, is_recording
-        self._opening: RecentSpeech | None = None
+        self._asks_again, self._awaits_opening = asks_again, is_recording
+        self._opening: Opening | None = None
         self._withheld: Reason | None = None
         self._candidates, self._card, self.settings, self._transcripts = candidates, card, settings, transcripts
         self._results, self._with_traits = results, "gender" in results or "age" in results
@@ -199,10 +198,11 @@ class SlowPath:
             self._follow_speaker(now)
             yield from self._follow_caller(now)
             yield from self._follow_background(now)
-            if self._is_recording and now.speech.spoken <= LONGEST_HOPS:
-                self._opening = now.speech
+            if self._awaits_opening and (now.speech.spoken >= LONGEST_HOPS or now.ending):
+                self._keep_opening(now)
             if now.ending:
-                yield from self._reread_opening(now)
+                if self._opening and self._may_borrow(now) and (intent := (yield self._opening)):
+                    self.tracker.has_borrowed = intent.is_mixed
                 self._end(now, now.ending)
 
     def _follow_speaker(self, now: Checkpoint) -> None:
@@ -303,13 +303,15 @@ class SlowPath:
             if is_known != (choice.language, choice.asked):
                 self._announce(self._decision(now, choice))
 
-    def _reread_opening(self, now: Checkpoint) -> _Jobs:
-        """A recording in Urdu or Hindi is searched for borrowed words by Whisper-small, whatever was decided."""
-        opening, language = self._opening, self.tracker.overall(now.speech.spoken)
-        if not (opening and opening.spoken >= WORD_HOPS and language and language.top in HOST_LANGUAGES):
-            return
-        if intent := (yield Opening(opening.samples_at(range(opening.spoken)))):
-            self.tracker.has_borrowed = intent.is_mixed
+    def _keep_opening(self, now: Checkpoint) -> None:
+        """A recording's, in which Whisper-small looks for borrowed words at the end, whatever was decided."""
+        self._awaits_opening, positions = False, range(now.speech.spoken)
+        if len(positions) >= WORD_HOPS and self._may_borrow(now) and now.speech.is_clear_at(positions):
+            self._opening = Opening(now.speech.samples_at(positions))
+
+    def _may_borrow(self, now: Checkpoint) -> bool:
+        language = self.tracker.overall(now.speech.spoken) if now.ending else self.tracker.result
+        return language is not None and language.top in HOST_LANGUAGES
 
     def _asked(self, language: str, reason: Reason) -> Choice:
         return Choice(language if language in self._candidates.labels else OTHER, 1, reason, language)

@@ -12,7 +12,7 @@ from earmark.features.mel import BANDS
 from earmark.language.settings import LanguageSettings
 from earmark.language.whisper.adapter import fingerprint
 from earmark.language.whisper.cache import adapters_for, fitting_adapter
-from earmark.language.whisper.weights import has_weights, load_weights, origin, other_file
+from earmark.language.whisper.weights import load_weights, origin, other_file
 from earmark.models.cache import cached, check_file
 from earmark.models.card import Card
 from earmark.models.network import check_provider
@@ -45,8 +45,8 @@ def load_recogniser(whisper: LanguageSettings, cache: Path, report: Callable[[st
     return cached(name, folder, partial(_open, whisper), partial(_convert, whisper, report), report)
 
 
-def is_downloaded(whisper: LanguageSettings, cache: Path) -> bool:
-    return _folder(whisper, cache).is_dir() or has_weights(whisper)
+def is_converted(whisper: LanguageSettings, cache: Path) -> bool:
+    return _folder(whisper, cache).is_dir()
 
 
 def _folder(whisper: LanguageSettings, cache: Path) -> Path:

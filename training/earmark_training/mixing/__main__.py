@@ -26,7 +26,7 @@ from earmark.words.mixing import (
     read_twice,
     word_ratios,
 )
-from earmark_training.cache import cached, digest
+from earmark_training.cache import cached, digest, work_folder
 from earmark_training.command import log, prepare, run
 from earmark_training.corpus import training_rows
 from earmark_training.mixing.spelling import fit_spelling, names
@@ -40,12 +40,13 @@ class _Fit(NamedTuple):
     share: float
 
 
-def train(manifest: Path, *, out: Path, work: Path | None = None) -> None:
+def train(manifest: Path, *, out: Path, credit: tuple[str, ...] = (), work: Path | None = None) -> None:
     """Fit the model that finds English words in Urdu and Hindi on a manifest's `train` rows. It needs no mixed speech.
 
     Args:
         manifest: A CSV file of recordings; docs/accuracy.md lists its columns.
         out: The model folder to create.
+        credit: Whose recordings these are, for the model's card.
         work: Where Whisper's readings are kept. By default, in the user's cache.
     """
     prepare(out, threads=1)
@@ -53,7 +54,7 @@ def train(manifest: Path, *, out: Path, work: Path | None = None) -> None:
     if not (clips := [clip for clip in training_rows([manifest])[0][manifest] if clip.language in HOST_LANGUAGES]):
         raise EarmarkError(f"{manifest}: no `train` row is in Urdu or Hindi")
     first, second = (
-        cached((work or cache / "training") / f"readings-{digest((clips, name))}", partial(_read, clips, name, cache))
+        cached(work_folder(work) / f"readings-{digest((clips, name))}", partial(_read, clips, name, cache))
         for name in (DEFAULT_MODEL, BEST_MODEL)
     )
     odds = fit_spelling(pairs := [*names()], [readings.urdu for readings in second])
@@ -65,7 +66,7 @@ def train(manifest: Path, *, out: Path, work: Path | None = None) -> None:
         credits=[
             "Names in English and Urdu: Unicode CLDR (Unicode, Inc., Unicode License v3)",
             f"Readings: model-labelled by {DEFAULT_MODEL} and {BEST_MODEL} (Radford et al. 2022, OpenAI)",
-            "Common Voice (Mozilla and its contributors, CC0)",
+            *credit,
         ],
         slips=slips,
         usual_shares=(alone.share, together.share),
