@@ -315,6 +315,7 @@ def test_on_a_phone_the_figures_come_first_and_the_keyboard_and_errors_keep_thei
 
     page.set_viewport_size({"width": 320, "height": 640})
     rows.nth(40).press("Enter")
+    expect(call).to_be_focused()
     for key, row in (("j", 41), ("k", 40)):
         page.keyboard.press(key)
         expect(call.locator("h2")).to_have_text(rows.nth(row).inner_text())
